@@ -1,0 +1,250 @@
+"""Each value as one byte: the number of its bin. Bin 0 is for missing values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from skensemble._data.matrix import Matrix, hash_rows, lower_bound, stored
+from skensemble._runtime.jit import Array, S, U, inline, kernel, step
+from skensemble._runtime.seeds import mix
+from skensemble._runtime.threads import Team
+
+MAX_BINS = 255
+BLOCK = 256  # Rows that are binned, or predicted, side by side.
+
+_SAMPLE_ROWS = 200_000
+_CELLS_PER_TASK = 2**18
+# When one value fills most of a column, the others get at most this many times their share of
+# the bins. Wide sparse tables would otherwise have huge histograms of nearly empty bins.
+_MAX_ZOOM = 16
+
+
+@dataclass(frozen=True)
+class Bins:
+    """The bins of all columns, laid end to end as in a histogram.
+
+    Column j owns ``edges[starts[j] : starts[j + 1]]``: NaN for its missing bin, then each bin's
+    inclusive upper edge, the last being infinity.
+    """
+
+    edges: Array
+    starts: Array
+    categorical: Array
+
+    @classmethod
+    def of(cls, edges: list[Array], categorical: Array) -> Self:
+        starts = np.cumsum([0] + [column.size + 1 for column in edges])
+        gaps = starts[:-1] - np.arange(len(edges))
+        return cls(np.insert(np.concatenate(edges), gaps, np.nan), starts, categorical)
+
+    @property
+    def n_levels(self) -> dict[int, int]:
+        """The number of levels of each categorical column, by position."""
+        sizes = np.diff(self.starts) - 1
+        return {int(column): int(sizes[column]) for column in np.flatnonzero(self.categorical)}
+
+    @cached_property
+    def zero_bins(self) -> Array:
+        """For each column, the bin of the values that a sparse matrix leaves out."""
+        negative = np.add.reduceat(self.edges < 0, self.starts[:-1], dtype=np.intp)
+        return np.minimum(negative + 1, np.diff(self.starts) - 1).astype(np.uint8)
+
+
+def learn_bins(
+    matrix: Matrix,
+    rows: Array,
+    weight: Array | None,
+    n_levels: dict[int, int],
+    max_bins: int,
+    team: Team,
+) -> Bins:
+    """Give each level or distinct value a bin, or cut at weighted quantiles if there are more."""
+    everything = _Columns(matrix, rows, weight)
+    sample = everything
+    if rows.size > _SAMPLE_ROWS:  # Picked by content, so that their order makes no difference.
+        picked = content_hashes(matrix, rows, team) < 2**64 * _SAMPLE_ROWS // rows.size
+        sample = _Columns(matrix, rows[picked], None if weight is None else weight[picked])
+
+    def edges_of(column: int) -> Array:
+        if column in n_levels:
+            edges = np.arange(n_levels[column]) + 0.5
+            edges[-1:] = np.inf
+            return edges
+        values, weights = sample.distinct(column)
+        if values.size <= max_bins and sample is not everything:  # It may lack a rare value.
+            values, weights = everything.distinct(column)
+        edges = np.empty(max_bins)
+        return edges[: _place_edges(values, weights, edges)]
+
+    parts = team.blocks(
+        lambda part: [edges_of(column) for column in range(part.start, part.stop)],
+        matrix.n_columns,
+        _CELLS_PER_TASK // rows.size,
+    )
+    edges = [column for part in parts for column in part]
+    return Bins.of(edges, np.isin(np.arange(matrix.n_columns), list(n_levels)))
+
+
+def content_hashes(matrix: Matrix, rows: Array, team: Team) -> Array:
+    hashes = np.empty(rows.size, np.uint64)
+    team.blocks(lambda part: hash_rows(matrix, rows[part], hashes[part]), rows.size, 2**15)
+    return hashes
+
+
+class _Columns:
+    """Some rows of a matrix, read a column at a time."""
+
+    def __init__(self, matrix: Matrix, rows: Array, weight: Array | None) -> None:
+        self.matrix, self.rows, self.weights = matrix, rows, None
+        self.total = rows.size
+        if weight is not None and rows.size:  # As integers, so that sums are exact.
+            shift = 20 - np.frexp(weight.max())[1]
+            self.weights = np.ceil(np.ldexp(weight, shift)).astype(np.int64)
+            self.total = self.weights.sum()
+        self.values = matrix.unwrap()[rows].tocsc() if matrix.is_sparse else matrix.unwrap()
+
+    def distinct(self, column: int) -> tuple[Array, Array]:
+        """Return the sorted distinct values that are present, and the weight of each."""
+        weights = self.weights
+        if self.matrix.is_sparse:
+            span = slice(*self.values.indptr[column : column + 2])
+            values = self.values.data[span]
+            weights = None if weights is None else weights[self.values.indices[span]]
+        else:
+            values = self.values[:, column][self.rows]
+        if weights is None:
+            values, weights = np.sort(values).astype(float), np.ones(values.size, np.int64)
+        else:
+            order = np.argsort(values)
+            values, weights = values[order].astype(float), weights[order]
+        if self.total > (stored_weight := weights.sum()):
+            at = np.searchsorted(values, 0)
+            values = np.concatenate([values[:at], [0], values[at:]])
+            weights = np.concatenate([weights[:at], [self.total - stored_weight], weights[at:]])
+        count = _merge_equal(values, weights)
+        return values[:count], weights[:count]
+
+
+@kernel
+def _merge_equal(values: Array, weights: Array) -> int:
+    count = 0
+    for i in range(values.size):
+        if values[i] != values[i]:  # NaN sorts last.
+            break
+        if count and values[i] == values[count - 1]:
+            weights[count - 1] += weights[i]
+        else:
+            values[count], weights[count] = values[i], weights[i]
+            count += 1
+    return count
+
+
+@inline
+def midpoint(low: float, high: float) -> float:
+    """Return a threshold t with ``low <= t < high``, even for neighbours and infinities."""
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+@kernel
+def _place_edges(values: Array, weights: Array, edges: Array) -> int:
+    """Fill `edges` so that heavy values have their own bins and the rest share evenly."""
+    size, max_bins = values.size, edges.size
+    total = 0
+    for weight in weights:
+        total += weight
+    heavy = total / max_bins
+    light_weight, light_bins = total, max_bins
+    for weight in weights:
+        if weight >= heavy:
+            light_weight, light_bins = light_weight - weight, light_bins - 1
+    count = filled = 0
+    for i in range(size - 1):
+        if weights[i] >= heavy:
+            close = True
+        else:
+            filled += weights[i]
+            share = max(light_weight / max(light_bins, 1), heavy / _MAX_ZOOM)
+            close = weights[i + 1] >= heavy or filled + weights[i + 1] / 2 > share
+        if size <= max_bins or (close and count < max_bins - 1):
+            edges[count] = midpoint(values[i], values[i + 1])
+            count += 1
+            light_weight, light_bins, filled = light_weight - filled, light_bins - (filled > 0), 0
+    edges[count] = np.inf
+    return count + 1 if size else 0
+
+
+def apply_bins(matrix: Matrix, bins: Bins, team: Team) -> tuple[Array, Array]:
+    """Return the bin of each stored value, row after row, and a hash of each row's bins."""
+    size = matrix.columns.size if matrix.is_sparse else matrix.n_rows * matrix.n_columns
+    codes, keys = np.empty(size, np.uint8), np.zeros(matrix.n_rows, np.uint64)
+    layout = bins.edges, bins.starts, bins.zero_bins
+
+    def work(part: slice) -> None:
+        scratch = np.empty(BLOCK), np.empty(BLOCK, np.uint8)
+        _bin_rows(matrix, part.start, part.stop, *layout, *scratch, codes, keys)
+
+    team.blocks(work, matrix.n_rows, max(BLOCK, _CELLS_PER_TASK * matrix.n_rows // max(size, 1)))
+    return codes, keys
+
+
+@step
+def bin_block(
+    matrix: Matrix, first: int, column: int, edges: Array, values: Array, codes: Array
+) -> None:
+    """Bin ``codes.size`` rows of a dense column, given its edges with the NaN in front."""
+    position = first * matrix.row_step + column * matrix.column_step
+    for i in range(codes.size):
+        values[i] = stored(matrix, position + i * matrix.row_step)
+        codes[i] = values[i] == values[i] and edges.size > 1
+    # A binary search, a step at a time for all rows: no step waits for the one before it.
+    # A missing value is never above an edge, so it stays in bin 0.
+    span = edges.size - 1
+    while span > 1:
+        half = span >> 1
+        for i in range(codes.size):
+            code = U(codes[i])
+            codes[i] = code + U(half) * U(edges[code + U(half - 1)] < values[i])
+        span -= half
+
+
+@kernel
+def _bin_rows(
+    matrix: Matrix,
+    start: int,
+    stop: int,
+    edges: Array,
+    starts: Array,
+    zero_bins: Array,
+    values: Array,
+    block: Array,
+    codes: Array,
+    keys: Array,
+) -> None:
+    if matrix.starts.size:
+        key_of_zeros = U(0)
+        for column in range(matrix.n_columns):
+            key_of_zeros += zero_bins[column] * mix(0, column)
+        for row in range(start, stop):
+            keys[row] = key_of_zeros
+            for position in range(matrix.starts[row], matrix.starts[row + 1]):
+                column, value = matrix.columns[position], stored(matrix, position)
+                low, high = starts[column], starts[column + 1]
+                code = 0
+                if value == value and high > low + 1:
+                    code = lower_bound(edges, low + 1, high, value) - low
+                codes[position] = code
+                keys[row] += U(code - S(zero_bins[column])) * mix(0, column)
+        return
+    width = matrix.n_columns
+    for first in range(start, stop, BLOCK):
+        count = min(BLOCK, stop - first)
+        for column in range(width):
+            column_edges = edges[starts[column] : starts[column + 1]]
+            bin_block(matrix, first, column, column_edges, values, block[:count])
+            factor = mix(0, column)
+            for i in range(count):
+                codes[U((first + i) * width + column)] = block[i]
+                keys[U(first + i)] += block[i] * factor

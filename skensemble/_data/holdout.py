@@ -1,0 +1,61 @@
+"""Which rows to keep from a model in order to judge it."""
+
+import numpy as np
+
+from skensemble._data.bins import content_hashes
+from skensemble._data.sample import Sample
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import Team
+
+
+def find_units(sample: Sample, team: Team) -> Array:
+    """Number the sets of rows that no split may separate: groups, or else copies of a row.
+
+    A copy among the training rows would give its twin's answer away. But equal rows are not
+    always copies. If their features also occur with another target, or make up a good part of the
+    table, they are separate observations of a common pattern, which both sides need to see.
+    """
+    if sample.groups is not None:
+        return np.unique(sample.groups, return_inverse=True)[1]
+    hashes = content_hashes(sample.matrix, sample.rows, team)
+    _, first, pattern, size = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )
+    has_one_target = np.bincount(pattern, sample.y != sample.y[first][pattern]) == 0
+    copies = has_one_target & (size <= max(5, len(sample) / 100))
+    leader = np.where(copies[pattern], first[pattern], np.arange(len(sample)))
+    return np.cumsum(leader == np.arange(len(sample)))[leader] - 1
+
+
+def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -> Array:
+    """Shuffle the units of each stratum along [0, 1), by their size. Return each row's place."""
+    size = np.bincount(units)
+    stratum = np.zeros(size.size, np.intp)
+    if strata is not None:  # A group of several classes counts for the rarest of them.
+        rarity = np.argsort(np.argsort(np.bincount(strata), kind="stable"))
+        stratum[:] = rarity.max()
+        np.minimum.at(stratum, units, rarity[strata])
+    order = rng.permutation(size.size)
+    order = order[np.argsort(stratum[order], kind="stable")]
+    totals = np.bincount(stratum, size)
+    before = (np.cumsum(totals) - totals)[stratum[order]]
+    place = np.empty(size.size)
+    place[order] = (np.cumsum(size[order]) - size[order] / 2 - before) / totals[stratum[order]]
+    return place[units]
+
+
+def hold_out(
+    sample: Sample, fraction: float, stratify: bool, rng: np.random.Generator, team: Team
+) -> Array:
+    """Flag about `fraction` of the rows, leaving some of each class. A tiny table may give none."""
+    units = find_units(sample, team)
+    if sample.groups is not None and units.max() == 0:
+        raise ValueError("groups holds a single group, so no group can be held out.")
+    strata = sample.y if stratify else np.zeros(len(sample), np.intp)
+    place = spread_units(units, strata, rng)
+    held = place < fraction
+    if not held.any():
+        held = units == units[place.argmin()]
+    for stratum in np.setdiff1d(strata[held], strata[~held]):
+        held &= units != units[np.where(strata == stratum, place, -1).argmax()]
+    return held

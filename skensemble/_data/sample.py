@@ -1,0 +1,75 @@
+"""The rows that a model learns from, in an order that depends on their content alone."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from skensemble._data.bins import Bins, content_hashes
+from skensemble._data.matrix import Matrix
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import Team
+
+MAX_ROWS = 2**31 - 1
+
+_PER_ROW = ("rows", "y", "weight", "offset", "groups")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A selection of a table's rows. The table itself stays in the caller's order."""
+
+    X: Any  # As the caller gave it.
+    matrix: Matrix
+    rows: Array  # The table's row for each element of the arrays below.
+    y: Array  # Floats, or positions in `classes_`.
+    weight: Array | None = None
+    offset: Array | None = None
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return self.rows.size
+
+    def take(self, index: Any) -> Self:
+        columns = {name: getattr(self, name) for name in _PER_ROW}
+        return replace(self, **{n: c[index] for n, c in columns.items() if c is not None})
+
+    def on(self, matrix: Matrix) -> Self:
+        return replace(self, matrix=matrix)
+
+    def mean(self, values: Array) -> float:
+        if self.weight is None:
+            return float(values.sum()) / len(values)
+        return float(np.average(values, weights=self.weight))
+
+    def weight_or_ones(self) -> Array:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+
+@dataclass(frozen=True)
+class Binned:
+    """A table's bins, and the bin of each value that its matrix stores, row after row."""
+
+    bins: Bins
+    codes: Array
+
+
+def in_content_order(sample: Sample, keys: Array, team: Team) -> Sample:
+    """Sort rows by `keys`, the hashes of their bins, and then by everything else they hold.
+
+    Every later sum and random draw follows this order, so the caller's order leaves no trace.
+    Bins come first because, unlike raw values, they do not change with a column's unit.
+    """
+    keys = keys[sample.rows]
+    order = np.argsort(keys)
+    keys = keys[order]
+    same = keys[1:] == keys[:-1]
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+    if tied.size:
+        ties = sample.take(order[tied])
+        hashes = content_hashes(sample.matrix, ties.rows, team)
+        repeats = np.bincount(ties.rows)[ties.rows]
+        last_to_first = [ties.rows, repeats, hashes, ties.groups, ties.offset, ties.weight, ties.y]
+        columns = [column for column in last_to_first if column is not None]
+        order[tied] = order[tied][np.lexsort([*columns, keys[tied]])]
+    return sample.take(order)

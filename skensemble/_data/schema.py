@@ -1,0 +1,198 @@
+"""What each column meant at `fit`, so that later tables are turned into the same numbers."""
+
+import numbers
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from skensemble._data.columns import Column, Kind, Labels, as_measures
+from skensemble._data.matrix import Matrix
+from skensemble._data.table import EXACT_INTEGERS, Table
+from skensemble._runtime.jit import Array
+
+MAX_LEVELS = 255
+
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
+
+
+@dataclass(frozen=True)
+class Field:
+    """The meaning of one column."""
+
+    kind: Kind = "numbers"
+    origin: float = 0.0  # Subtracted from values that are too large to be exact as floats.
+    levels: tuple[str, ...] = ()
+
+    @classmethod
+    def learn(cls, column: Column, rows: Array, pool_rare: bool) -> Self:
+        if isinstance(column, Labels):
+            return cls("categories", levels=_learn_levels(column, rows, pool_rare))
+        if column.fine is None:
+            return cls(column.kind)
+        values = column.coarse[rows]
+        values = values[np.isfinite(values)]
+        if not values.size or (column.kind == "numbers" and abs(values).max() < EXACT_INTEGERS):
+            return cls(column.kind)
+        # The median keeps the bulk of the values exact, whatever sentinels lie far from them.
+        return cls(column.kind, float(np.quantile(values, 0.5, method="lower")))
+
+    def encode(self, column: Column, name: Any) -> Array:
+        if self.kind == "categories":
+            assert isinstance(column, Labels)
+            codes = [self._codes.get(level_text(value), np.nan) for value in column.values]
+            if self._is_text and _all_numbers(column):
+                raise _changed_kind(name, "text", "numbers", "Pass the values, not their codes.")
+            return np.array([*codes, np.nan], float)[column.codes]
+        if isinstance(column, Labels):
+            column = as_measures(column) or column
+        if column.kind == self.kind:
+            assert not isinstance(column, Labels)
+            return column.minus(self.origin)
+        if column.is_empty():
+            return np.array(np.nan)
+        found = (
+            f"text such as {_some_text(column)!r}" if isinstance(column, Labels) else column.kind
+        )
+        raise _changed_kind(name, self.kind, found, f"Convert it to {self.kind}.")
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _is_text(self) -> bool:
+        return bool(self.levels) and not any(map(_NUMBER.fullmatch, self.levels))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of the table that a model was fitted on."""
+
+    n_columns: int
+    names: tuple[Any, ...] | None = None  # None if it was not a data frame.
+    fields: dict[int, Field] = field(default_factory=dict)  # All but the plain numbers.
+
+    @classmethod
+    def learn(
+        cls, table: Table, rows: Array, categorical: Array, pool_rare: bool = True
+    ) -> tuple[Self, Matrix]:
+        """Learn from `rows` alone, and encode the whole table."""
+        schema = cls(table.shape[1], table.names)
+
+        def learn_column(position: int) -> Array:
+            column = table.column(position, position in categorical)
+            learned = Field.learn(column, rows, pool_rare)
+            if learned != _PLAIN:
+                schema.fields[position] = learned
+            return learned.encode(column, table.name(position))
+
+        return schema, _assemble(table, categorical.tolist(), learn_column)
+
+    def encode(self, table: Table) -> Matrix:
+        """Turn a table with the same columns into the numbers that the model knows."""
+        if self.names and table.names and self.names != table.names:
+            raise ValueError(f"X has the columns {table.names}, but at fit it had {self.names}.")
+
+        def encode_column(position: int) -> Array:
+            known = self.fields.get(position, _PLAIN)
+            column = table.column(position, known.kind == "categories")
+            lost_names = self.names is not None and table.names is None
+            if lost_names and known.levels and _all_numbers(column):
+                raise ValueError(
+                    f"Column {position} was a category in the data frame given to fit. In a plain "
+                    "array its codes and values could be confused: pass a data frame instead."
+                )
+            return known.encode(column, table.name(position))
+
+        return _assemble(table, list(self.fields), encode_column)
+
+    @property
+    def n_levels(self) -> dict[int, int]:
+        """The number of levels of each categorical column, by position."""
+        return {j: len(f.levels) for j, f in self.fields.items() if f.kind == "categories"}
+
+
+_PLAIN = Field()
+
+
+def _assemble(table: Table, special: list[int], encode: Any) -> Matrix:
+    """Build the matrix, leaving numeric input as it is but for its `special` columns."""
+    plain = table.numbers()
+    if plain is not None and not special:
+        return Matrix.of(plain)
+    positions = range(table.shape[1]) if plain is None else special
+    if sparse.issparse(table.array):
+        encoded = [sparse.csc_array(encode(j)[:, None]) for j in positions]
+        order = np.arange(table.shape[1])
+        order[positions] = table.shape[1] + np.arange(len(positions))
+        return Matrix.of(sparse.hstack([table.array, *encoded], "csc", float)[:, order])
+    values = (
+        np.empty(table.shape, order="F") if plain is None else np.array(plain, float, order="F")
+    )
+    for position in positions:
+        values[:, position] = encode(position)
+    return Matrix.of(values)
+
+
+def level_text(value: Any) -> str:
+    """Name a level, so that 1, 1.0 and "1" are one level whichever way a file was parsed."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _learn_levels(column: Labels, rows: Array, pool_rare: bool) -> tuple[str, ...]:
+    """List the levels with enough rows to learn from. The others will count as missing."""
+    tally = np.bincount(column.codes[rows] + 1, minlength=len(column.values) + 1)[1:]
+    counts: dict[str, int] = {}
+    for position in np.flatnonzero(tally):
+        text = level_text(column.values[position])
+        counts[text] = counts.get(text, 0) + tally[position]
+    if not pool_rare:
+        return tuple(sorted(counts))
+    # Among very many levels, some are frequent by chance alone, and a tree would memorise them.
+    least = 2 if len(counts) <= MAX_LEVELS else max(20, rows.size / 2000)
+    common = sorted((-count, text) for text, count in counts.items() if count >= least)
+    return tuple(sorted(text for _, text in common[:MAX_LEVELS]))
+
+
+def _all_numbers(column: Column) -> bool:
+    return (
+        isinstance(column, Labels)
+        and bool(column.values)
+        and all(isinstance(v, numbers.Real) and not isinstance(v, bool) for v in column.values)
+    )
+
+
+def _some_text(column: Labels) -> Any:
+    texts = [value for value in column.values if isinstance(value, str)] or column.values
+    return next((text for text in texts if not _NUMBER.fullmatch(str(text))), texts[0])
+
+
+def _changed_kind(name: Any, was: str, now: str, fix: str) -> ValueError:
+    return ValueError(f"Column {name!r} held {was} at fit, but now holds {now}. {fix}")
+
+
+def find_columns(selection: Any, names: Any, n_columns: int, parameter: str) -> Array:
+    """Turn column names, positions or a boolean mask into positions."""
+    items = list(selection)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_columns:
+            raise ValueError(f"{parameter} has {len(items)} flags, but X has {n_columns} columns.")
+        return np.flatnonzero(items)
+    by_name = {} if names is None else {name: j for j, name in enumerate(names)}
+    for item in items:
+        if isinstance(item, str) and item not in by_name:
+            hint = "" if by_name else " X has no column names: give positions instead."
+            raise ValueError(f"{parameter} names {item!r}, which is not a column of X.{hint}")
+        if not isinstance(item, str) and not (
+            isinstance(item, numbers.Integral) and 0 <= int(item) < n_columns
+        ):
+            raise ValueError(
+                f"{parameter} holds {item!r}: give column names, or positions under {n_columns}."
+            )
+    return np.array([by_name[item] if isinstance(item, str) else item for item in items], np.intp)

@@ -1,0 +1,111 @@
+"""Whatever the user passed as X, checked for shape and opened column by column."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from skensemble._data.columns import Column, read_array, read_series
+from skensemble._runtime.jit import Array
+
+#: Past this, floats no longer tell neighbouring integers apart.
+EXACT_INTEGERS = 2**53
+
+
+class Table:
+    """A data frame, a two-dimensional array or a sparse matrix."""
+
+    def __init__(self, X: Any) -> None:
+        self.frame: Any = None
+        self.array: Any = None
+        self.names: tuple[Any, ...] | None = None
+        if is_frame(X):
+            self.frame = nw.from_native(X, eager_only=True)
+            self.names, self.shape = tuple(self.frame.columns), self.frame.shape
+        else:
+            self.array = X if sparse.issparse(X) else as_array(X)
+            self.shape = self.array.shape
+        if len(self.shape) != 2:
+            raise ValueError(
+                f"Expected a 2D table for X, got {len(self.shape)}D input of shape {self.shape}. "
+                "Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row."
+            )
+        for size, what in zip(self.shape, ("sample(s)", "feature(s)")):
+            if size == 0:
+                raise ValueError(
+                    f"Found X with 0 {what} (shape={self.shape}) while a minimum of 1 is required."
+                )
+
+    def numbers(self) -> Any:
+        """Return the table as it is if it holds only numbers that are exact as floats, or None."""
+        array = self.array
+        if self.frame is not None and self.frame.implementation.is_pandas():
+            native = self.frame.to_native()
+            if all(isinstance(t, np.dtype) and t.kind == "f" for t in set(native.dtypes.values)):
+                array = native.to_numpy()
+        if array is None or array.dtype.kind not in "biuf":
+            return None
+        if array.dtype.kind != "f" and array.dtype.itemsize == 8:
+            stored = array.tocoo().data if sparse.issparse(array) else array
+            if max(int(stored.max(initial=0)), -int(stored.min(initial=0))) > EXACT_INTEGERS:
+                return None
+        return array
+
+    def column(self, position: int, categorical: bool) -> Column:
+        try:
+            if self.frame is not None:
+                return read_series(self.frame.get_column(self.name(position)), categorical)
+            return read_array(self._array_column(position), categorical)
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"Cannot read column {self.name(position)!r} of X: {error}.") from error
+
+    def name(self, position: int) -> Any:
+        return self.names[position] if self.names else position
+
+    def _array_column(self, position: int) -> Array:
+        if sparse.issparse(self.array):
+            self.array = self.array.tocsc()
+            return self.array[:, [position]].toarray().ravel()
+        return self.array[:, position]
+
+
+def is_frame(X: Any) -> bool:
+    return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
+
+
+def as_array(X: Any) -> Array:
+    if isinstance(X, np.ma.MaskedArray):
+        return np.ma.filled(X.astype(float if X.dtype.kind == "f" else object), np.nan)
+    if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect it first.")
+    if isinstance(X, list | tuple) and X and isinstance(X[0], str):
+        return np.array(X, object)  # As fixed-width text, each would be as long as the longest.
+    array = np.asarray(X)
+    if isinstance(X, list | tuple) and (
+        array.dtype.kind in "US"
+        or (array.dtype.kind == "f" and (abs(array) > EXACT_INTEGERS).any())
+    ):  # NumPy would turn the numbers among text into text, and round large integers.
+        return np.array(X, object)
+    return array
+
+
+def count_rows(X: Any) -> int:
+    """Count the rows of anything that an ensemble's members may take."""
+    shape = getattr(X, "shape", None)
+    return shape[0] if shape else len(X if hasattr(X, "__len__") else np.asarray(X))
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """Select rows by position, keeping the container's type."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if sparse.issparse(X):
+        return (X if X.format in ("csr", "csc") else X.tocsr())[rows]
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    wrapped = nw.from_native(X, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.DataFrame | nw.Series):
+        return wrapped[rows].to_native()
+    return np.asanyarray(X)[rows]

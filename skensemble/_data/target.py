@@ -1,0 +1,102 @@
+"""The arguments with one value per row: targets, offsets and groups."""
+
+import numbers
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from skensemble._data.columns import Labels, Measures, factorize, read_array
+from skensemble._runtime.jit import Array
+
+MAX_CLASSES = 10_000
+
+
+def read_vector(values: Any, name: str, n_rows: int) -> Array:
+    """Return a one-dimensional array with one element per row."""
+    wrapped = nw.from_native(values, series_only=True, pass_through=True)
+    array = np.asarray(wrapped.to_numpy() if isinstance(wrapped, nw.Series) else values)
+    if isinstance(values, list | tuple) and array.dtype.kind == "U":
+        objects = np.array(values, object)  # NumPy would spell a NaN among text as "nan".
+        array = array if (objects == array).all() else objects
+    if name.startswith("y") and array.ndim == 2 and array.shape[1] == 1:
+        array = column_or_1d(array, warn=True)
+    if array.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array, got one of shape {array.shape} instead.")
+    if len(array) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows, {name} has {len(array)}."
+        )
+    return array
+
+
+def read_numbers(values: Any, name: str, n_rows: int) -> Array:
+    """Return one finite float per row."""
+    array = read_vector(values, name, n_rows)
+    column = read_array(array, categorical=False)
+    if not isinstance(column, Measures) or column.kind != "numbers":
+        _refuse_rows(name, "is missing (NaN)", np.full(n_rows, column.is_empty()))
+        raise ValueError(f"{name} must hold numbers, but holds {column.kind} such as {array[0]!r}.")
+    floats = column.minus(0)
+    _refuse_rows(name, "is missing (NaN)", np.isnan(floats))
+    _refuse_rows(name, "is infinite", np.isinf(floats))
+    return floats + 0.0  # A copy, without negative zeros.
+
+
+def read_groups(values: Any, name: str, n_rows: int) -> Array:
+    """Number the groups in a way that does not depend on the order of the rows."""
+    labels = _read_labels(read_vector(values, name, n_rows), name)
+    keys = [(isinstance(value, str), value) for value in labels.values]
+    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[labels.codes]
+
+
+def learn_classes(y: Any, n_rows: int, rows: Array) -> tuple[Array, Array]:
+    """Return the sorted classes among `rows`, and each row's position in them, or -1."""
+    array = read_vector(y, "y", n_rows)
+    labels = _read_labels(array, "y")
+    values = [labels.values[i] for i in np.flatnonzero(np.bincount(labels.codes[rows]))]
+    if any(isinstance(value, float | np.floating) and not value.is_integer() for value in values):
+        raise ValueError(
+            "Unknown label type: y is continuous or infinite. A classifier needs class labels; "
+            "to predict a number, use the regressor."
+        )
+    if len(values) > MAX_CLASSES:
+        raise ValueError(f"y has {len(values)} classes, and the limit is {MAX_CLASSES}.")
+    if len({isinstance(value, str) for value in values}) > 1:
+        raise ValueError("Unknown label type: y mixes text with other values. Use one type.")
+    # Labels keep their dtype, unless it only wraps numbers as objects.
+    unwrap = array.dtype == object and isinstance(values[0], numbers.Real | np.bool_)
+    classes = np.array(sorted(values), None if unwrap else array.dtype)
+    return classes, _positions(labels, classes)
+
+
+def encode_classes(y: Any, name: str, n_rows: int, rows: Array, classes: Array) -> Array:
+    """Return each row's position in `classes`, which must hold the labels of all `rows`."""
+    array = read_vector(y, name, n_rows)
+    codes = _positions(_read_labels(array, name), classes)
+    unknown = rows[codes[rows] < 0]
+    if unknown.size:
+        raise ValueError(f"{name} holds {array[unknown[:1]].item()!r}, which is not a class of y.")
+    return codes
+
+
+def _read_labels(array: Array, name: str) -> Labels:
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}.")
+    labels = factorize(array)
+    _refuse_rows(name, "is missing (NaN)", labels.codes < 0)
+    return labels
+
+
+def _positions(labels: Labels, classes: Array) -> Array:
+    known = {label: position for position, label in enumerate(classes.tolist())}
+    return np.array([known.get(value, -1) for value in labels.values], np.int32)[labels.codes]
+
+
+def _refuse_rows(name: str, problem: str, bad: Array) -> None:
+    if bad.any():
+        raise ValueError(
+            f"{name} {problem} in {bad.sum()} row(s), the first being row {bad.argmax()}. "
+            "Drop those rows, or fill the values in."
+        )

@@ -1,0 +1,83 @@
+"""The two rules of weights.
+
+Whole numbers up to `MAX_REPEATS` are repeats: the row is really listed that many times, so every
+algorithm gives the model of the repeated rows. Any other weights are importances: random draws
+ignore them, since a much-repeated row would never be left out, and each drawn row carries its own.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skensemble._data.target import read_numbers
+from skensemble._runtime.jit import Array
+
+MAX_REPEATS = 4
+
+
+@dataclass(frozen=True)
+class Weights:
+    rows: Array  # The rows that count, each as often as it counts.
+    importance: Array | None = None  # For each row of the table. None if all are 1.
+
+
+def read_weights(sample_weight: Any, name: str, n_rows: int, repeat: bool = True) -> Weights:
+    if sample_weight is None:
+        return Weights(np.arange(n_rows))
+    if isinstance(sample_weight, int | float):
+        sample_weight = np.full(n_rows, sample_weight)
+    weight = read_numbers(sample_weight, name, n_rows)
+    if weight.min() < 0:
+        raise ValueError(f"Negative values in {name}, such as in row {weight.argmin()}.")
+    if not weight.any():
+        raise ValueError(f"All of {name} is zero: at least one weight must be positive.")
+    if repeat and are_repeats(weight):
+        return Weights(np.repeat(np.arange(n_rows), weight.astype(np.intp)))
+    return _importances(np.flatnonzero(weight), weight)
+
+
+def are_repeats(weight: Array) -> bool:
+    return weight.max() <= MAX_REPEATS and bool((weight == np.rint(weight)).all())
+
+
+def weigh_classes(weights: Weights, class_weight: Any, classes: Array, y: Array) -> Weights:
+    """Multiply the importances by `class_weight`, a mapping of labels or "balanced"."""
+    if class_weight is None:
+        return weights
+    rows = weights.rows
+    importance = np.ones(y.size) if weights.importance is None else weights.importance
+    if isinstance(class_weight, Mapping):
+        factors = _class_factors(class_weight, classes.tolist())
+    else:
+        ascending = rows[np.argsort(importance[rows])]  # Sums must not follow the rows' order.
+        totals = np.bincount(y[ascending], importance[ascending], len(classes))
+        factors = totals.mean() / np.where(totals > 0, totals, 1)
+    importance = importance * factors[y]
+    rows = rows[importance[rows] > 0]
+    if not rows.size:
+        raise ValueError("class_weight gives every row a weight of zero.")
+    return _importances(rows, importance)
+
+
+def _class_factors(class_weight: Mapping[Any, float], labels: list[Any]) -> Array:
+    # A fold may lack a class, so a spare key is a mistake only when a class lacks one too.
+    spare = [key for key in class_weight if key not in labels]
+    if spare and any(label not in class_weight for label in labels):
+        raise ValueError(f"class_weight has the keys {spare}, but the classes are {labels}.")
+    factors = np.array([class_weight.get(label, 1) for label in labels], float)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative, got {class_weight}.")
+    return factors
+
+
+def _importances(rows: Array, weight: Array) -> Weights:
+    """Scale weights up to a mean of 1, lest penalties that are counted in rows swamp them."""
+    largest = weight[rows].max()
+    relative = weight / largest
+    mean = math.fsum(relative[rows].tolist()) / rows.size
+    if mean * largest < 1:
+        weight = relative / mean
+    return Weights(rows, None if (weight[rows] == 1).all() else weight)

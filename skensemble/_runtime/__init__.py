@@ -1,0 +1,1 @@
+"""Compilation, threads and seeds: what the kernels run on."""

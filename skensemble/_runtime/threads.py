@@ -1,0 +1,176 @@
+"""Our own threads, which live for one call of `fit` or `predict`.
+
+Numba's parallel layers either abort under concurrent callers or do not survive a fork, so the
+kernels are serial and release the GIL.
+"""
+
+import contextlib
+import functools
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any, Self, TypeVar
+
+import joblib
+import numpy as np
+
+from skensemble._runtime.intrinsics import atomic_increment, atomic_load, yield_core
+from skensemble._runtime.jit import Array, inline, step
+
+T = TypeVar("T")
+
+_ARRIVALS, _ABORTED = 0, 16  # Positions in `Team.signals`, a cache line apart.
+_SPINS_BEFORE_YIELDING = 2000
+
+
+class Share:
+    """The cores that a host gives each of its parallel fits, and its means to stop them.
+
+    Leaving the ``with`` block stops the fits that still run in this process, and waits for them.
+    Only our own can be stopped, so the wait is short.
+    """
+
+    def __init__(self, cores: int) -> None:
+        self.cores, self.outer = cores, SHARE.get()
+        self._over, self._running, self._changed = False, 0, threading.Condition()
+
+    def __reduce__(self) -> Any:
+        return Share, (self.cores,)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._over = True
+            self._changed.wait_for(lambda: not self._running, timeout=1)
+
+    def check(self) -> None:
+        if self._over:
+            raise CancelledError
+        if self.outer:
+            self.outer.check()
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Run a fit in this thread under the share."""
+        with self._changed:
+            self.check()
+            self._running += 1
+        token = SHARE.set(self)
+        try:
+            yield
+        finally:
+            SHARE.reset(token)
+            with self._changed:
+                self._running -= 1
+                self._changed.notify_all()
+
+
+SHARE: ContextVar[Share | None] = ContextVar("share", default=None)
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Turn `n_jobs` into a number of threads, never more than the usable cores."""
+    cores = _count_cores(os.getpid())
+    if share := SHARE.get():
+        cores = min(cores, share.cores)
+    if n_jobs is None:  # joblib sets this variable in its workers, to each one's share.
+        return min(cores, int(os.environ.get("NUMBA_NUM_THREADS", cores)))
+    return max(1, min(cores, n_jobs if n_jobs > 0 else cores + 1 + n_jobs))
+
+
+@functools.cache
+def _count_cores(process: int) -> int:
+    """Ask once per process, as the answer costs more than predicting a row."""
+    return joblib.cpu_count()
+
+
+def even_slices(size: int, parts: int) -> list[slice]:
+    """Cut ``range(size)`` into consecutive parts of nearly equal length."""
+    return [slice(size * i // parts, size * (i + 1) // parts) for i in range(parts)]
+
+
+class Team:
+    """A number of threads. Leaving the ``with`` block stops them all, whatever they are doing."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.signals = np.zeros(2 * _ABORTED, np.int64)
+
+    @functools.cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.size, thread_name_prefix="skensemble")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.signals[_ABORTED] = 1
+        if "_pool" in vars(self):
+            self._pool.shutdown(cancel_futures=True)
+
+    def together(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        """Run one call per thread, all at once so that they can `meet`. The caller runs one."""
+        self.signals[_ARRIVALS] = 0
+        others = [self._pool.submit(self._or_abort, function, item) for item in items[1:]]
+        return [function(items[0]), *(other.result() for other in others)]
+
+    def each(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        """Share short calls among the threads, and return their results in order."""
+        if self.size == 1 or len(items) <= 1:
+            return [function(item) for item in items]
+        results: list[Any] = [None] * len(items)
+        tickets = itertools.count()
+
+        def work(_: int) -> None:
+            while (i := next(tickets)) < len(items) and not self.signals[_ABORTED]:
+                results[i] = function(items[i])
+
+        self.together(work, range(min(self.size, len(items))))
+        return results
+
+    def blocks(self, function: Callable[[slice], T], size: int, block: int) -> list[T]:
+        """Call `function` on slices of ``range(size)``, which do not depend on the threads."""
+        return self.each(function, even_slices(size, -(-size // max(1, block))))
+
+    def stream(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """Yield the results of long calls in order. The caller only waits, so Ctrl-C is heard."""
+        running: deque[Future[T]] = deque()
+        for item in items:
+            running.append(self._pool.submit(function, item))
+            if len(running) > 2 * self.size:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    def _or_abort(self, function: Callable[[Any], T], item: Any) -> T:
+        try:
+            return function(item)
+        except BaseException:
+            self.signals[_ABORTED] = 1
+            raise
+
+
+@inline
+def aborted(signals: Array) -> bool:
+    """Tell a kernel that nobody is waiting for its result any more."""
+    return atomic_load(signals, _ABORTED) != 0
+
+
+@step
+def meet(signals: Array, size: int) -> bool:
+    """Wait until `size` threads have arrived. Return False if the team was aborted instead."""
+    everyone = (atomic_increment(signals, _ARRIVALS) // size + 1) * size
+    spins = 0
+    while atomic_load(signals, _ARRIVALS) < everyone:
+        spins += 1
+        if spins > _SPINS_BEFORE_YIELDING:
+            if aborted(signals):
+                return False
+            yield_core()
+    return True

@@ -1,0 +1,43 @@
+import joblib
+import numpy as np
+import pytest
+
+from skensemble._runtime.jit import kernel
+from skensemble._runtime.threads import Share, Team, count_threads, meet
+
+
+def test_n_jobs_never_exceeds_the_cores(monkeypatch):
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    cores = joblib.cpu_count()
+    assert [count_threads(n) for n in (None, -1, 1, 4 * cores)] == [cores, cores, 1, cores]
+    assert count_threads(-2) == max(1, cores - 1)
+
+
+def test_a_joblib_worker_takes_only_its_share():
+    cores = joblib.cpu_count()
+    shares = joblib.Parallel(2)(joblib.delayed(count_threads)(None) for _ in range(2))
+    assert shares == [max(1, cores // 2)] * 2
+
+
+def test_a_host_limits_the_threads_of_its_members():
+    with Share(1).claimed():
+        assert count_threads(None) == count_threads(-1) == 1
+
+
+def test_results_keep_their_order():
+    with Team(3) as team:
+        assert team.each(abs, range(-50, 0)) == list(team.stream(abs, range(-50, 0)))
+        assert team.blocks(lambda s: s.stop, 10, 4) == [3, 6, 10]
+
+
+def test_a_failing_thread_releases_those_that_wait_for_it():
+    wait = kernel(meet)
+
+    def work(me):
+        if me == 2:
+            raise ZeroDivisionError
+        return wait(team.signals, 3)
+
+    with pytest.raises(ZeroDivisionError), Team(3) as team:
+        team.together(work, range(3))
+    assert not wait(team.signals, np.int64(100))
