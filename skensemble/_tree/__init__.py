@@ -1,0 +1,1 @@
+"""The tree engine: one format, its growers and its predictors."""

@@ -1,0 +1,144 @@
+"""Growth on candidate splits that a Hessian-weighted sketch proposes anew for each tree."""
+
+import math
+
+import numpy as np
+
+from skensemble._data.bins import MAX_BINS, Bins, apply_bins
+from skensemble._data.sample import Binned, Sample
+from skensemble._data.sketch import merge, prune
+from skensemble._runtime.jit import Array, S, U, kernel
+from skensemble._runtime.threads import Team, even_slices
+from skensemble._tree.exact_grower import ExactGrower, Proposal
+from skensemble._tree.grower import Grower, Growth
+from skensemble._tree.histogram_grower import HistogramGrower
+from skensemble._tree.sorted_columns import SortedColumns, accumulate, sort_columns
+from skensemble._tree.split import Penalties
+
+# Rows are sorted and summarised in blocks, whose Hessians fit in a core's cache.
+ROWS_PER_BLOCK = 2**15
+_BLOCK_SHARE = 1 / 8  # Of the allowed error, the part spent on the blocks' summaries.
+
+
+class Sketcher:
+    """Proposes bins with less than `eps` of a column's Hessian between neighbouring edges."""
+
+    def __init__(self, sample: Sample, binned: Binned, eps: float, team: Team) -> None:
+        self.eps, self.fixed, self.team = eps, binned.bins, team
+        self.parts = even_slices(len(sample), -(-len(sample) // ROWS_PER_BLOCK))
+        self.blocks = [sort_columns(sample.matrix, sample.rows[p], {}, team) for p in self.parts]
+        per_block = min(math.ceil(1 / (eps * _BLOCK_SHARE)) + 1, ROWS_PER_BLOCK)
+        room = sum(np.minimum(np.diff(block.starts) + 1, per_block) for block in self.blocks)
+        self.starts = np.append(0, np.cumsum(room + 1))
+        self.values, self.ranks = np.empty(self.starts[-1]), np.empty(self.starts[-1], np.int64)
+
+    def propose(self, pairs: Array) -> Bins:
+        categorical, fixed = self.fixed.categorical, self.fixed
+        sizes = np.zeros(categorical.size, np.int64)
+        summaries = self.values, self.ranks, self.starts, sizes
+        masses = [int(pairs[2 * p.start + 1 : 2 * p.stop : 2].sum()) for p in self.parts]
+
+        def work(bounds: tuple[int, int]) -> None:
+            room = max(ROWS_PER_BLOCK + 2, np.diff(self.starts).max())
+            sums, values, kept = (
+                np.empty(2 * room, np.int64),
+                np.empty(room),
+                np.empty(room, np.int64),
+            )
+            for part, block, mass in zip(self.parts, self.blocks, masses):
+                mine = pairs[2 * part.start : 2 * part.stop]
+                _add_block(block, *bounds, mine, mass, self.eps, *summaries, sums, values, kept)
+            _finish(*bounds, self.eps, *summaries, kept)
+
+        self.team.each(work, self.blocks[0].share(self.team.size))
+        edges = [self.values[start : start + size] for start, size in zip(self.starts, sizes)]
+        for column in np.flatnonzero(categorical):
+            edges[column] = fixed.edges[fixed.starts[column] + 1 : fixed.starts[column + 1]]
+        return Bins.of(edges, categorical)
+
+
+@kernel
+def _add_block(
+    block: SortedColumns,
+    first: int,
+    last: int,
+    pairs: Array,
+    mass: int,
+    eps: float,
+    values: Array,
+    ranks: Array,
+    starts: Array,
+    sizes: Array,
+    sums: Array,
+    bin_values: Array,
+    kept: Array,
+) -> None:
+    """Summarise each column of a block, and merge that into the column's running summary."""
+    for column in range(first, last):
+        span = slice(block.starts[column], block.starts[column + 1])
+        rows, totals = block.rows[span], (S(0), mass)
+        n_bins = accumulate(rows, block.values[span], S(-1), pairs, totals, sums, bin_values)
+        missing = sums[1]
+        size = prune(sums[3 : 2 * n_bins : 2], missing, eps * _BLOCK_SHARE * (mass - missing), kept)
+        for k in range(size):
+            bin_values[k], kept[k] = bin_values[U(kept[k] + 1)], sums[U(2 * kept[k] + 3)] - missing
+        start = starts[column]
+        sizes[column] = merge(
+            values[start:], ranks[start:], sizes[column], bin_values[:size], kept[:size]
+        )
+
+
+@kernel
+def _finish(
+    first: int,
+    last: int,
+    eps: float,
+    values: Array,
+    ranks: Array,
+    starts: Array,
+    sizes: Array,
+    kept: Array,
+) -> None:
+    """Prune each summary down to bin edges."""
+    for column in range(first, last):
+        start, size = starts[column], sizes[column]
+        if size:
+            gap = eps * (1 - _BLOCK_SHARE) * ranks[start + size - 1]
+            size = prune(ranks[start : start + size], S(0), gap, kept)
+        for k in range(size):
+            values[start + k] = values[start + kept[k]]
+        sizes[column] = max(size, 1)
+        values[start + sizes[column] - 1] = np.inf
+
+
+class _Rebinning(HistogramGrower):
+    sketcher: Sketcher
+
+    def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
+        bins = self.sketcher.propose(self.pairs)
+        self.load(Binned(bins, apply_bins(self.sample.matrix, bins, self.team)[0]))
+        super()._grow(penalties, active, leaves)
+
+
+class _Restricting(ExactGrower):
+    sketcher: Sketcher
+
+    def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
+        bins = self.sketcher.propose(self.pairs)
+        self.proposal = Proposal(bins.edges, bins.starts, 0.0)
+        super()._grow(penalties, active, leaves)
+
+
+def global_grower(sample: Sample, binned: Binned, growth: Growth, eps: float, team: Team) -> Grower:
+    """Grow from histograms if the candidates fit a byte, and otherwise from sorted columns."""
+    fits_a_byte = 1 / (eps * (1 - _BLOCK_SHARE)) + 1 <= MAX_BINS
+    grower = (_Rebinning if fits_a_byte else _Restricting)(sample, binned, growth, team)
+    grower.sketcher = Sketcher(sample, binned, eps, team)
+    return grower
+
+
+def local_grower(sample: Sample, binned: Binned, growth: Growth, eps: float, team: Team) -> Grower:
+    """A node's sorted column is its exact summary, so the grower need only prune that."""
+    grower = ExactGrower(sample, binned, growth, team)
+    grower.proposal = grower.proposal._replace(eps=eps)
+    return grower

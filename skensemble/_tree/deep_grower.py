@@ -1,0 +1,403 @@
+"""Growth of a forest's trees: deep, on a few random features per node, one tree per thread."""
+
+import threading
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from skensemble._data.sample import Binned, Sample
+from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
+from skensemble._runtime.seeds import below, draw_next, mix, uniform
+from skensemble._runtime.threads import aborted
+from skensemble._tree.deep_split import Tally, Totals, best_prefix, class_term, count_rows, forget
+from skensemble._tree.fixed_point import Counting, to_mass, unit_for
+from skensemble._tree.format import LEVEL_SET_BYTES, NODE, Trees
+from skensemble._tree.layout import ByColumn, lay_out, locate_column, partition
+from skensemble._tree.split import middle_cut, sort_by_key, write_levels
+
+_PLACE = np.dtype([("start", "i4"), ("stop", "i4"), ("depth", "i4"), ("cut", "i4")])
+
+
+@dataclass(frozen=True)
+class DeepGrowth:
+    """The settings of a forest's tree."""
+
+    max_features: int
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    min_rows: int = 1
+    min_rows_to_split: int = 2
+    min_share: float = 0.0  # Of the whole tree's weight, in a leaf.
+    entropy: bool = False
+    random_cuts: bool = False
+
+
+class _Rules(NamedTuple):
+    max_features: int
+    max_depth: int
+    max_leaves: int
+    min_rows_to_split: int
+    n_classes: int  # 0 for regression.
+    entropy: bool
+    random_cuts: bool
+    counting: Counting
+    min_weight: float
+
+
+class _Data(NamedTuple):
+    edges: Array
+    starts: Array
+    categorical: Array
+    labels: Array  # The class, or the rank of the target.
+    targets: Array  # Regression only: less the median.
+    weight: Array
+
+
+class _Rows(NamedTuple):
+    rows: Array
+    spare: Array
+    by_row: Array  # Each row's weighted target and mass.
+    pairs: Array  # The same for the rows of the current node, in their order.
+    features: Array
+    present: Array  # The classes in the current node, and each class's place among them, or -1.
+    place_of: Array
+
+
+class _Tree(NamedTuple):
+    nodes: Array
+    places: Array
+    values: Array
+    cover: Array
+    gain: Array
+    level_sets: Array
+    waiting: Array
+
+
+class DeepGrower:
+    """Grows trees on draws of the same rows. Several threads may call `grow` at once."""
+
+    def __init__(self, sample: Sample, binned: Binned, n_classes: int, growth: DeepGrowth) -> None:
+        n_rows, bins = len(sample), binned.bins
+        self.columns = lay_out(binned, sample.matrix, sample.rows)[1]
+        self.distinct, labels = np.unique(sample.y, return_inverse=True)
+        self.centre = 0.0 if n_classes else float(np.median(sample.y))
+        targets = np.empty(0) if n_classes else sample.y - self.centre
+        labels = (sample.y if n_classes else labels).astype(np.int32)
+        weight = sample.weight_or_ones()
+        self.data = _Data(bins.edges, bins.starts, bins.categorical, labels, targets, weight)
+        self.largest = weight.max(), abs(targets * weight[: targets.size]).max(initial=0)
+        self.rules = _Rules(
+            int(growth.max_features),
+            int(growth.max_depth or n_rows),
+            min(int(growth.max_leaves or n_rows), n_rows),
+            int(max(growth.min_rows_to_split, 2 * growth.min_rows)),
+            n_classes,
+            growth.entropy,
+            growth.random_cuts,
+            Counting.of(int(growth.min_rows), n_rows),
+            0.0,
+        )
+        self.min_share = growth.min_share
+        self.local = threading.local()
+
+    def grow(self, draws: Array, key: int, signals: Array) -> Trees:
+        """Grow a tree on each row as often as it was drawn. Classes give their shares as values."""
+        if not hasattr(self.local, "space"):
+            self.local.space = self._allocate()
+        columns, rows, tally, tree = self.local.space
+        n_draws = int(draws.sum())
+        w_unit = unit_for(self.largest[0], n_draws, self.rules.counting.bits)
+        y_unit = w_unit if self.rules.n_classes else unit_for(self.largest[1], n_draws)
+        n_drawn, weight = _enlist(
+            self.data, draws, 1 / y_unit, 1 / w_unit, self.rules.counting.bits, rows
+        )
+        rules = self.rules._replace(min_weight=float(self.min_share) * weight)
+        size = _grow(columns, self.data, rules, rows, n_drawn, tally, tree, U(key), signals)
+        values = tree.values[:size] * (y_unit / w_unit)
+        if not self.rules.n_classes:  # A pure node predicts its target, to the last bit.
+            places = tree.places[:size]
+            label = self.data.labels[rows.rows[places["start"]]]
+            values[:, 0] = np.where(
+                places["cut"] == _PURE, self.distinct[label], values[:, 0] + self.centre
+            )
+        cover, gain = tree.cover[:size] * w_unit, tree.gain[:size] * (y_unit / w_unit * y_unit)
+        return Trees.one(tree.nodes[:size], values, cover, gain, tree.level_sets)
+
+    def _allocate(self) -> tuple[ByColumn, _Rows, Tally, _Tree]:
+        n_rows, n_classes = self.columns.n_rows, self.rules.n_classes
+        size = 2 * self.rules.max_leaves
+        rows = _Rows(
+            np.empty(n_rows + 1, np.uint32),
+            np.empty(n_rows + 1, np.uint32),
+            np.empty(2 * n_rows, np.int64),
+            np.empty(2 * n_rows, np.int64),
+            np.empty(self.data.categorical.size, np.int64),
+            np.empty(n_classes, np.int64),
+            np.full(n_classes, -1, np.int64),
+        )
+        tree = _Tree(
+            np.empty(size, NODE),
+            np.empty(size, _PLACE),
+            np.empty((size, max(n_classes, 1))),
+            np.empty(size),
+            np.empty(size),
+            np.empty((size, LEVEL_SET_BYTES), np.uint8),
+            np.empty(size, np.int64),
+        )
+        return self.columns.for_another_thread(), rows, Tally.of(n_classes), tree
+
+
+_BY_LEVELS, _PURE = -1, -2  # In place of a cut.
+
+
+@kernel
+def _enlist(
+    data: _Data, draws: Array, y_scale: float, w_scale: float, count_bits: int, rows: _Rows
+) -> tuple[int, int]:
+    """List the drawn rows. Return their number and their weight."""
+    count, total = U(0), 0
+    for row in range(draws.size):
+        weight = data.weight[row] * draws[row]
+        rows.by_row[2 * row] = S(data.targets[row] * weight * y_scale) if data.targets.size else 0
+        rows.by_row[2 * row + 1] = to_mass(weight * w_scale, count_bits)
+        rows.rows[count] = row
+        count += U(draws[row] > 0)
+        total += (rows.by_row[2 * row + 1] >> count_bits) * (draws[row] > 0)
+    for feature in range(rows.features.size):
+        rows.features[feature] = feature
+    return S(count), total
+
+
+@inline
+def _sum_targets(data: _Data, rules: _Rules, rows: _Rows, here: Array) -> tuple[Totals, bool]:
+    target = mass = differences = 0
+    first = data.labels[here[0]]
+    for k in range(here.size):
+        cell = U(2) * here[k]
+        rows.pairs[2 * k], rows.pairs[2 * k + 1] = rows.by_row[cell], rows.by_row[cell + U(1)]
+        target, mass = target + rows.by_row[cell], mass + rows.by_row[cell + U(1)]
+        differences |= data.labels[here[k]] ^ first
+    return Totals(
+        target, mass, S(0), rules.entropy, rules.counting, rules.min_weight
+    ), differences == 0
+
+
+@inline
+def _sum_classes(
+    data: _Data, rules: _Rules, rows: _Rows, here: Array, class_totals: Array, shares: Array
+) -> tuple[Totals, bool]:
+    """Renumber the classes that are present from 0, and write down each one's share."""
+    bits, n_present, mass = rules.counting.bits, 0, 0
+    for k in range(here.size):
+        label, row_mass = U(data.labels[here[k]]), rows.by_row[U(2) * here[k] + U(1)]
+        if rows.place_of[label] < 0:
+            rows.place_of[label], rows.present[n_present] = n_present, label
+            class_totals[n_present] = 0
+            n_present += 1
+        place = rows.place_of[label]
+        rows.pairs[2 * k], rows.pairs[2 * k + 1] = place, row_mass
+        class_totals[U(place)] += row_mass >> bits
+        mass += row_mass
+    for k in range(shares.size):
+        shares[k] = 0
+    for place in range(n_present):
+        shares[rows.present[place]] = class_totals[place] / (mass >> bits)
+        rows.place_of[rows.present[place]] = -1
+    if n_present != 2 or rules.entropy:
+        return Totals(
+            S(0), mass, n_present, rules.entropy, rules.counting, rules.min_weight
+        ), n_present == 1
+    for k in range(here.size):  # Two-class Gini is the squared error of 0 and 1.
+        rows.pairs[2 * k] *= rows.pairs[2 * k + 1] >> bits
+    return Totals(
+        class_totals[1], mass, S(0), rules.entropy, rules.counting, rules.min_weight
+    ), False
+
+
+@inline
+def _arrange(
+    attempt: int,
+    size: int,
+    categorical: bool,
+    key: int,
+    rules: _Rules,
+    totals: Totals,
+    tally: Tally,
+) -> None:
+    """Order the occupied bins for one more search among their prefixes."""
+    order = tally.order
+    if categorical:
+        for k in range(size):
+            b = order[k]
+            if rules.random_cuts:
+                tally.keys[k] = uniform(key, 2 + b)
+            elif totals.n_classes:
+                weight = tally.by_class[b * totals.n_classes + attempt]
+                tally.keys[k] = weight / (tally.pairs[2 * b + 1] >> totals.counting.bits)
+            else:
+                tally.keys[k] = tally.pairs[2 * b] / (
+                    tally.pairs[2 * b + 1] >> totals.counting.bits
+                )
+        sort_by_key(tally.keys, order, size)
+    elif attempt:  # The missing bin goes from the front to the back.
+        for k in range(size - 1):
+            order[k] = order[k + 1]
+        order[size - 1] = 0
+
+
+@inline
+def _search_feature(
+    feature: int,
+    size: int,
+    key: int,
+    data: _Data,
+    rules: _Rules,
+    totals: Totals,
+    tally: Tally,
+    to_beat: float,
+    node: Record,
+    place: Record,
+    level_set: Array,
+) -> float:
+    """Make the feature's best split the node's if it beats the score. Return the best score."""
+    order, categorical = tally.order, data.categorical[feature]
+    has_missing = order[0] == 0
+    # Levels are ranked once per class. Missing numbers are tried on the left, then on the right.
+    first, last, only = 0, max(totals.n_classes, 1) if categorical else 1 + has_missing, 0
+    if rules.random_cuts:
+        first = 0 if categorical else below(key, 0, last)
+        last = first + 1
+    for attempt in range(first, last):
+        _arrange(attempt, size, categorical, key, rules, totals, tally)
+        if rules.random_cuts:
+            only = _random_prefix(order[:size], categorical, key)
+        score, n_left, left_mass = best_prefix(order[:size], only, totals, tally)
+        if score <= to_beat:
+            continue
+        to_beat, node.feature = score, feature
+        heavier = left_mass >= totals.mass - left_mass
+        start, n_bins = data.starts[feature], data.starts[feature + 1] - data.starts[feature]
+        if categorical:
+            place.cut = _BY_LEVELS
+            node.missing_left = write_levels(level_set, n_bins, order[:size], n_left, heavier)
+            continue
+        if order[n_left - 1] == 0 or order[n_left] == 0:  # Missing against present.
+            place.cut, node.missing_left = n_bins - 1, False
+        else:
+            place.cut = middle_cut(order[n_left - 1], order[n_left], n_bins)
+            node.missing_left = attempt == 0 if has_missing else heavier
+        node.threshold = data.edges[start + place.cut]
+    return to_beat
+
+
+@step
+def _random_prefix(order: Array, categorical: bool, key: int) -> int:
+    """Cut at a random bin between the lowest and the highest that are occupied."""
+    low, high = S(order[0] == 0), order.size - 1 - (order[-1] == 0)
+    if categorical or low >= high:
+        return 1 + below(key, 1, order.size - 1)
+    cut = order[low] + below(key, 1, order[high] - order[low])
+    while order[low] <= cut:
+        low += 1
+    return low
+
+
+@inline
+def _open_node(
+    index: int,
+    columns: ByColumn,
+    data: _Data,
+    rules: _Rules,
+    rows: _Rows,
+    tally: Tally,
+    tree: _Tree,
+    key: int,
+) -> bool:
+    """Sum a new node and find its best split. Return whether it has one."""
+    node, place = tree.nodes[index], tree.places[index]
+    here = rows.rows[place.start : place.stop]
+    if rules.n_classes:
+        totals, pure = _sum_classes(data, rules, rows, here, tally.class_totals, tree.values[index])
+    else:
+        totals, pure = _sum_targets(data, rules, rows, here)
+    weight = float(totals.mass >> rules.counting.bits)
+    if not rules.n_classes:
+        tree.values[index, 0] = totals.target / weight
+    node.left, place.cut = 0, _PURE if pure else 0
+    tree.cover[index], tree.gain[index] = weight, 0
+    if pure or place.depth >= rules.max_depth or here.size < rules.min_rows_to_split:
+        return False
+
+    best, n_features = -np.inf, rows.features.size
+    for tried in range(n_features):
+        if tried >= rules.max_features and best > -np.inf:
+            break
+        draw_next(rows.features, tried, n_features, key)
+        feature = rows.features[tried]
+        column = columns.dense[locate_column(columns, feature, here) :]
+        size = count_rows(column, here, rows.pairs, totals, tally)
+        if size > 1:
+            best = _search_feature(
+                feature,
+                size,
+                mix(key, -1 - tried),
+                data,
+                rules,
+                totals,
+                tally,
+                best,
+                node,
+                place,
+                tree.level_sets[index],
+            )
+        forget(size, totals, tally)
+
+    unsplit = float(totals.target) * totals.target
+    for label in range(totals.n_classes):
+        unsplit += class_term(tally.class_totals[label], weight, rules.entropy)
+    as_squared_error = rules.n_classes and not totals.n_classes  # That is half of Gini.
+    tree.gain[index] = max(best - unsplit / weight, 0.0) * (2 if as_squared_error else 1)
+    node.level_set = index if place.cut == _BY_LEVELS else -1
+    return best > -np.inf
+
+
+@kernel
+def _grow(
+    columns: ByColumn,
+    data: _Data,
+    rules: _Rules,
+    rows: _Rows,
+    n_drawn: int,
+    tally: Tally,
+    tree: _Tree,
+    key: int,
+    signals: Array,
+) -> int:
+    """Grow a tree and return its size."""
+    places, waiting = tree.places, tree.waiting
+    places[0].start, places[0].stop, places[0].depth = 0, n_drawn, 0
+    n_opened, size, n_waiting = 0, 1, 0
+    while True:
+        for index in range(n_opened, size):
+            waiting[n_waiting] = index
+            n_waiting += _open_node(index, columns, data, rules, rows, tally, tree, mix(key, index))
+        if n_waiting == 0 or size >= 2 * rules.max_leaves - 1 or aborted(signals):
+            return size
+        pick = n_waiting = n_waiting - 1
+        if rules.max_leaves < n_drawn:  # Not all will be split, so the best go first.
+            for k in range(n_waiting):
+                if tree.gain[waiting[k]] > tree.gain[waiting[pick]]:
+                    pick = k
+        parent = waiting[pick]
+        waiting[pick] = waiting[n_waiting]
+
+        node, place = tree.nodes[parent], places[parent]
+        here = rows.rows[place.start : place.stop]
+        column = columns.dense[locate_column(columns, node.feature, here) :]
+        cut, missing_left, level_set = S(place.cut), S(node.missing_left), tree.level_sets[parent]
+        middle = place.start + partition(column, cut, missing_left, level_set, here, rows.spare)
+        left, right = places[size], places[size + 1]
+        left.start, left.stop, right.start, right.stop = place.start, middle, middle, place.stop
+        left.depth = right.depth = place.depth + 1
+        node.left, n_opened, size = size, size, size + 2

@@ -1,0 +1,150 @@
+"""The best split of one column in a forest's tree, at a cost that follows the node's size.
+
+Most nodes of a deep tree are tiny, so only the occupied bins are visited. Squared error and
+two-class Gini are the same problem, Σ S²/W, and need one pair of integers per bin. More classes,
+or entropy, need a weight for each class that is present in the node.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skensemble._runtime.intrinsics import add_pair, trailing_zeros
+from skensemble._runtime.jit import Array, S, U, inline, step
+from skensemble._tree.fixed_point import Counting
+
+
+class Tally(NamedTuple):
+    """Sums per bin. `forget` leaves them all zero again."""
+
+    pairs: Array  # Target sum and mass.
+    by_class: Array
+    occupied: Array  # A bit for each bin.
+    order: Array  # The occupied bins.
+    keys: Array
+    class_totals: Array
+    class_left: Array
+
+    @classmethod
+    def of(cls, n_classes: int) -> "Tally":
+        def zeros(size: int) -> Array:
+            return np.zeros(size, np.int64)
+
+        classes = zeros(n_classes), zeros(n_classes)
+        bins = np.zeros(4, np.uint64), zeros(257), np.empty(257)
+        return cls(zeros(512), zeros(256 * n_classes), *bins, *classes)
+
+
+class Totals(NamedTuple):
+    """The node being split."""
+
+    target: int
+    mass: int
+    n_classes: int  # 0 when pairs are enough.
+    entropy: bool
+    counting: Counting
+    min_weight: float
+
+
+@inline
+def count_rows(column: Array, rows: Array, pairs: Array, totals: Totals, tally: Tally) -> int:
+    """Tally a node's rows and list the occupied bins in ascending order. Return how many.
+
+    With classes, the first of a row's pair is its class.
+    """
+    n_classes, occupied = U(totals.n_classes), tally.occupied
+    is_small = rows.size < 512  # Otherwise it is quicker to look through all bins afterwards.
+    for k in range(rows.size):
+        b, target, mass = U(column[rows[k]]), pairs[U(2 * k)], pairs[U(2 * k + 1)]
+        add_pair(tally.pairs, U(2) * b, target, mass)
+        if n_classes:
+            tally.by_class[b * n_classes + U(target)] += mass >> totals.counting.bits
+        if is_small:
+            occupied[b >> U(6)] |= U(1) << (b & U(63))
+    size = U(0)
+    if is_small:
+        for word in range(4):
+            mask, occupied[word] = occupied[word], 0
+            while mask:
+                tally.order[size] = 64 * word + trailing_zeros(mask)
+                mask &= mask - U(1)
+                size += U(1)
+    else:
+        for code in range(256):
+            tally.order[size] = code
+            size += U(tally.pairs[2 * code + 1] != 0)
+    return S(size)
+
+
+@inline
+def forget(size: int, totals: Totals, tally: Tally) -> None:
+    for k in range(size):
+        b = U(tally.order[k])
+        tally.pairs[U(2) * b] = tally.pairs[U(2) * b + U(1)] = 0
+        for label in range(totals.n_classes):
+            tally.by_class[b * U(totals.n_classes) + U(label)] = 0
+
+
+@inline
+def best_prefix(order: Array, only: int, totals: Totals, tally: Tally) -> tuple[float, int, int]:
+    """Return the best score for sending the first bins of `order` left, their number and mass.
+
+    If `only` is not 0, no other number of bins is considered.
+    """
+    if totals.n_classes:
+        return _best_class_prefix(
+            order, only, totals, tally.pairs, tally.by_class, tally.class_totals, tally.class_left
+        )
+    bits, mask, least = totals.counting
+    best, best_size, best_mass = -np.inf, 0, 0
+    target = mass = 0
+    for k in range(order.size - 1):
+        cell = U(2) * U(order[k])
+        target, mass = target + tally.pairs[cell], mass + tally.pairs[cell + U(1)]
+        rest = totals.mass - mass
+        sl, sr = float(target), float(totals.target - target)
+        wl, wr = float(mass >> bits), float(rest >> bits)
+        score = (sl * sl * wr + sr * sr * wl) / (wl * wr)
+        allowed = (mass & mask >= least) & (rest & mask >= least) & ((only == 0) | (only == k + 1))
+        if allowed & (min(wl, wr) >= totals.min_weight) & (score > best):
+            best, best_size, best_mass = score, k + 1, mass
+    return best, best_size, best_mass
+
+
+@step
+def _best_class_prefix(
+    order: Array,
+    only: int,
+    totals: Totals,
+    pairs: Array,
+    by_class: Array,
+    class_totals: Array,
+    left: Array,
+) -> tuple[float, int, int]:
+    bits, mask, least = totals.counting
+    n_classes = totals.n_classes
+    best, best_size, best_mass, mass = -np.inf, 0, 0, 0
+    for label in range(n_classes):
+        left[label] = 0
+    for k in range(order.size - 1):
+        mass += pairs[U(2 * order[k] + 1)]
+        rest = totals.mass - mass
+        wl, wr = float(mass >> bits), float(rest >> bits)
+        score_left = score_right = 0.0
+        for label in range(n_classes):
+            left[label] += by_class[U(order[k] * n_classes + label)]
+            score_left += class_term(left[label], wl, totals.entropy)
+            score_right += class_term(class_totals[label] - left[label], wr, totals.entropy)
+        score = score_left / wl + score_right / wr
+        allowed = mass & mask >= least and rest & mask >= least and only in (0, k + 1)
+        if allowed and min(wl, wr) >= totals.min_weight and score > best:
+            best, best_size, best_mass = score, k + 1, mass
+    return best, best_size, best_mass
+
+
+@inline
+def class_term(weight: int, total: float, entropy: bool) -> float:
+    """Summed over classes and divided by `total`, this is a constant less total × impurity."""
+    if entropy:
+        return total * weight * np.log2(weight / total) if weight else 0.0
+    return float(weight) * weight

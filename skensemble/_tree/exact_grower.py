@@ -1,0 +1,267 @@
+"""Growth from presorted columns, with a block of columns per thread.
+
+Each column is kept partitioned by leaf, and sorted within each leaf. A node's part of a column is
+summed into a cumulative histogram with a bin per value, which the usual search then reads.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skensemble._data.matrix import Matrix, value_at
+from skensemble._data.sample import Binned, Sample
+from skensemble._data.sketch import prune
+from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
+from skensemble._runtime.threads import Team, meet
+from skensemble._tree.format import goes_left
+from skensemble._tree.frontier import (
+    Frontier,
+    Limits,
+    adopt_best,
+    allow_features,
+    begin_search,
+    may_split,
+    open_root,
+    split_next,
+)
+from skensemble._tree.grower import SPLITS_PER_CALL, Grower, Growth
+from skensemble._tree.shard import Places, divide_span, gather_at_root, label_rows
+from skensemble._tree.sorted_columns import (
+    SortedColumns,
+    accumulate,
+    sort_columns,
+    threshold_between,
+)
+from skensemble._tree.split import (
+    SPLIT,
+    Penalties,
+    Scratch,
+    next_occupied,
+    search_levels,
+    search_numbers,
+)
+
+_MIN_VALUES_PER_THREAD = 10_000
+
+
+class Block(NamedTuple):
+    """One thread's columns, and its own record of where the rows are."""
+
+    first: int
+    last: int
+    rows: Array  # The working copy of all sorted columns, of which it touches only its own.
+    values: Array
+    stops: Array  # Where each column's active rows end.
+    places: Places
+    span_start: Array  # For each row, where its leaf starts in `places.rows`.
+    spare_values: Array
+    sums: Array
+    bin_values: Array
+    kept: Array  # The bins that a proposal picks, and their sums.
+    kept_sums: Array
+
+
+class Proposal(NamedTuple):
+    """The thresholds to try: given edges, the quantiles of each node, or else all."""
+
+    edges: Array = np.empty(0)
+    starts: Array = np.empty(0, np.int64)
+    eps: float = 0.0
+
+
+class ExactGrower(Grower):
+    def __init__(self, sample: Sample, binned: Binned, growth: Growth, team: Team) -> None:
+        n_rows, n_features = len(sample), sample.matrix.n_columns
+        self.sample, self.proposal, n_levels = sample, Proposal(), binned.bins.n_levels
+        self.columns = columns = sort_columns(sample.matrix, sample.rows, n_levels, team)
+        n_threads = max(1, min(team.size, n_features, columns.rows.size // _MIN_VALUES_PER_THREAD))
+        super().__init__(growth, n_rows, n_features, n_threads, team)
+        shared = np.empty_like(columns.rows), np.empty_like(columns.values), columns.starts.copy()
+        self.blocks = [
+            Block(
+                *bounds,
+                *shared,
+                Places.of(n_rows, 2 * self.limits.max_leaves - 1),
+                np.empty(n_rows, np.uint32),
+                np.empty(n_rows + 1),
+                np.empty(2 * columns.max_bins, np.int64),
+                np.empty(columns.max_bins),
+                np.empty(columns.max_bins, np.int64),
+                np.empty(2 * columns.max_bins, np.int64),
+            )
+            for bounds in columns.share(n_threads)
+        ]
+        self.scratch = [Scratch.of(columns.max_bins) for _ in self.blocks]
+        self.candidates = np.empty((2, n_threads), SPLIT)
+
+    def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
+        def work(me: int) -> None:
+            mine = self.blocks[me], self.frontiers[me], self.scratch[me]
+            data = self.columns, self.sample.matrix, self.sample.rows, self.pairs, self.proposal
+            board = self.candidates, self.team.signals
+            while _grow_some(me, *mine, *data, *board, self.limits, penalties, active, leaves):
+                pass
+
+        self.team.together(work, range(len(self.blocks)))
+
+
+@step
+def _copy_active(columns: SortedColumns, block: Block, active: Array) -> None:
+    for feature in range(block.first, block.last):
+        kept = U(columns.starts[feature])
+        for k in range(kept, U(columns.starts[feature + 1])):
+            block.rows[kept], block.values[kept] = columns.rows[k], columns.values[k]
+            kept += U(active[columns.rows[k]])
+        block.stops[feature] = kept
+    for row in range(active.size):
+        block.span_start[row] = 0
+
+
+@inline
+def _find_start(block: Block, low: int, high: int, span_start: int) -> int:
+    """Find where the leaves from `span_start` on begin in a column."""
+    while low < high:
+        middle = (low + high) >> 1
+        if block.span_start[block.rows[U(middle)]] < span_start:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@step
+def _split_places(
+    block: Block, matrix: Matrix, table_rows: Array, parent: int, node: Record, levels: Array
+) -> None:
+    """Hand a node's rows to its children, without yet moving them within the columns."""
+    rows, spare, spans = block.places
+    for kind in range(2):
+        start = spans[parent, kind, 0]
+        left, right = U(start), U(0)
+        for k in range(start, spans[parent, kind, 1]):
+            row = rows[U(k)]
+            value = value_at(matrix, table_rows[row], node.feature)
+            side = U(goes_left(node, levels, value))
+            rows[left] = spare[right] = row
+            left, right = left + side, right + U(1) - side
+        for k in range(right):
+            rows[left + k] = spare[k]
+            block.span_start[spare[k]] = left
+        divide_span(block.places, parent, S(node.left), kind, S(left) - start)
+
+
+@inline
+def _split_column(block: Block, start: int, stop: int, right_start: int) -> int:
+    rows, values, spare = block.rows, block.values, block.places.spare
+    left, right = U(start), U(0)
+    for k in range(U(start), U(stop)):
+        row, value = rows[k], values[k]
+        side = U(block.span_start[row] < right_start)
+        rows[left] = spare[right] = row
+        values[left] = block.spare_values[right] = value
+        left, right = left + side, right + U(1) - side
+    for k in range(right):
+        rows[left + k], values[left + k] = spare[k], block.spare_values[k]
+    return S(left)
+
+
+@inline
+def _coarsen(sums: Array, feature: int, proposal: Proposal, block: Block) -> int:
+    """Keep only the proposed cuts of a cumulative histogram, and return its new length."""
+    kept, n_values = block.kept, sums.size // 2 - 1
+    if proposal.eps:
+        size = prune(sums[3::2], sums[1], proposal.eps * (sums[-1] - sums[1]), kept)
+    else:
+        size, edge = 0, proposal.starts[feature] + 1
+        for k in range(n_values):
+            while proposal.edges[edge] < block.bin_values[k + 1]:
+                edge += 1
+            kept[size] = k
+            size += k + 1 == n_values or block.bin_values[k + 2] > proposal.edges[edge]
+    block.kept_sums[0], block.kept_sums[1] = sums[0], sums[1]
+    for cell in range(2 * size):
+        block.kept_sums[cell + 2] = sums[2 * kept[cell >> 1] + 2 + (cell & 1)]
+    return size + 1
+
+
+@kernel
+def _grow_some(
+    me: int,
+    block: Block,
+    frontier: Frontier,
+    scratch: Scratch,
+    columns: SortedColumns,
+    matrix: Matrix,
+    table_rows: Array,
+    pairs: Array,
+    proposal: Proposal,
+    candidates: Array,
+    signals: Array,
+    limits: Limits,
+    penalties: Penalties,
+    active: Array,
+    leaves: Array,
+) -> bool:
+    """Make some splits, and return whether there are more to make."""
+    spans, n_threads = block.places.spans, candidates.shape[1]
+    for _ in range(SPLITS_PER_CALL):
+        if frontier.sizes[0] == 0:
+            open_root(frontier, penalties)
+            gather_at_root(block.places, active)
+            _copy_active(columns, block, active)
+            parent, left, n_new = S(0), S(0), 1
+        else:
+            parent = split_next(frontier, limits, penalties)
+            if parent < 0:
+                if me == 0:
+                    label_rows(block.places, frontier.nodes[: frontier.sizes[0]], leaves)
+                return False
+            node, n_new = frontier.nodes[parent], 2
+            _split_places(block, matrix, table_rows, parent, node, frontier.splits["levels"])
+            left = S(node.left)
+        # Columns are left as they are below a node whose children stay leaves. Their rows still
+        # sort between those of the neighbouring leaves, which is all that `_find_start` needs.
+        if not (
+            may_split(frontier, left, limits, penalties)
+            or may_split(frontier, left + n_new - 1, limits, penalties)
+        ):
+            continue
+        if not meet(signals, n_threads):  # All have read the last candidates.
+            return False
+
+        for k in range(n_new):
+            state, best = frontier.states[left + k], candidates[k, me]
+            begin_search(state, penalties, best)
+            wanted = may_split(frontier, left + k, limits, penalties)
+            allow_features(frontier, left + k, limits)
+            for feature in range(block.first, block.last):
+                low, high = columns.starts[feature], block.stops[feature]
+                start = _find_start(block, low, high, spans[left + k, 0, 0])
+                stop = _find_start(block, start, high, spans[parent, 0, 1])
+                if n_new == 2 and k == 0:
+                    stop = _split_column(block, start, stop, spans[left + 1, 0, 0])
+                if not (wanted and frontier.allowed[feature]):
+                    continue
+                rows, values = block.rows[start:stop], block.values[start:stop]
+                n_levels, totals = columns.n_levels[feature], (state.g, state.mass)
+                n_bins = accumulate(
+                    rows, values, n_levels, pairs, totals, block.sums, block.bin_values
+                )
+                sums, sign = block.sums[: 2 * n_bins], S(limits.monotonic[feature])
+                if n_levels >= 0:
+                    search_levels(sums, feature, state, penalties, scratch, best)
+                    continue
+                is_coarse = proposal.eps > 0 or proposal.edges.size > 0
+                tried = sums
+                if is_coarse:
+                    tried = block.kept_sums[: 2 * _coarsen(sums, feature, proposal, block)]
+                search_numbers(tried, feature, sign, state, penalties, scratch.scores, best)
+                if best.feature == feature:
+                    cut = block.kept[best.cut - 1] + 1 if is_coarse else S(best.cut)
+                    after = next_occupied(sums, cut)
+                    best.threshold = threshold_between(block.bin_values, cut, after, n_bins)
+        if not meet(signals, n_threads):
+            return False
+        for k in range(n_new):
+            adopt_best(frontier, left + k, candidates[k])
+    return True

@@ -1,0 +1,132 @@
+"""The one format in which every grower leaves its trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from skensemble._runtime.jit import Array, Record, U, inline, kernel
+
+NODE = np.dtype(
+    [
+        ("threshold", "f8"),  # A number goes left if it is at most this.
+        ("feature", "i4"),
+        ("left", "i4"),  # Counted from the tree's root; 0 in a leaf. The right child follows it.
+        ("level_set", "i4"),  # For a categorical split, its row in `level_sets`. Otherwise -1.
+        ("missing_left", "i4"),
+    ]
+)
+#: A level set has a bit for each bin that goes left: bit 0 for missing, bit c + 1 for level c.
+LEVEL_SET_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Trees laid end to end. Children come after their parents, and each left child is odd."""
+
+    nodes: Array
+    values: Array  # What each node would predict as a leaf: one row per node.
+    cover: Array  # The training weight that reached each node.
+    gain: Array  # How much each split lowered the loss.
+    level_sets: Array
+    starts: Array  # Tree t owns the nodes from starts[t] up to starts[t + 1].
+    outputs: Array  # Tree t adds its values to the prediction's columns from outputs[t] on.
+
+    @classmethod
+    def one(cls, nodes: Array, values: Array, cover: Array, gain: Array, level_sets: Array) -> Self:
+        """Make a tree from a grower's arrays, whose leaves may hold splits that were not made."""
+        tidy = np.empty(nodes.size, NODE)
+        gain, used = gain.copy(), np.empty(nodes.size, np.intp)
+        level_sets = level_sets[used[: _tidy(nodes, tidy, gain, used)]]
+        starts, outputs = np.array([0, nodes.size], np.int64), np.zeros(1, np.int64)
+        return cls(tidy, values, cover, gain, level_sets, starts, outputs)
+
+    @classmethod
+    def join(cls, parts: Sequence["Trees"]) -> Self:
+        def joined(name: str) -> Array:
+            return np.concatenate([getattr(part, name) for part in parts])
+
+        # As plain bytes, NumPy copies records many times faster.
+        nodes = np.concatenate([part.nodes.view(np.uint8) for part in parts]).view(NODE)
+        level_sets = np.concatenate([part._used_level_sets() for part in parts])
+        if level_sets.size:
+            nodes["level_set"][nodes["level_set"] >= 0] = np.arange(len(level_sets))
+        sizes = np.concatenate([part.starts[1:] - part.starts[:-1] for part in parts])
+        starts = np.append(0, np.cumsum(sizes))
+        values, cover, gain = map(joined, ("values", "cover", "gain"))
+        return cls(nodes, values, cover, gain, level_sets, starts, joined("outputs"))
+
+    def _used_level_sets(self) -> Array:
+        if not self.level_sets.size:
+            return self.level_sets
+        used = self.nodes["level_set"]
+        return self.level_sets[used[used >= 0]]
+
+    def __len__(self) -> int:
+        return self.outputs.size
+
+    def __getitem__(self, which: slice) -> Self:
+        """Select consecutive trees, as views."""
+        first, last, _ = which.indices(len(self))
+        span = slice(self.starts[first], self.starts[last])
+        arrays = self.nodes[span], self.values[span], self.cover[span], self.gain[span]
+        starts = self.starts[first : last + 1] - span.start
+        return type(self)(*arrays, self.level_sets, starts, self.outputs[which])
+
+    def averaged_upward(self, leaf_values: Array) -> Array:
+        """Complete the values of one tree's leaves: a split gets the mean of its children."""
+        values = np.zeros(self.nodes.size)
+        values[: leaf_values.size] = leaf_values[: values.size]
+        _average_upward(self.nodes["left"].copy(), self.cover, values)
+        return values
+
+    def gain_by_feature(self, n_features: int) -> Array:
+        """Return each feature's share of the gain of all splits."""
+        split = self.nodes["left"] > 0
+        totals = np.bincount(self.nodes["feature"][split], self.gain[split], n_features)
+        return totals / (totals.sum() or 1.0)
+
+
+@kernel
+def _tidy(nodes: Array, tidy: Array, gain: Array, used_sets: Array) -> int:
+    n_sets = 0
+    for i in range(nodes.size):
+        tidy[i] = nodes[i]
+        node = tidy[i]
+        if node.left == 0:
+            node.threshold, node.feature, node.level_set, node.missing_left = 0.0, 0, -1, 0
+            gain[i] = 0
+        elif node.level_set >= 0:
+            used_sets[n_sets] = node.level_set
+            node.threshold, node.level_set = 0.0, n_sets
+            n_sets += 1
+    return n_sets
+
+
+@kernel
+def _average_upward(lefts: Array, cover: Array, values: Array) -> None:
+    for node in range(lefts.size - 1, -1, -1):
+        left = lefts[node]
+        if left:
+            share = cover[left] / cover[node]
+            values[node] = values[left] * share + values[left + 1] * (1 - share)
+
+
+@inline
+def has_level(level_set: Array, bit: int) -> bool:
+    return (level_set[U(bit) >> U(3)] >> (U(bit) & U(7))) & U(1) != 0
+
+
+@inline
+def set_level(level_set: Array, bit: int, goes_left: bool) -> None:
+    byte, mask = U(bit) >> U(3), U(1) << (U(bit) & U(7))
+    level_set[byte] = level_set[byte] | mask if goes_left else level_set[byte] & ~mask
+
+
+@inline
+def goes_left(node: Record, level_sets: Array, value: float) -> bool:
+    missing = value != value
+    if node.level_set >= 0:
+        return has_level(level_sets[U(node.level_set)], 0 if missing else int(value) + 1)
+    return (value <= node.threshold) | (missing & (node.missing_left != 0))

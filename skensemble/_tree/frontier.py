@@ -1,0 +1,196 @@
+"""A growing tree: its nodes, the leaves that may yet be split, and the features each may use.
+
+These steps see only sums, never rows. Every thread keeps its own copy, and as all decide from the
+same sums, the copies agree.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skensemble._runtime.jit import Array, Record, S, U, inline, step
+from skensemble._runtime.seeds import draw_next, mix
+from skensemble._tree.format import NODE
+from skensemble._tree.split import SPLIT, Penalties, is_enough, leaf_score, leaf_value
+
+STATE = np.dtype(
+    [
+        ("g", "i8"),
+        ("mass", "i8"),
+        ("key", "u8"),  # Follows from the path to the node, not from the order of growth.
+        ("lower", "f8"),  # Bounds on the node's value.
+        ("upper", "f8"),
+        ("value", "f8"),
+        ("score", "f8"),
+        ("gain", "f8"),  # Of its best split; 0 if it has none.
+        ("depth", "i4"),
+        ("parent", "i4"),
+    ]
+)
+# A gain this small beside the node's own score is rounding error.
+_NOISE = 1e-13
+
+
+class Limits(NamedTuple):
+    """The shapes and features that a tree may have."""
+
+    max_depth: int
+    max_leaves: int
+    best_first: bool
+    per_tree: int  # How many features are drawn for the tree, of those for a level, and a node.
+    per_level: int
+    per_node: int
+    monotonic: Array  # -1, 0 or 1 for each feature.
+    groups: Array  # A branch uses the features of one row of this mask. No rows: no limit.
+    max_interacting: int  # The most features in one branch. 0: no limit.
+
+
+class Frontier(NamedTuple):
+    nodes: Array
+    states: Array
+    splits: Array
+    waiting: Array  # The leaves that have a split worth making.
+    sizes: Array  # Of the tree, and of `waiting`.
+    shuffled: Array
+    allowed: Array
+
+    @classmethod
+    def of(cls, max_leaves: int, n_features: int) -> "Frontier":
+        size = 2 * max_leaves - 1
+        tree = np.empty(size, NODE), np.empty(size, STATE), np.empty(size, SPLIT)
+        waiting, sizes, shuffled = (np.zeros(n, np.int64) for n in (max_leaves, 2, n_features))
+        return cls(*tree, waiting, sizes, shuffled, np.empty(n_features, np.bool_))
+
+    def plant(self, g: int, mass: int, key: int, max_step: float) -> None:
+        """Leave a root for `open_root` to finish."""
+        self.states[0] = g, mass, key, -max_step, max_step, 0, 0, 0, 0, -1
+        self.sizes[:] = 0
+
+
+@inline
+def _open(frontier: Frontier, node: int, penalties: Penalties) -> None:
+    state = frontier.states[node]
+    state.value = leaf_value(state.g, state.mass, state, penalties)
+    state.score = leaf_score(state.g, state.mass, state.value, penalties)
+    state.gain = 0
+    frontier.nodes[node].left = 0
+    frontier.sizes[0] += 1
+
+
+@inline
+def open_root(frontier: Frontier, penalties: Penalties) -> None:
+    _open(frontier, 0, penalties)
+
+
+@inline
+def may_split(frontier: Frontier, node: int, limits: Limits, penalties: Penalties) -> bool:
+    state = frontier.states[node]
+    has_room = state.depth < limits.max_depth and frontier.sizes[0] < 2 * limits.max_leaves - 1
+    return has_room and is_enough(state.mass, penalties, 2)
+
+
+@inline
+def begin_search(state: Record, penalties: Penalties, best: Record) -> None:
+    best.feature = -1
+    best.score = max(state.score, 0.0) * (1 + _NOISE) + penalties.min_gain
+
+
+@step
+def adopt_best(frontier: Frontier, node: int, candidates: Array) -> None:
+    """Take the best of the threads' candidates; on a tie, that of the lowest feature."""
+    best = 0
+    for k in range(1, candidates.size):
+        if candidates[k].score > candidates[best].score:
+            best = k
+    if candidates[best].feature >= 0:
+        frontier.splits[node] = candidates[best]
+        frontier.states[node].gain = candidates[best].score - frontier.states[node].score
+        frontier.waiting[frontier.sizes[1]] = node
+        frontier.sizes[1] += 1
+
+
+@step
+def split_next(frontier: Frontier, limits: Limits, penalties: Penalties) -> int:
+    """Give a waiting leaf its two children and return it, or -1 if the tree is finished."""
+    nodes, states, splits, waiting, sizes, _, _ = frontier
+    left, last = sizes[0], sizes[1] - 1
+    if last < 0 or left >= 2 * limits.max_leaves - 1:
+        return -1
+    pick = last  # If all will be split, depth first keeps the fewest histograms alive.
+    if limits.best_first:
+        for k in range(last):
+            if states[U(waiting[k])].gain > states[U(waiting[pick])].gain:
+                pick = k
+    parent = waiting[pick]
+    waiting[pick], sizes[1] = waiting[last], last
+
+    node, state, split = nodes[parent], states[parent], splits[parent]
+    node.left, node.feature, node.threshold = left, split.feature, split.threshold
+    node.missing_left, node.level_set = split.missing_left, parent if split.cut < 0 else -1
+    for side in range(2):
+        states[left + side] = state
+        child = states[left + side]
+        child.g = state.g - split.left_g if side else split.left_g
+        child.mass = state.mass - split.left_mass if side else split.left_mass
+        child.key, child.depth, child.parent = mix(state.key, side), state.depth + 1, parent
+        _open(frontier, left + side, penalties)
+    sign = limits.monotonic[split.feature]
+    if sign:  # Nothing below one child may cross to the other's side.
+        low, high = states[left + (sign < 0)], states[left + (sign > 0)]
+        low.upper = high.lower = (low.value + high.value) / 2
+    return parent
+
+
+@step
+def allow_features(frontier: Frontier, node: int, limits: Limits) -> None:
+    """Set `frontier.allowed` for a node: a random draw from what its branch may use."""
+    nodes, states, _, _, _, shuffled, allowed = frontier
+    n_features = allowed.size
+    for feature in range(n_features):
+        shuffled[feature], allowed[feature] = feature, True
+    size = n_features
+    tree_key = mix(states[0].key, 2)
+    level_key = mix(tree_key, -1 - states[node].depth)
+    for count, key in ((limits.per_tree, tree_key), (limits.per_level, level_key)):
+        if count < size:
+            for position in range(count):
+                draw_next(shuffled, position, size, key)
+            size = count
+    if node and (len(limits.groups) or limits.max_interacting):
+        _limit_interactions(nodes, states, node, limits, allowed)
+    kept = 0
+    for position in range(size):
+        shuffled[kept] = shuffled[position]
+        kept += allowed[shuffled[position]]
+    if limits.per_node < kept:
+        for position in range(limits.per_node):
+            draw_next(shuffled, position, kept, mix(states[node].key, 3))
+        kept = limits.per_node
+    if kept < n_features:
+        for feature in range(n_features):
+            allowed[feature] = False
+        for position in range(kept):
+            allowed[shuffled[position]] = True
+
+
+@inline
+def _limit_interactions(
+    nodes: Array, states: Array, node: int, limits: Limits, allowed: Array
+) -> None:
+    for feature in range(allowed.size):
+        allowed[feature] = False
+    n_used, above = 0, S(states[node].parent)
+    while above >= 0:
+        n_used += not allowed[nodes[above].feature]
+        allowed[nodes[above].feature] = True
+        above = S(states[above].parent)
+    if n_used < limits.max_interacting:
+        for feature in range(allowed.size):
+            allowed[feature] = True
+    for group in range(len(limits.groups)):
+        above = S(states[node].parent)
+        while above >= 0 and limits.groups[group, nodes[above].feature]:
+            above = S(states[above].parent)
+        if above < 0:
+            for feature in range(allowed.size):
+                allowed[feature] |= limits.groups[group, feature]

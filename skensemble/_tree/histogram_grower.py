@@ -1,0 +1,260 @@
+"""Growth from histograms, with one shard of rows and one range of features per thread.
+
+For each new node, every thread adds its own rows into a histogram. The threads meet; each then
+merges and searches its own features; and they meet again to compare their best splits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skensemble._data.bins import Bins
+from skensemble._data.sample import Binned, Sample
+from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
+from skensemble._runtime.threads import Team, even_slices, meet
+from skensemble._tree.frontier import (
+    Frontier,
+    Limits,
+    adopt_best,
+    allow_features,
+    begin_search,
+    may_split,
+    open_root,
+    split_next,
+)
+from skensemble._tree.grower import SPLITS_PER_CALL, Grower, Growth
+from skensemble._tree.layout import lay_out
+from skensemble._tree.shard import Places, Shard, add_rows, gather_at_root, label_rows, split_rows
+from skensemble._tree.split import (
+    SPLIT,
+    Penalties,
+    Scratch,
+    middle_cut,
+    next_occupied,
+    search_levels,
+    search_numbers,
+)
+
+POOL_BYTES = 2**29
+_MAX_SLOTS = 512
+_MIN_WORK_PER_THREAD = 150_000  # In cell updates per tree. Less does not repay waking a thread.
+
+
+class Features(NamedTuple):
+    """The bins of all features, and the range of them that one thread searches."""
+
+    edges: Array
+    starts: Array
+    categorical: Array
+    zero_bins: Array
+    first: int
+    last: int
+
+
+class Board(NamedTuple):
+    """What the threads share."""
+
+    partials: Array  # A histogram for each shard; all zeros between nodes.
+    pool: Array  # Cumulative histograms of leaves, kept so that a sibling can be subtracted.
+    candidates: Array  # The best split of two nodes, according to each thread.
+    signals: Array
+
+
+class HistogramGrower(Grower):
+    def __init__(
+        self, sample: Sample, binned: Binned, growth: Growth, team: Team, n_shards: int = 0
+    ) -> None:
+        n_rows, n_features = len(sample), sample.matrix.n_columns
+        max_leaves = growth.limits(n_rows, n_features).max_leaves
+        cells = binned.codes.size * n_rows // sample.matrix.n_rows
+        work = cells * max_leaves.bit_length() // 2 + 3 * binned.bins.edges.size * max_leaves
+        n_shards = n_shards or max(1, min(team.size, work // _MIN_WORK_PER_THREAD))
+        super().__init__(growth, n_rows, n_features, n_shards, team)
+        self.sample, self.parts = sample, even_slices(n_rows, n_shards)
+        self.scratch = [Scratch.of(0) for _ in self.parts]
+        self.load(binned)
+
+    def load(self, binned: Binned) -> None:
+        """Lay the rows out in shards."""
+        sample, max_leaves = self.sample, self.limits.max_leaves
+
+        def make_shard(part: slice) -> Shard:
+            rows = sample.rows[part]
+            places = Places.of(rows.size, 2 * max_leaves - 1)
+            pairs = self.pairs[2 * part.start : 2 * part.stop]
+            return Shard(*lay_out(binned, sample.matrix, rows), places, pairs)
+
+        self.shards = self.team.each(make_shard, self.parts)
+        self.features = _share_features(binned.bins, len(self.parts))
+        n_cells = 2 * binned.bins.edges.size
+        n_slots = max(2, min(max_leaves, _MAX_SLOTS, POOL_BYTES // (8 * n_cells)))
+        self.owners = [np.empty(n_slots, np.int64) for _ in self.parts]
+        self.board = Board(
+            np.zeros((len(self.parts), n_cells), np.int64),
+            np.empty((n_slots, n_cells), np.int64),
+            np.empty((2, len(self.parts)), SPLIT),
+            self.team.signals,
+        )
+
+    def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
+        def work(me: int) -> None:
+            part = self.parts[me]
+            mine = self.shards[me], self.frontiers[me], self.features[me], self.scratch[me]
+            rest = self.board, self.owners[me], self.limits, penalties, active[part], leaves[part]
+            while _grow_some(me, *mine, *rest):
+                pass
+
+        self.team.together(work, range(len(self.parts)))
+
+
+def _share_features(bins: Bins, n_threads: int) -> list[Features]:
+    """Give each thread about as many bins to search."""
+    bounds = np.searchsorted(bins.starts, np.linspace(0, bins.starts[-1], n_threads + 1)).tolist()
+    arrays = bins.edges, bins.starts, bins.categorical, bins.zero_bins
+    return [Features(*arrays, *bounds[k : k + 2]) for k in range(n_threads)]
+
+
+@step
+def merge(partials: Array, features: Features, node: Record, sums: Array, parent: Array) -> None:
+    """Move the shards' histograms into `sums`, cumulated, and take that from `parent` if given."""
+    for feature in range(features.first, features.last):
+        start, stop = 2 * features.starts[feature], 2 * features.starts[feature + 1]
+        own, first = sums[start:stop], partials[0][start:stop]
+        for shard in range(1, len(partials)):
+            other = partials[shard][start:stop]
+            for cell in range(own.size):
+                first[cell] += other[cell]
+                other[cell] = 0
+        g = mass = 0
+        for b in range(own.size // 2):
+            g, mass = g + first[U(2 * b)], mass + first[U(2 * b + 1)]
+            own[U(2 * b)], own[U(2 * b + 1)] = g, mass
+        for cell in range(own.size):
+            first[cell] = 0
+        if mass != node.mass:  # The rest are the zeros that sparse rows leave out.
+            g, mass = node.g - g, node.mass - mass
+            for b in range(features.zero_bins[feature], own.size // 2):
+                own[U(2 * b)] += g
+                own[U(2 * b + 1)] += mass
+        if parent.size:
+            rest = parent[start:stop]
+            for cell in range(own.size):
+                rest[cell] -= own[cell]
+
+
+@inline
+def search(
+    sums: Array,
+    features: Features,
+    frontier: Frontier,
+    node: int,
+    limits: Limits,
+    penalties: Penalties,
+    scratch: Scratch,
+    best: Record,
+) -> None:
+    """Find the node's best split among one thread's features."""
+    state, starts = frontier.states[node], features.starts
+    begin_search(state, penalties, best)
+    if not may_split(frontier, node, limits, penalties):
+        return
+    allow_features(frontier, node, limits)
+    for feature in range(features.first, features.last):
+        if frontier.allowed[feature]:
+            column = sums[2 * starts[feature] : 2 * starts[feature + 1]]
+            if features.categorical[feature]:
+                search_levels(column, feature, state, penalties, scratch, best)
+            else:
+                sign = S(limits.monotonic[feature])
+                search_numbers(column, feature, sign, state, penalties, scratch.scores, best)
+    if best.feature >= 0 and best.cut >= 0:
+        first, n_bins = starts[best.feature], starts[best.feature + 1] - starts[best.feature]
+        after = next_occupied(sums[2 * first : 2 * (first + n_bins)], best.cut)
+        best.cut = middle_cut(best.cut, after, n_bins)
+        best.threshold = features.edges[first + best.cut]
+
+
+@inline
+def _slot_of(owners: Array, node: int) -> int:
+    for slot in range(owners.size):
+        if owners[slot] == node:
+            return slot
+    return -1
+
+
+@inline
+def _take_slot(owners: Array, frontier: Frontier, node: int, reserved: int) -> int:
+    """Give a node a free slot in the pool, or else that of the least promising leaf."""
+    pick, least = 0, np.inf
+    for slot in range(owners.size):
+        owner = owners[slot]
+        gain = 0.0 if owner < 0 or frontier.nodes[owner].left else frontier.states[owner].gain
+        if slot != reserved and gain < least:
+            pick, least = slot, gain
+        if least == 0:
+            break
+    owners[pick] = node
+    return pick
+
+
+@kernel
+def _grow_some(
+    me: int,
+    shard: Shard,
+    frontier: Frontier,
+    features: Features,
+    scratch: Scratch,
+    board: Board,
+    owners: Array,
+    limits: Limits,
+    penalties: Penalties,
+    active: Array,
+    leaves: Array,
+) -> bool:
+    """Make some splits, and return whether there are more to make."""
+    places, states, n_threads = shard.places, frontier.states, len(board.partials)
+    for _ in range(SPLITS_PER_CALL):
+        if frontier.sizes[0] == 0:
+            open_root(frontier, penalties)
+            gather_at_root(places, active)
+            for slot in range(owners.size):
+                owners[slot] = -1
+            pair, inherited, n_built = (S(0), S(0)), S(-1), 1
+        else:
+            parent = split_next(frontier, limits, penalties)
+            if parent < 0:
+                label_rows(places, frontier.nodes[: frontier.sizes[0]], leaves)
+                return False
+            left = S(frontier.nodes[parent].left)
+            split_rows(shard.by_column, places, parent, left, frontier.splits[parent])
+            mask = penalties.counting.mask
+            right_is_smaller = states[left].mass & mask > states[left + 1].mass & mask
+            pair = left + right_is_smaller, left + 1 - right_is_smaller
+            # The larger child is its parent less the smaller, if the parent is still in the pool.
+            inherited = _slot_of(owners, parent)
+            n_built = 1 if inherited >= 0 else 2
+        if not (
+            may_split(frontier, pair[0], limits, penalties)
+            or may_split(frontier, pair[1], limits, penalties)
+        ):
+            continue
+
+        for built in range(n_built):
+            node, n_found = pair[built], 1 + (inherited >= 0)
+            slots = _take_slot(owners, frontier, node, inherited), inherited
+            rows = places.rows[places.spans[node, 0, 0] : places.spans[node, 0, 1]]
+            add_rows(shard.by_row, rows, shard.pairs, board.partials[me])
+            if not meet(board.signals, n_threads):
+                return False
+            whole = board.pool[inherited][: board.pool.shape[1] * (inherited >= 0)]
+            merge(board.partials, features, states[node], board.pool[slots[0]], whole)
+            for k in range(n_found):
+                node, best = pair[built + k], board.candidates[k, me]
+                owners[slots[k]] = node
+                sums = board.pool[slots[k]]
+                search(sums, features, frontier, node, limits, penalties, scratch, best)
+            if not meet(board.signals, n_threads):
+                return False
+            for k in range(n_found):
+                adopt_best(frontier, pair[built + k], board.candidates[k])
+    return True

@@ -1,0 +1,96 @@
+"""How much a tree's error rises when one feature's values are shuffled among some rows.
+
+Only the features on a row's path can change its leaf, and only from the node where the borrowed
+value first turns the other way. So each row is walked once, and only those detours after it.
+"""
+
+import numpy as np
+
+from skensemble._data.matrix import Matrix, frozen, value_at
+from skensemble._runtime.jit import Array, S, U, inline, kernel
+from skensemble._tree.format import Trees, goes_left
+
+_DETOUR = np.dtype(
+    [("value", "f8"), ("error", "f8"), ("row", "u4"), ("feature", "u4"), ("node", "u4")],
+    align=True,
+)
+_BATCH = 1024
+
+
+def permutation_rise(
+    tree: Trees, matrix: Matrix, rows: Array, y: Array, weight: Array, shifts: Array
+) -> Array:
+    """Return the rise in the summed weighted error, for each class (or in one row) and feature.
+
+    Row i borrows feature f from row ``(i + shifts[f]) % len(rows)``. The error is squared, or for
+    classes 0 or 1.
+    """
+    n_classes = tree.values.shape[1] if y.dtype.kind == "i" else 0
+    answers = tree.values.argmax(axis=1).astype(float) if n_classes else tree.values[:, 0].copy()
+    rise = np.zeros((max(n_classes, 1), matrix.n_columns))
+    left_at = np.full(matrix.n_columns, -1, np.int64)
+    detours = np.empty(_BATCH + matrix.n_columns + 1, _DETOUR)
+    own = Matrix.of(matrix.unwrap()[rows])  # Side by side, lenders too are read in order.
+    model = frozen(tree.nodes, None), frozen(tree.level_sets, np.uint8), answers
+    _rise(*model, own, y.astype(float), n_classes > 0, weight, shifts, left_at, detours, rise)
+    return rise
+
+
+@inline
+def _error(answer: float, target: float, has_classes: bool) -> float:
+    return 1.0 * (answer != target) if has_classes else (answer - target) ** 2
+
+
+@kernel
+def _rise(
+    nodes: Array,
+    level_sets: Array,
+    answers: Array,
+    matrix: Matrix,
+    y: Array,
+    has_classes: bool,
+    weight: Array,
+    shifts: Array,
+    left_at: Array,
+    detours: Array,
+    rise: Array,
+) -> None:
+    count = 0
+    for row in range(y.size):
+        first, at = count, U(0)
+        while nodes[at].left:
+            node = nodes[at]
+            feature = U(node.feature)
+            lender = row + shifts[feature]
+            borrowed = value_at(matrix, lender - y.size * (lender >= y.size), feature)
+            side = goes_left(node, level_sets, value_at(matrix, row, feature))
+            leaves = (goes_left(node, level_sets, borrowed) != side) & (left_at[feature] != row)
+            detour = detours[U(count)]
+            detour.value, detour.row, detour.feature = borrowed, row, feature
+            detour.node = node.left + side
+            left_at[feature] = row if leaves else left_at[feature]
+            count += leaves
+            at = U(node.left) + U(not side)
+        for k in range(first, count):
+            detours[U(k)].error = _error(answers[at], y[row], has_classes)
+        if count < _BATCH and row + 1 < y.size:
+            continue
+        while count:  # All detours take a step at a time, so that none waits for another.
+            kept = 0
+            for k in range(count):
+                detour = detours[U(k)]
+                node = nodes[detour.node]
+                if node.left == 0:
+                    target = y[detour.row]
+                    change = _error(answers[detour.node], target, has_classes) - detour.error
+                    rise[S(target) if has_classes else 0, detour.feature] += (
+                        change * weight[detour.row]
+                    )
+                    continue
+                value = value_at(matrix, detour.row, node.feature)
+                value = detour.value if node.feature == detour.feature else value
+                child = node.left + (not goes_left(node, level_sets, value))
+                detours[U(kept)] = detour
+                detours[U(kept)].node = child
+                kept += 1
+            count = kept

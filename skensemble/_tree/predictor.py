@@ -1,0 +1,37 @@
+"""Sums of trees, by whichever method is quicker. Both give the same bits."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skensemble._data.matrix import Matrix
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import Team
+from skensemble._tree.format import Trees
+from skensemble._tree.sweep import Plan, add_by_sweeping, make_plan
+from skensemble._tree.walk import add_by_walking
+
+# Planning a sweep costs about as much as walking this many rows.
+_MIN_ROWS_TO_SWEEP = 2000
+
+
+class Predictor:
+    """Fitted trees, with what is worth remembering between predictions."""
+
+    def __init__(self, trees: Trees) -> None:
+        self.trees = trees
+
+    def __reduce__(self) -> Any:
+        return Predictor, (self.trees,)
+
+    @cached_property
+    def _plan(self) -> Plan | None:
+        return make_plan(self.trees)
+
+    def add_to(self, out: Array, matrix: Matrix, team: Team) -> None:
+        """Add the values of all trees to each row of `out`."""
+        if matrix.n_rows >= _MIN_ROWS_TO_SWEEP and not matrix.is_sparse and self._plan is not None:
+            add_by_sweeping(self._plan, matrix, out, team)
+        else:
+            add_by_walking(self.trees, matrix, np.arange(matrix.n_rows), out, team)

@@ -1,0 +1,111 @@
+"""A shard owns some rows, and answers questions about them with sums that can be merged.
+
+Nothing here knows about other shards or decides anything about the tree.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skensemble._runtime.intrinsics import add_pair, prefetch
+from skensemble._runtime.jit import Array, Record, S, U, inline, step
+from skensemble._tree.layout import ByColumn, ByRow, locate_column, partition
+
+_AHEAD = 16  # How many rows early a row's data is asked for.
+
+
+class Places(NamedTuple):
+    """Where the rows are in the tree. A node's rows lie side by side in `rows`."""
+
+    rows: Array
+    spare: Array
+    # For each node: start and stop of its active rows, then of those that subsampling left out.
+    spans: Array
+
+    @classmethod
+    def of(cls, n_rows: int, max_nodes: int) -> "Places":
+        rows, spare = np.empty(n_rows, np.uint32), np.empty(n_rows + 1, np.uint32)
+        return cls(rows, spare, np.empty((max_nodes, 2, 2), np.int64))
+
+
+class Shard(NamedTuple):
+    by_row: ByRow
+    by_column: ByColumn
+    places: Places
+    pairs: Array  # Each row's gradient and mass.
+
+
+@step
+def gather_at_root(places: Places, active: Array) -> None:
+    rows, spare, spans = places
+    kept = dropped = U(0)
+    for row in range(rows.size):
+        rows[kept] = spare[dropped] = row
+        kept += U(active[row])
+        dropped += U(1) - U(active[row])
+    for k in range(dropped):
+        rows[kept + k] = spare[k]
+    spans[0, 0, 0], spans[0, 0, 1], spans[0, 1, 0], spans[0, 1, 1] = 0, kept, kept, rows.size
+
+
+@inline
+def divide_span(places: Places, parent: int, left: int, kind: int, n_left: int) -> None:
+    spans = places.spans
+    start, stop = spans[parent, kind, 0], spans[parent, kind, 1]
+    spans[left, kind, 0], spans[left, kind, 1] = start, start + n_left
+    spans[left + 1, kind, 0], spans[left + 1, kind, 1] = start + n_left, stop
+
+
+@step
+def split_rows(columns: ByColumn, places: Places, parent: int, left: int, split: Record) -> None:
+    """Hand a node's rows to its children."""
+    for kind in range(2):
+        rows = places.rows[places.spans[parent, kind, 0] : places.spans[parent, kind, 1]]
+        column = columns.dense[locate_column(columns, split.feature, rows) :]
+        cut, missing_left = S(split.cut), S(split.missing_left)
+        n_left = partition(column, cut, missing_left, split.levels, rows, places.spare)
+        divide_span(places, parent, left, kind, n_left)
+
+
+@step
+def label_rows(places: Places, nodes: Array, leaves: Array) -> None:
+    """Write down each row's leaf."""
+    for node in range(nodes.size):
+        if nodes[node].left == 0:
+            for kind in range(2):
+                for k in range(places.spans[node, kind, 0], places.spans[node, kind, 1]):
+                    leaves[places.rows[U(k)]] = node
+
+
+@step
+def add_rows(by_row: ByRow, rows: Array, pairs: Array, histogram: Array) -> None:
+    """Add each row's pair to its bin of every column. Sparse rows skip their zeros."""
+    dense, offsets, starts, cells = by_row
+    width, count = U(offsets.size), U(rows.size)
+    if starts.size:
+        for k in range(count):
+            if k + U(_AHEAD) < count:
+                prefetch(starts, U(rows[k + U(_AHEAD)]))
+                prefetch(pairs, U(2) * rows[k + U(_AHEAD)])
+                prefetch(cells, U(starts[rows[k + U(_AHEAD // 2)]]))
+            row = U(rows[k])
+            g, mass = pairs[U(2) * row], pairs[U(2) * row + U(1)]
+            for position in range(U(starts[row]), U(starts[row + U(1)])):
+                add_pair(histogram, U(cells[position]), g, mass)
+        return
+    for k in range(count):
+        if k + U(_AHEAD) < count:
+            ahead = U(rows[k + U(_AHEAD)])
+            prefetch(dense, ahead * width)
+            prefetch(dense, ahead * width + width - U(1))
+            prefetch(pairs, U(2) * ahead)
+        row = U(rows[k])
+        g, mass = pairs[U(2) * row], pairs[U(2) * row + U(1)]
+        start, f = row * width, U(0)
+        while f + U(4) <= width:
+            for lane in (U(0), U(1), U(2), U(3)):
+                add_pair(histogram, offsets[f + lane] + U(2) * dense[start + f + lane], g, mass)
+            f += U(4)
+        while f < width:
+            add_pair(histogram, offsets[f] + U(2) * dense[start + f], g, mass)
+            f += U(1)

@@ -1,0 +1,150 @@
+"""The growers of gradient trees, against a search through every split."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skensemble._runtime.threads import Team
+from skensemble._tree import approx_grower, histogram_grower
+from skensemble._tree.approx_grower import Sketcher, global_grower, local_grower
+from skensemble._tree.exact_grower import ExactGrower
+from skensemble._tree.grower import Growth
+from skensemble._tree.histogram_grower import HistogramGrower
+from tests.tree.plain import all_splits, assert_same_trees, prepare, random_table, rows_by_node
+
+GROWERS = {
+    "hist": HistogramGrower,
+    "exact": ExactGrower,
+    "fine global": lambda s, b, growth, team: global_grower(s, b, growth, 1e-6, team),
+    "fine local": lambda s, b, growth, team: local_grower(s, b, growth, 1e-6, team),
+}
+seeds = st.integers(0, 10**6)
+
+
+def grow(make, data, growth, g, h, active=None, n_threads=1, **options):
+    leaves = np.empty(len(g), np.uint32)
+    with Team(n_threads) as team:
+        return make(*data, growth, team, **options).grow(g, h, active, 7, leaves), leaves
+
+
+def problem(seed, n_rows):
+    rng = np.random.default_rng(seed)
+    return random_table(rng, n_rows), rng.normal(size=n_rows), rng.uniform(0.1, 2, n_rows)
+
+
+@pytest.mark.parametrize("method", GROWERS)
+@given(seeds, st.booleans(), st.booleans(), st.booleans())
+def test_every_node_has_the_best_split_and_value(method, seed, as_sparse, limited, subsample):
+    X, g, h = problem(seed, 40)
+    # Sets of levels are searched in one order, which is exhaustive only without limits.
+    n_levels = {} if limited else {0: 5}
+    growth = Growth(max_depth=3, l2=0.5, min_gain=0.05)
+    if limited:
+        growth = replace(growth, l1=0.3, min_rows=3, min_hessian=2.5)
+    active = np.arange(40) % 4 >= subsample
+    data = prepare(X, n_levels=n_levels, as_sparse=as_sparse)
+    tree, leaves = grow(GROWERS[method], data, growth, g, h, active)
+
+    def shrunk(rows):
+        return np.sign(g[rows].sum()) * max(abs(g[rows].sum()) - growth.l1, 0)
+
+    def score(rows):
+        allowed = rows.size >= growth.min_rows and h[rows].sum() >= growth.min_hessian
+        return shrunk(rows) ** 2 / (h[rows].sum() + growth.l2) if allowed else -np.inf
+
+    masks = rows_by_node(tree, X)
+    assert_array_equal(leaves, [np.flatnonzero(path)[-1] for path in masks.T])
+    for node, mask in enumerate(masks & active):
+        rows, left = np.flatnonzero(mask), tree.nodes["left"][node]
+        assert tree.values[node, 0] == pytest.approx(-shrunk(rows) / (h[rows].sum() + growth.l2))
+        scores = [score(rows[m]) + score(rows[~m]) for m in all_splits(X[rows], n_levels)]
+        best = max(scores, default=-np.inf) - score(rows)
+        if left:
+            made = sum(score(np.flatnonzero(masks[left + k] & active)) for k in (0, 1))
+            assert_allclose([tree.gain[node], made - score(rows)], best)
+            assert best > growth.min_gain
+        elif masks[:node, rows[0]].sum() < growth.max_depth:
+            assert best <= growth.min_gain
+
+
+@given(seeds, st.booleans())
+def test_one_two_and_three_shards_give_the_same_tree(seed, as_sparse):
+    X, g, h = problem(seed, 300)
+    data, growth = prepare(X, as_sparse=as_sparse), Growth(max_leaves=20, features=(4, 3, 2))
+    (tree, leaves), *others = (
+        grow(HistogramGrower, data, growth, g, h, np.arange(300) % 5 > 0, n, n_shards=n)
+        for n in (1, 2, 3)
+    )
+    for other_tree, other_leaves in others:
+        assert_same_trees(tree, other_tree)
+        assert_array_equal(leaves, other_leaves)
+
+
+@pytest.mark.parametrize("method", ["exact", "fine local"])
+def test_column_blocks_do_not_change_the_tree(method):
+    X, g, h = problem(0, 12_000)
+    trees = [grow(GROWERS[method], prepare(X), Growth(6), g, h, n_threads=n)[0] for n in (1, 3)]
+    assert_same_trees(*trees)
+
+
+@pytest.mark.parametrize("growth", [Growth(max_leaves=40), Growth()], ids=["best", "full"])
+def test_a_small_pool_of_histograms_gives_the_same_tree(monkeypatch, growth):
+    X, g, h = problem(0, 2000)
+    expected = grow(HistogramGrower, prepare(X), growth, g, h)[0]
+    monkeypatch.setattr(histogram_grower, "POOL_BYTES", 0)
+    assert_same_trees(
+        grow(HistogramGrower, prepare(X), growth, g, h, None, 2, n_shards=2)[0], expected
+    )
+
+
+@pytest.mark.parametrize("method", ["hist", "exact"])
+def test_the_best_leaf_is_split_first(method):
+    X, g, h = problem(0, 200)
+    full = grow(GROWERS[method], prepare(X), Growth(), g, h)[0]
+    waiting, gains = [0], []
+    for _ in range(9):
+        node = max(waiting, key=full.gain.__getitem__)
+        gains.append(full.gain[node])
+        waiting = [*set(waiting) - {node}, full.nodes["left"][node], full.nodes["left"][node] + 1]
+    tree = grow(GROWERS[method], prepare(X), Growth(max_leaves=10), g, h)[0]
+    assert_allclose(np.sort(tree.gain)[-9:], sorted(gains))
+    assert tree.nodes.size == 19
+
+
+def test_small_gradients_stay_exact_beside_a_huge_one():
+    X, g, h = problem(0, 100_000)
+    g[0] = 1e6
+    tree, leaves = grow(HistogramGrower, prepare(X), Growth(max_depth=4), g, h)
+    used = np.unique(leaves)
+    expected = -np.bincount(leaves, g)[used] / np.bincount(leaves, h)[used]
+    assert_allclose(tree.values[used, 0], expected, rtol=1e-6, atol=1e-7)
+
+
+@given(seeds, st.sampled_from([0.02, 0.1, 0.3]), st.sampled_from([64, 2**15]))
+def test_proposals_keep_the_hessian_between_neighbours_under_eps(seed, eps, block):
+    rng = np.random.default_rng(seed)
+    X, mass = random_table(rng, 500) * rng.random((500, 4)), rng.integers(1, 1000, 500) ** 2
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(approx_grower, "ROWS_PER_BLOCK", block)
+        bins = Sketcher(*prepare(X, n_levels={}), eps, Team(1)).propose(np.repeat(mass, 2))
+    for x, edges in zip(X.T, np.split(bins.edges, bins.starts[1:-1])):
+        edges = [-np.inf, *edges[1:-1], np.nanmax(x)]
+        between = [mass[(low < x) & (x < high)].sum() for low, high in itertools.pairwise(edges)]
+        assert max(between) < eps * mass[~np.isnan(x)].sum()
+        assert len(between) <= 1.15 / eps + 1
+
+
+def test_coarse_proposals_are_fixed_per_tree_or_refined_per_node():
+    x = np.random.default_rng(0).permutation(1000) / 1000
+    data, g, h = prepare(x[:, None], n_levels={}), np.sin(20 * x), np.ones(1000)
+    fixed, refined = (
+        grow(lambda *args, make=make: make(*args[:3], 0.3, args[3]), data, Growth(6), g, h)[0]
+        for make in (global_grower, local_grower)
+    )
+    assert fixed.nodes.size == 7
+    assert refined.nodes.size > 60
