@@ -1,0 +1,34 @@
+"""Boosting, forests and stacking for raw tables, as scikit-learn estimators."""
+
+from skensemble import losses
+from skensemble._bagging.bagging import BaggingOOB, BaggingOOBRegressor
+from skensemble._bagging.forest import RandomForestOOB, RandomForestOOBRegressor
+from skensemble._bagging.search import GridSearchOOB
+from skensemble._boosting.adaboost import AdaBoostStumps, AdaBoostStumpsRegressor
+from skensemble._boosting.gradient import GradientBoostingTree, GradientBoostingTreeRegressor
+from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
+from skensemble._boosting.ranker import NewtonBoostRanker
+from skensemble._stacking.blender import KFoldBlender, KFoldBlenderRegressor
+from skensemble._stacking.stacker import KFoldStacker, KFoldStackerRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AdaBoostStumps",
+    "AdaBoostStumpsRegressor",
+    "BaggingOOB",
+    "BaggingOOBRegressor",
+    "GradientBoostingTree",
+    "GradientBoostingTreeRegressor",
+    "GridSearchOOB",
+    "KFoldBlender",
+    "KFoldBlenderRegressor",
+    "KFoldStacker",
+    "KFoldStackerRegressor",
+    "NewtonBoost",
+    "NewtonBoostRanker",
+    "NewtonBoostRegressor",
+    "RandomForestOOB",
+    "RandomForestOOBRegressor",
+    "losses",
+]

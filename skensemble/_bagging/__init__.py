@@ -1,0 +1,1 @@
+"""Bootstrap ensembles and their out-of-bag tools."""

@@ -1,0 +1,265 @@
+"""Bagging (Breiman, 1996): the fit and the predictions that forests and bagging share."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Self
+
+import joblib
+import numpy as np
+from sklearn.base import is_classifier
+
+from skensemble._bagging.draws import Draws
+from skensemble._bagging.members import HostedKind, TreeKind, Workshop, tree_answers
+from skensemble._bagging.oob import Ledger, Report
+from skensemble._data.bins import MAX_BINS, content_hashes
+from skensemble._data.sample import Binned, Sample
+from skensemble._data.table import count_rows
+from skensemble._estimator.members import check_task, rows_of
+from skensemble._estimator.parallel import in_parallel
+from skensemble._estimator.parameters import (
+    AUTO,
+    FLAG,
+    NONE,
+    SHARE,
+    CategoricalFeatures,
+    MaxDepth,
+    MinSamplesLeaf,
+    MinWeightFractionLeaf,
+    Verbose,
+    estimator,
+    fitted,
+    whole,
+)
+from skensemble._estimator.progress import with_progress
+from skensemble._estimator.reading import Given, Learner
+from skensemble._estimator.scoring import SCORING, make_judge
+from skensemble._runtime.jit import Array
+from skensemble._runtime.seeds import derive
+from skensemble._runtime.threads import Team
+from skensemble._tree.deep_grower import DeepGrower, DeepGrowth
+from skensemble._tree.format import Trees
+from skensemble._tree.predictor import Predictor
+
+NMembers = Annotated[
+    int | str,
+    whole(1) | AUTO,
+    'The number of members. "auto" adds them until the out-of-bag curve is flat, up to 2,000.',
+]
+_MOST_AUTOMATIC = 2000
+_BATCH = 50  # With no set number, hosted members are fitted this many at a time.
+
+
+@estimator
+class Bagger(Learner):
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    n_estimators: NMembers = 100
+    bootstrap: Annotated[bool, FLAG, "Whether rows are drawn with replacement."] = True
+    max_samples: Annotated[
+        int | float | None,
+        whole(1, 2**31) | SHARE | NONE,
+        """How many rows, or groups, each member draws: a number or a share. None is as many as
+        there are, or 63.2% of them without replacement.""",
+    ] = None
+    scoring: Annotated[
+        Any, SCORING, "The scikit-learn scorer for `oob_score_`. None is accuracy or R²."
+    ] = None
+    oob_importance: Annotated[bool, FLAG, "Whether to measure `oob_importances_`."] = False
+    max_depth: MaxDepth = None
+    min_samples_leaf: MinSamplesLeaf = 1
+    min_weight_fraction_leaf: MinWeightFractionLeaf = 0.0
+    categorical_features: CategoricalFeatures = "from_dtype"
+    warm_start: Annotated[
+        bool,
+        FLAG,
+        "Whether `fit` adds members to the last fit, up to `n_estimators`, on the same rows.",
+    ] = False
+    verbose: Verbose = 0
+
+    n_estimators_: int = fitted("int", "The number of members.")
+    oob_score_: float = fitted(
+        "float", "The score of the out-of-bag predictions, on the rows that have one."
+    )
+    oob_error_curve_: Array = fitted(
+        "ndarray of shape (n_estimators_,)",
+        "The out-of-bag error rate, or mean squared error, after each member.",
+    )
+    oob_importances_: Array = fitted(
+        "ndarray of shape (n_features,)",
+        """With `oob_importance`, how much a member's error on the rows it left out rises when a
+        column is permuted among them, averaged over the members.""",
+    )
+    oob_importances_std_: Array = fitted(
+        "ndarray of shape (n_features,)", "The standard deviation of that over the members."
+    )
+    feature_importances_: Array = fitted(
+        "ndarray of shape (n_features,)",
+        "For our own trees, each column's share of the fall in impurity over all splits.",
+    )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit the members, and predict each row with those that left it out.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The features. Text, categories, dates and missing values need no preparation.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+        groups : array-like of shape (n_samples,), optional
+            Members draw whole groups, so that out-of-bag results hold for new groups.
+
+        Returns
+        -------
+        self
+        """
+        resume = self.warm_start and self.__sklearn_is_fitted__()
+        with self._fitting(resume) as team:
+            given = Given(X, y, sample_weight, groups=groups)
+            sample, binned = self._read_training(given, team, getattr(self, "max_bins", MAX_BINS))
+            old = self._resume(sample, team, resume)
+            importance = given.weights(count_rows(X)).importance  # Without `class_weight`.
+            ledger = Ledger(sample, importance, len(getattr(self, "classes_", ())))
+            draws = Draws.of(sample, self.max_samples, self.bootstrap, self._balances())
+            kind = self._kind(sample, binned, team)
+            workshop = Workshop(kind, draws, ledger, self._count_permuted())
+
+            members = []
+            for member, report in self._make(workshop, old, team):
+                members.append(member)
+                ledger.add(report)
+                if self.n_estimators == "auto" and len(members) >= len(old) and ledger.is_flat():
+                    break
+            self._keep(members)
+            self._publish(ledger, team)
+        return self
+
+    def _resume(self, sample: Sample, team: Team, resume: bool) -> list[Any]:
+        """Return the members so far. What they left out is known only for the same draws."""
+        hashes = content_hashes(sample.matrix, sample.rows, team)
+        settings = self.bootstrap, self.max_samples, self._balances(), self._method()
+        signature = joblib.hash((hashes, sample.y, sample.groups, settings))
+        if resume and signature != self._signature_:
+            raise ValueError(
+                "With warm_start, the rows and the settings for drawing and voting must stay the "
+                "same, or the out-of-bag results would be wrong."
+            )
+        if resume and self.n_estimators != "auto" and int(self.n_estimators) < self.n_estimators_:
+            raise ValueError(
+                f"With warm_start, n_estimators={self.n_estimators} may not be less than the "
+                f"{self.n_estimators_} members already fitted."
+            )
+        self._signature_: str = signature
+        return list(self._each_member()) if resume else []
+
+    def _kind(self, sample: Sample, binned: Binned, team: Team) -> TreeKind | HostedKind:
+        classes = getattr(self, "classes_", None)
+        for member in self._members():
+            check_task(self, member, "estimator")
+            return HostedKind(member, self._method(), sample, classes)
+        grower = DeepGrower(sample, binned, 0 if classes is None else len(classes), self._growth())
+        return TreeKind(grower, self._method() == "vote", team.signals)
+
+    def _count_permuted(self) -> int:
+        if self.oob_importance and not hasattr(self, "n_features_in_"):
+            raise ValueError("oob_importance needs X to be a table with columns.")
+        return self.n_features_in_ if self.oob_importance else 0
+
+    def _make(self, workshop: Workshop, old: list[Any], team: Team) -> Iterator[tuple[Any, Report]]:
+        total = None if isinstance(self.n_estimators, str) else self.n_estimators
+        keys = (derive(self._seed_, n) for n in range(total or max(_MOST_AUTOMATIC, len(old))))
+        jobs = itertools.zip_longest(keys, old)
+        if not self._members():
+            return with_progress(team.stream(workshop, jobs), self, total)
+        batches = iter(lambda: list(itertools.islice(jobs, total or _BATCH)), [])
+        made = (in_parallel(workshop, batch, self.n_jobs) for batch in batches)
+        return with_progress(itertools.chain.from_iterable(made), self, total)
+
+    def _keep(self, members: list[Any]) -> None:
+        self.n_estimators_ = len(members)
+        if self._members():
+            self._hosted_, self._method_ = members, self._method()
+            self.estimators_ = [member.estimator for member in members]
+        else:
+            self._predictor_ = Predictor(Trees.join(members))
+            self.feature_importances_ = self._predictor_.trees.gain_by_feature(self.n_features_in_)
+
+    def _publish(self, ledger: Ledger, team: Team) -> None:
+        """Set the out-of-bag attributes, with rows in the caller's order."""
+        means, rows = ledger.means(), ledger.rows
+        known = rows.take(ledger.counts > 0)
+        self.oob_score_, self.oob_error_curve_ = np.nan, np.array(ledger.error_curve)
+        if len(known):
+            classes = getattr(self, "classes_", None)
+            judge = make_judge(self.scoring, lambda: rows_of(known), known.y, known.weight, classes)
+            self.oob_score_ = judge(means[ledger.counts > 0])
+
+        answers = np.empty((count_rows(rows.X), means.shape[1]))
+        answers[rows.rows] = means
+        unused = np.flatnonzero(np.bincount(rows.rows, minlength=len(answers)) == 0)
+        if unused.size:  # Every member left out the rows of weight 0.
+            answers[unused] = self._mean(Sample(rows.X, rows.matrix, unused, np.empty(0)), team)
+        self._publish_answers(answers, ledger)
+
+        for name in [name for name in vars(self) if "_importances_" in name and "oob" in name]:
+            delattr(self, name)
+        if self.oob_importance:
+            self.oob_importances_, self.oob_importances_std_ = _mean_and_std(
+                ledger.rises, self.n_features_in_
+            )
+            if is_classifier(self):
+                self.oob_class_importances_, self.oob_class_importances_std_ = _mean_and_std(
+                    ledger.class_rises, (ledger.n_classes, self.n_features_in_)
+                )
+
+    def _each_member(self) -> Iterator[Any]:
+        if self._schema_ is None:
+            return iter(self._hosted_)
+        return (self._predictor_.trees[k : k + 1] for k in range(self.n_estimators_))
+
+    def _each_answer(self, rows: Sample) -> Iterator[Array]:
+        if self._schema_ is None:
+            X = rows_of(rows)
+            return (member.answer(self._method_, X) for member in self._hosted_)
+        return (tree_answers(tree, rows) for tree in self._each_member())
+
+    def _mean(self, rows: Sample, team: Team) -> Array:
+        total = np.zeros((len(rows), max(1, len(getattr(self, "classes_", ())))))
+        if self._schema_ is None or len(rows) < rows.matrix.n_rows:
+            for answers in self._each_answer(rows):
+                total += answers
+        else:
+            self._predictor_.add_to(total, rows.matrix, team)
+        return total / self.n_estimators_
+
+    def _predict(self, X: Any) -> Array:
+        rows = self._read(X)
+        with self._team() as team:
+            return self._mean(rows, team)
+
+    def _growth(self) -> DeepGrowth:
+        return DeepGrowth(
+            max_features=self.n_features_in_,
+            max_depth=self.max_depth,
+            min_rows=self.min_samples_leaf,
+            min_share=self.min_weight_fraction_leaf,
+        )
+
+    # What the task defines.
+
+    def _balances(self) -> bool:
+        return False
+
+    def _method(self) -> str:
+        return "predict"
+
+    def _publish_answers(self, answers: Array, ledger: Ledger) -> None:
+        raise NotImplementedError
+
+
+def _mean_and_std(values: list[Array], shape: Any) -> tuple[Array, Array]:
+    """Summarise over members, skipping those that left out no row of a class."""
+    masked = np.ma.masked_invalid(values or [np.full(shape, np.nan)])
+    return masked.mean(axis=0).filled(np.nan), masked.std(axis=0).filled(np.nan)

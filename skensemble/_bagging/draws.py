@@ -1,0 +1,56 @@
+"""Which rows each member is fitted on."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from skensemble._data.sample import Sample
+from skensemble._estimator.parameters import count_of
+from skensemble._runtime.jit import Array, U, kernel
+from skensemble._runtime.seeds import below, choose, derive
+
+# What a bootstrap sample holds of the distinct rows, 1 − 1/e.
+_SHARE_WITHOUT_REPLACEMENT = 0.632
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Draws of units, which are rows or groups, from one or more pools."""
+
+    pools: list[Array]
+    size: int  # Of the draw from each pool.
+    replace: bool
+    unit_of_row: Array | None
+
+    @classmethod
+    def of(cls, sample: Sample, max_samples: Any, replace: bool, balance: bool) -> Self:
+        unit_of_row = None
+        if sample.groups is not None:
+            if balance:
+                raise ValueError("balance_classes draws rows, and groups draws groups: choose one.")
+            unit_of_row = np.unique(sample.groups, return_inverse=True)[1]
+        n_units = len(sample) if unit_of_row is None else unit_of_row.max() + 1
+        pools = [np.arange(n_units)]
+        if balance:
+            pools = [np.flatnonzero(sample.y == label) for label in np.unique(sample.y)]
+        smallest = min(pool.size for pool in pools)
+        if max_samples is None and not replace:
+            max_samples = _SHARE_WITHOUT_REPLACEMENT
+        size = max(1, count_of(max_samples, smallest * len(pools), "max_samples") // len(pools))
+        return cls(pools, size, replace, unit_of_row)
+
+    def counts(self, key: int) -> Array:
+        """Return how often each row is drawn."""
+        counts = np.empty(sum(pool.size for pool in self.pools), np.uint32)
+        for number, pool in enumerate(self.pools):
+            drawn = np.zeros(pool.size, np.uint32 if self.replace else bool)
+            (_bootstrap if self.replace else choose)(derive(key, number), self.size, drawn)
+            counts[pool] = drawn
+        return counts if self.unit_of_row is None else counts[self.unit_of_row]
+
+
+@kernel
+def _bootstrap(key: int, size: int, counts: Array) -> None:
+    for draw in range(size):
+        counts[U(below(key, draw, counts.size))] += 1

@@ -1,0 +1,120 @@
+"""The two kinds of bagged member, our trees and hosted estimators, behind one interface."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from skensemble._bagging.draws import Draws
+from skensemble._bagging.oob import Ledger, Report
+from skensemble._data.sample import Sample
+from skensemble._data.table import is_frame
+from skensemble._estimator.members import Hosted, Lesson, fit_member, rows_of, seeded_clone
+from skensemble._estimator.parallel import within_share
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import Team
+from skensemble._tree.deep_grower import DeepGrower
+from skensemble._tree.format import Trees
+from skensemble._tree.permutation import permutation_rise
+from skensemble._tree.walk import add_by_walking
+
+
+@dataclass(frozen=True)
+class TreeKind:
+    grower: DeepGrower
+    votes: bool
+    signals: Array
+
+    def fit(self, counts: Array, key: int) -> Trees:
+        tree = self.grower.grow(counts, key, self.signals)
+        if self.votes:
+            tree.values[:] = tree.values.argmax(axis=1)[:, None] == np.arange(tree.values.shape[1])
+        return tree
+
+    def answer(self, tree: Trees, rows: Sample) -> Array:
+        return tree_answers(tree, rows)
+
+    def rise(self, tree: Trees, rows: Sample, shifts: Array) -> Array:
+        return permutation_rise(tree, rows.matrix, rows.rows, rows.y, rows.weight_or_ones(), shifts)
+
+
+def tree_answers(tree: Trees, rows: Sample) -> Array:
+    answers = np.zeros((len(rows), tree.values.shape[1]))
+    add_by_walking(tree, rows.matrix, rows.rows, answers, Team(1))
+    return answers
+
+
+@dataclass(frozen=True)
+class HostedKind:
+    estimator: Any
+    method: str
+    sample: Sample
+    classes: Array | None
+
+    def fit(self, counts: Array, key: int) -> Hosted:
+        drawn = self.sample.take(np.repeat(np.arange(counts.size), counts))
+        member = seeded_clone(self.estimator, key)
+        with within_share(member):
+            lesson = Lesson(rows_of(drawn), drawn.y, self.classes, drawn.weight, drawn.groups)
+            return fit_member(member, lesson, key)
+
+    def answer(self, member: Hosted, rows: Sample) -> Array:
+        return member.answer(self.method, rows_of(rows))
+
+    def rise(self, member: Hosted, rows: Sample, shifts: Array) -> Array:
+        X, has_classes = rows_of(rows), self.classes is not None
+
+        def error(table: Any) -> Array:
+            answers = member.answer("predict", table)[:, 0]
+            errors = answers != rows.y if has_classes else (answers - rows.y) ** 2
+            labels = rows.y if has_classes else np.zeros(len(rows), np.intp)
+            return np.bincount(labels, errors * rows.weight_or_ones(), member.n_classes)
+
+        lenders = (np.roll(np.arange(len(rows)), -shift) for shift in shifts)
+        permuted = [error(_borrow(X, column, rows)) for column, rows in enumerate(lenders)]
+        return np.column_stack(permuted) - error(X)[:, None]
+
+
+def _borrow(X: Any, column: int, lenders: Array) -> Any:
+    """Return a copy of X in which row i has one column from row ``lenders[i]``."""
+    if hasattr(X, "iloc"):
+        X = X.copy()
+        X.isetitem(column, X.iloc[lenders, column].array)
+        return X
+    if is_frame(X):
+        frame = nw.from_native(X, eager_only=True)
+        return frame.with_columns(frame[frame.columns[column]][lenders]).to_native()
+    if sparse.issparse(X):
+        parts = X[:, :column], X[:, [column]][lenders], X[:, column + 1 :]
+        return sparse.hstack(parts, X.format)
+    X = np.array(X, None if isinstance(X, np.ndarray) else object)
+    X[:, column] = X[lenders, column]
+    return X
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """Makes a member and its report. Everything follows from the member's key."""
+
+    kind: TreeKind | HostedKind
+    draws: Draws
+    ledger: Ledger
+    n_permuted: int  # The number of features to permute: all or none.
+
+    def __call__(self, job: tuple[int, Any]) -> tuple[Any, Report]:
+        key, member = job
+        counts = self.draws.counts(key)
+        if member is None:
+            member = self.kind.fit(counts, key)
+        left_out = self.ledger.left_out(counts)
+        if not left_out.size:
+            return member, Report(left_out, np.empty((0, self.ledger.sums.shape[1])))
+        rows, rise = self.ledger.rows.take(left_out), None
+        if self.n_permuted:  # Shifting shuffled rows permutes each feature in its own way.
+            rng = np.random.default_rng(key)
+            shuffled = rows.take(rng.permutation(len(rows)))
+            shifts = rng.integers(1, max(len(rows), 2), self.n_permuted) % len(rows)
+            rise = self.kind.rise(member, shuffled, shifts)
+        return member, Report(left_out, self.kind.answer(member, rows), rise)

@@ -1,0 +1,65 @@
+"""Monotonic and interaction constraints, from the user's spelling to the engine's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from skensemble._data.schema import Schema, find_columns
+from skensemble._runtime.jit import Array
+from skensemble._tree.format import Trees
+
+
+def read_monotonic(constraints: Any, schema: Schema) -> Array | None:
+    """Return -1, 0 or 1 for each column."""
+    if constraints is None:
+        return None
+    if isinstance(constraints, Mapping):
+        columns = find_columns(constraints, schema.names, schema.n_columns, "monotonic_cst")
+        given = list(constraints.values())
+    else:
+        columns, given = np.arange(schema.n_columns), list(constraints)
+        if len(given) != schema.n_columns:
+            raise ValueError(
+                f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns."
+            )
+    if any(sign not in (-1, 0, 1) for sign in given):
+        raise ValueError(f"monotonic_cst may hold only -1, 0 and 1, got {constraints}.")
+    signs = np.zeros(schema.n_columns, np.int8)
+    signs[columns] = given
+    for column in schema.n_levels:
+        if signs[column]:
+            name = schema.names[column] if schema.names else column
+            raise ValueError(f"monotonic_cst: column {name!r} is categorical, so it has no order.")
+    return signs
+
+
+def read_interactions(constraints: Any, schema: Schema) -> dict[str, Any]:
+    """Return the settings of `Growth` that say which features may share a branch."""
+    if constraints is None:
+        return {}
+    if isinstance(constraints, str):
+        return {"max_interacting": {"no_interactions": 1, "pairwise": 2}[constraints]}
+    groups = list(constraints)
+    if not all(np.iterable(group) and not isinstance(group, str) for group in groups):
+        raise ValueError(f"interaction_cst must be a list of lists of columns, got {constraints}.")
+    mask = np.zeros((len(groups) + 1, schema.n_columns), bool)
+    for row, group in zip(mask, groups):
+        row[find_columns(group, schema.names, schema.n_columns, "interaction_cst")] = True
+    mask[-1] = ~mask.any(axis=0)
+    return {"groups": mask}
+
+
+def made_monotonic(tree: Trees, values: Array, signs: Array) -> Array:
+    """Clip values that were set after a tree was grown, as the grower clips its own."""
+    values = values.copy()
+    bounds = np.tile([-np.inf, np.inf], (values.size, 1))
+    for node in np.flatnonzero(tree.nodes["left"]):
+        left, sign = tree.nodes["left"][node], signs[tree.nodes["feature"][node]]
+        children = slice(left, left + 2)
+        values[children], bounds[children] = values[children].clip(*bounds[node]), bounds[node]
+        if sign:
+            low, high = (left, left + 1)[::sign]
+            bounds[low, 1] = bounds[high, 0] = middle = values[children].mean()
+            values[low], values[high] = min(values[low], middle), max(values[high], middle)
+    return values

@@ -1,0 +1,257 @@
+"""The one boosting loop: rounds, validation, early stopping and staged predictions.
+
+An algorithm supplies `_rounds`, a generator that yields a *stage* (what one round adds to the
+model) for as long as it is asked.
+"""
+
+import copy
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer
+
+from skensemble._data.bins import MAX_BINS
+from skensemble._data.holdout import hold_out
+from skensemble._data.sample import Binned, Sample
+from skensemble._estimator.members import rows_of
+from skensemble._estimator.parameters import (
+    AUTO,
+    FLAG,
+    CategoricalFeatures,
+    Verbose,
+    estimator,
+    fitted,
+    real,
+    whole,
+)
+from skensemble._estimator.progress import with_progress
+from skensemble._estimator.reading import Given, Learner
+from skensemble._estimator.scoring import SCORING
+from skensemble._runtime.jit import Array
+from skensemble._runtime.seeds import derive
+from skensemble._runtime.threads import Team
+
+NEstimators = Annotated[int, whole(1), "The most rounds of boosting."]
+LearningRate = Annotated[
+    float, real(0, 100, "(]"), "The factor that shrinks each round. Lower rates need more rounds."
+]
+EarlyStopping = Annotated[
+    bool | str,
+    FLAG | AUTO,
+    """Whether to stop when the validation score no longer improves, and keep the rounds up to the
+    best one. "auto" does so if `fit` is given `X_val`.""",
+]
+Patience = Annotated[
+    int, whole(1), "Early stopping ends the fit after this many rounds without a better score."
+]
+
+
+@dataclass(frozen=True)
+class Round:
+    stage: Any
+    facts: dict[str, float] = field(default_factory=dict)  # Become attributes, a value per round.
+
+
+@dataclass(frozen=True)
+class Training:
+    """What an algorithm learns from."""
+
+    sample: Sample
+    binned: Binned
+    team: Team
+    first_round: int  # Not 0 after a warm start.
+
+
+@estimator
+class Booster(Learner):
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    n_estimators: NEstimators = 100
+    learning_rate: LearningRate = 0.1
+    early_stopping: EarlyStopping = "auto"
+    validation_fraction: Annotated[
+        float,
+        real(0, 1, "()"),
+        "The share of rows that early stopping holds out. Unused when it is off or has `X_val`.",
+    ] = 0.1
+    n_iter_no_change: Patience = 10
+    scoring: Annotated[
+        Any,
+        SCORING,
+        "The scikit-learn scorer that judges each round. None uses minus the mean loss.",
+    ] = None
+    categorical_features: CategoricalFeatures = "from_dtype"
+    verbose: Verbose = 0
+
+    n_estimators_: int = fitted("int", "The number of rounds in the model.")
+    validation_score_: Array = fitted(
+        "ndarray",
+        """The score after each round that was run, higher being better. Empty if there were no
+        validation rows.""",
+    )
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The features. Text, categories, dates and missing values need no preparation.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+        groups : array-like of shape (n_samples,), optional
+            Early stopping holds out whole groups.
+        X_val, y_val, sample_weight_val : optional
+            Validation rows to use instead of holding some out.
+
+        Returns
+        -------
+        self
+        """
+        validation = Given(X_val, y_val, sample_weight_val, suffix="_val")
+        return self._fit(Given(X, y, sample_weight, groups=groups), validation)
+
+    def _fit(self, given: Given, validation: Given) -> Self:
+        resume = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
+        with self._fitting(resume) as team:
+            if (validation.X is None) != (validation.y is None):
+                raise ValueError("X_val and y_val go together: pass both or neither.")
+            if validation.X is None and not (validation.sample_weight is validation.offset is None):
+                raise ValueError("sample_weight_val and offset_val need X_val and y_val.")
+            if resume and self.n_estimators < self.n_estimators_:
+                raise ValueError(
+                    f"With warm_start, n_estimators={self.n_estimators} may not be less than the "
+                    f"{self.n_estimators_} rounds already fitted."
+                )
+            sample, binned = self._read_training(
+                given, team, getattr(self, "max_bins", None) or MAX_BINS
+            )
+            held = None if validation.X is None else self._read_labelled(validation)
+            for rows in filter(None, (sample, held)):
+                self._check(rows)
+            stops = held is not None if self.early_stopping == "auto" else self.early_stopping
+            if stops and held is None:
+                sample, held = self._hold_out(sample, team)
+            first_round = self.n_estimators_ if resume else 0
+            self._boost(Training(sample, binned, team, first_round), held, bool(stops))
+        return self
+
+    def _hold_out(self, sample: Sample, team: Team) -> tuple[Sample, Sample | None]:
+        rng = np.random.default_rng(derive(self._seed_, -1))
+        held = hold_out(sample, self.validation_fraction, is_classifier(self), rng, team)
+        return (sample.take(~held), sample.take(held)) if held.any() else (sample, None)
+
+    def _boost(self, training: Training, held: Sample | None, stops: bool) -> None:
+        first = training.first_round
+        if not first:
+            self._begin(training)
+        rounds: list[Round] = []
+        scores: list[float] = []
+        if held is not None:
+            state, judge = self._state_of(held, training.team, first), self._judge(held)
+            best, n_best = judge(self._raw_of(state)) if first else -np.inf, 0
+
+        remaining = itertools.islice(self._rounds(training), self.n_estimators - first)
+        for new in with_progress(remaining, self, self.n_estimators - first):
+            rounds.append(new)
+            if held is not None:
+                self._advance(state, new.stage, held, training.team)
+                scores.append(judge(self._raw_of(state)))
+                if scores[-1] > best or first + n_best == 0:
+                    best, n_best = scores[-1], len(rounds)
+                if stops and len(rounds) - n_best >= self.n_iter_no_change:
+                    break
+        kept = rounds[:n_best] if stops and held is not None else rounds
+        self._extend("validation_score_", first, scores)
+        for name in rounds[0].facts if rounds else ():
+            self._extend(name, first, [done.facts[name] for done in rounds])
+        self._keep([*(self._stages() if first else ()), *(done.stage for done in kept)])
+        self.n_estimators_ = first + len(kept)
+
+    def _extend(self, name: str, first: int, values: list[float]) -> None:
+        setattr(self, name, np.append(getattr(self, name, [])[:first], values))
+
+    def _state_of(self, rows: Sample, team: Team, n_stages: int) -> Any:
+        state = self._initial_state(rows)
+        for stage in self._stages() if n_stages else ():
+            self._advance(state, stage, rows, team)
+        return state
+
+    def _judge(self, rows: Sample) -> Callable[[Array], float]:
+        """Return a function that scores the raw predictions for `rows`."""
+        if self.scoring is None:
+            return lambda raw: -self._mean_loss(rows, raw)
+        scorer, X, y = get_scorer(self.scoring), rows_of(rows), self._decode_target(rows.y)
+        weight = {} if rows.weight is None else {"sample_weight": rows.weight}
+        stand_in: Any = copy.copy(self)  # Answers the scorer from the running predictions.
+
+        def judge(raw: Array) -> float:
+            stand_in._raw = lambda *_: raw.copy()
+            score = float(scorer(stand_in, X, y, **weight))
+            if np.isnan(score):
+                raise ValueError(f"scoring={self.scoring!r} gave NaN on {len(rows)} rows.")
+            return score
+
+        return judge
+
+    def _staged_raw(self, X: Any, offset: Any = None) -> Iterator[Array]:
+        rows = self._read(X, offset)
+        state = self._initial_state(rows)
+        for stage in self._stages():
+            with self._team() as team:
+                self._advance(state, stage, rows, team)
+            yield self._raw_of(state).copy()
+
+    def _raw(self, X: Any, offset: Any = None) -> Array:
+        rows = self._read(X, offset)
+        with self._team() as team:
+            return self._raw_of(self._final_state(rows, team))
+
+    def _final_state(self, rows: Sample, team: Team) -> Any:
+        return self._state_of(rows, team, self.n_estimators_)
+
+    # What an algorithm defines. A *state* is the running prediction for some rows.
+
+    def _check(self, sample: Sample) -> None:
+        """Refuse settings that do not suit each other or these rows."""
+
+    def _begin(self, training: Training) -> None:
+        """Set up the model as it is before the first round."""
+
+    def _rounds(self, training: Training) -> Iterator[Round]:
+        raise NotImplementedError
+
+    def _keep(self, stages: list[Any]) -> None:
+        raise NotImplementedError
+
+    def _stages(self) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def _initial_state(self, rows: Sample) -> Any:
+        raise NotImplementedError
+
+    def _advance(self, state: Any, stage: Any, rows: Sample, team: Team) -> None:
+        raise NotImplementedError
+
+    def _raw_of(self, state: Any) -> Array:
+        """Return the raw predictions: a vector, or a column per output if there are several."""
+        return state[:, 0] if state.shape[1] == 1 else state
+
+    def _mean_loss(self, rows: Sample, raw: Array) -> float:
+        raise NotImplementedError

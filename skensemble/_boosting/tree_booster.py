@@ -1,0 +1,227 @@
+"""Boosting of trees on the derivatives of a loss, as Friedman's and Newton's methods share it."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import numpy as np
+
+from skensemble._boosting.loop import Booster, Round, Training
+from skensemble._data.sample import Sample
+from skensemble._estimator.parameters import (
+    FLAG,
+    SHARE,
+    MinSamplesLeaf,
+    count_of,
+    estimator,
+    fitted,
+)
+from skensemble._runtime.jit import Array, U, kernel
+from skensemble._runtime.seeds import choose, derive
+from skensemble._runtime.threads import Team
+from skensemble._tree.format import Trees
+from skensemble._tree.grower import Grower
+from skensemble._tree.predictor import Predictor
+from skensemble._tree.walk import add_by_walking
+from skensemble.losses._base import Loss
+
+Subsample = Annotated[
+    float, SHARE, "The share of rows that each round draws, without replacement, to fit on."
+]
+
+CELLS_PER_TASK = 2**15
+MAX_SCORED_ROWS = 10_000
+
+
+@dataclass
+class Descent:
+    """The training rows during a round. Arrays but `raw` have a row per output."""
+
+    sample: Sample
+    team: Team
+    loss: Loss
+    raw: Array
+    gradient: Array
+    hessian: Array
+    leaves: Array
+    active: Array | None = None
+
+    def drawn(self, *arrays: Array) -> list[Array]:
+        """Select this round's rows."""
+        return [array if self.active is None else array[self.active] for array in arrays]
+
+
+@estimator
+class TreeBooster(Booster):
+    subsample: Subsample = 1.0
+    min_samples_leaf: MinSamplesLeaf = 1
+    warm_start: Annotated[
+        bool, FLAG, "Whether `fit` adds rounds to the last fit, up to `n_estimators` in all."
+    ] = False
+
+    train_score_: Array = fitted(
+        "ndarray",
+        "The score after each round that was run, on at most 10,000 of the training rows.",
+    )
+    feature_importances_: Array = fitted(
+        "ndarray of shape (n_features,)", "Each column's share of the gain of all splits."
+    )
+
+    def _rounds(self, training: Training) -> Iterator[Round]:
+        sample, team = training.sample, training.team
+        raw = self._state_of(sample, team, training.first_round)
+        gradient, hessian = np.empty((2, *raw.T.shape))
+        leaves = np.empty(raw.T.shape, np.uint32)
+        descent = Descent(sample, team, self._loss_, raw, gradient, hessian, leaves)
+        grower, differentiate = self._make_grower(training), self._differentiator(descent)
+        scored = self._rows_to_score(sample)
+        judge = self._judge(sample.take(scored))
+
+        for number in itertools.count(training.first_round):
+            descent.loss = self._loss_.adapt(sample.y, self._raw_of(raw), sample.weight)
+            descent.active = self._draw_rows(sample, derive(self._seed_, number))
+            differentiate()
+            trees = [
+                self._grow(grower, descent, output, derive(self._seed_, number, output))
+                for output in range(len(leaves))
+            ]
+            steps = self._steps(trees, descent)
+            stage = _stage_of(trees, [self.learning_rate * step for step in steps])
+            facts = self._descend(descent, stage)
+            yield Round(stage, facts | {"train_score_": judge(self._raw_of(raw[scored]))})
+
+    def _draw_rows(self, sample: Sample, key: int) -> Array | None:
+        if self.subsample == 1:
+            return None
+        active = np.empty(len(sample), bool)
+        choose(key, count_of(float(self.subsample), len(sample), "subsample"), active)
+        return active
+
+    def _rows_to_score(self, sample: Sample) -> Any:
+        """Scoring every training row every round would take a good part of the fit."""
+        if len(sample) <= MAX_SCORED_ROWS:
+            return slice(None)
+        # Evenly through the targets, the ends included, so that even a rare class is there.
+        order = np.argsort(sample.y, kind="stable")
+        picked = order[np.linspace(0, len(sample) - 1, MAX_SCORED_ROWS).astype(np.intp)]
+        if sample.y.dtype.kind == "i":
+            picked = np.append(picked, order[np.flatnonzero(np.diff(sample.y[order]))])
+        return np.unique(picked)
+
+    def _differentiator(self, descent: Descent) -> Callable[[], Any]:
+        """Return a function that brings the weighted gradient and Hessian up to date."""
+        sample, raw = descent.sample, self._raw_of(descent.raw)
+
+        def work(rows: slice) -> None:
+            gradient, hessian = descent.loss.derivatives(sample.y[rows], raw[rows])
+            descent.gradient[:, rows] = gradient.T
+            descent.hessian[:, rows] = np.transpose(self._curvature(hessian, descent.loss))
+            if sample.weight is not None:
+                descent.gradient[:, rows] *= sample.weight[rows]
+                descent.hessian[:, rows] *= sample.weight[rows]
+
+        return lambda: descent.team.blocks(work, len(sample), CELLS_PER_TASK // len(descent.leaves))
+
+    def _grow(self, grower: Grower, descent: Descent, output: int, key: int) -> Trees:
+        arrays = descent.gradient[output], descent.hessian[output], descent.active
+        return grower.grow(*arrays, key, descent.leaves[output])
+
+    def _loss_steps(self, trees: list[Trees], descent: Descent) -> list[Array]:
+        """Set the leaves by the loss's own rule."""
+        sample = descent.sample
+        raw, leaves = self._raw_of(descent.raw), self._raw_of(descent.leaves.T)
+        values = descent.loss.leaf_values(
+            *descent.drawn(sample.y, raw, sample.weight_or_ones(), leaves)
+        )
+        values = values.reshape(len(values), -1)
+        return [tree.averaged_upward(values[:, k]) for k, tree in enumerate(trees)]
+
+    def _descend(self, descent: Descent, stage: Trees) -> dict[str, float]:
+        """Add the round's trees to the training rows' scores."""
+        arrays = stage.values, stage.starts, descent.leaves, descent.raw
+        descent.team.blocks(
+            lambda rows: _add_leaves(*arrays, rows.start, rows.stop),
+            len(descent.sample),
+            4 * CELLS_PER_TASK // len(stage),
+        )
+        return {}
+
+    def _begin(self, training: Training) -> None:
+        sample = training.sample
+        self._start_ = np.zeros(self._count_outputs())
+        offset = self._raw_of(self._initial_state(sample))
+        self._start_ += self._loss_.start(sample.y, offset, sample.weight_or_ones())
+        # Scores of different rounds compare only if a loss that adapts is held still for them.
+        start = self._raw_of(self._initial_state(sample))
+        self._judged_loss_ = self._loss_.adapt(sample.y, start, sample.weight)
+
+    def _check(self, sample: Sample) -> None:
+        loss = self._make_loss()
+        if repr(getattr(self, "_loss_", loss)) != repr(loss):
+            raise ValueError(f"With warm_start, the loss must stay {self._loss_!r}.")
+        self._loss_: Loss = loss
+        loss.check(sample.y)
+
+    def _keep(self, stages: list[Trees]) -> None:
+        self._predictor_ = Predictor(Trees.join(stages))
+        self.feature_importances_ = self._predictor_.trees.gain_by_feature(self.n_features_in_)
+
+    def _stages(self) -> Iterator[Trees]:
+        trees, width = self._predictor_.trees, self._start_.size
+        return (trees[first : first + width] for first in range(0, len(trees), width))
+
+    def _initial_state(self, rows: Sample) -> Array:
+        state = np.empty((len(rows), self._start_.size))
+        state[:] = self._start_
+        if rows.offset is not None:
+            if self._start_.size > 1:
+                raise ValueError("An offset needs one score per row: regression or two classes.")
+            state[:, 0] += rows.offset
+        return state
+
+    def _advance(self, state: Array, stage: Trees, rows: Sample, team: Team) -> None:
+        add_by_walking(stage, rows.matrix, rows.rows, state, team)
+
+    def _final_state(self, rows: Sample, team: Team) -> Array:
+        state = self._initial_state(rows)
+        self._predictor_.add_to(state, rows.matrix, team)
+        return state
+
+    def _mean_loss(self, rows: Sample, raw: Array) -> float:
+        return rows.mean(self._judged_loss_.value(rows.y, raw))
+
+    def _count_outputs(self) -> int:
+        n_classes = len(getattr(self, "classes_", ()))
+        return n_classes if n_classes > 2 else 1
+
+    # What an algorithm defines.
+
+    def _make_loss(self) -> Loss:
+        raise NotImplementedError
+
+    def _make_grower(self, training: Training) -> Grower:
+        raise NotImplementedError
+
+    def _curvature(self, hessian: Array, loss: Loss) -> Any:
+        """Return what the trees are to take as each row's Hessian."""
+        raise NotImplementedError
+
+    def _steps(self, trees: list[Trees], descent: Descent) -> list[Array]:
+        """Return the values of each tree's nodes, before shrinkage."""
+        raise NotImplementedError
+
+
+def _stage_of(trees: list[Trees], steps: list[Array]) -> Trees:
+    stage = trees[0] if len(trees) == 1 else Trees.join(trees)
+    return replace(stage, values=np.concatenate(steps)[:, None], outputs=np.arange(len(trees)))
+
+
+@kernel
+def _add_leaves(
+    values: Array, starts: Array, leaves: Array, raw: Array, first: int, last: int
+) -> None:
+    for output in range(len(leaves)):
+        root = U(starts[output])
+        for row in range(U(first), U(last)):
+            raw[row, output] += values[root + leaves[output, row], 0]

@@ -1,0 +1,1 @@
+"""What all estimators share: parameters, the steps around a fit, and tags."""

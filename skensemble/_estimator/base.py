@@ -1,0 +1,130 @@
+"""The base of all estimators, and what makes one a classifier or a regressor."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from skensemble._data.target import encode_classes, learn_classes, read_numbers
+from skensemble._data.weights import Weights, weigh_classes
+from skensemble._estimator.parameters import (
+    DICT,
+    NONE,
+    Rule,
+    check_parameters,
+    estimator,
+    fitted,
+    instance,
+    one_of,
+    whole,
+)
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import Team, count_threads
+
+# Squares of larger targets, summed over rows, would overflow.
+MAX_TARGET = 1e100
+
+
+@estimator
+class Ensemble(BaseEstimator):
+    random_state: Annotated[
+        Any,
+        whole(0, 2**32 - 1) | instance("RandomState", np.random.RandomState) | NONE,
+        "The seed of all random draws. It gives the same model whatever `n_jobs` is.",
+    ] = None
+    n_jobs: Annotated[
+        int | None,
+        Rule("non-zero int", lambda v: whole(-(2**16), 2**16).allows(v) and v != 0) | NONE,
+        "How many cores to use. None takes all that the process may use, or its share of them "
+        "in a joblib worker; -2 takes all but one.",
+    ] = None
+
+    n_features_in_: int = fitted("int", "The number of columns seen at `fit`.")
+    feature_names_in_: Array = fitted("ndarray of str", "Their names, if all are strings.")
+
+    @contextlib.contextmanager
+    def _fitting(self, resume: bool = False) -> Iterator[Team]:
+        """Check the parameters and forget the last fit, which comes back if this one fails."""
+        check_parameters(self)
+        before = dict(vars(self))
+        try:
+            if not resume:
+                for name in before:
+                    if name.endswith("_") and not name.startswith("__"):
+                        delattr(self, name)
+                self._seed_ = int(check_random_state(self.random_state).randint(2**31))
+            with self._team() as team:
+                yield team
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _team(self) -> Team:
+        return Team(count_threads(self.n_jobs))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_seed_" in vars(self)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a prediction.
+            check_is_fitted(self)
+
+    def _learn_target(self, y: Any, n_rows: int, weights: Weights) -> tuple[Array, Weights]:
+        """Learn what there is to know about y, then `_encode_target`."""
+        return self._encode_target(y, "y", n_rows, weights)
+
+    def _encode_target(
+        self, y: Any, name: str, n_rows: int, weights: Weights
+    ) -> tuple[Array, Weights]:
+        """Return y as numbers, and the weights with any that depend on y."""
+        values = read_numbers(y, name, n_rows)
+        if abs(values).max() > MAX_TARGET:
+            raise ValueError(f"{name} has values past ±{MAX_TARGET:g}. Rescale it.")
+        return values, weights
+
+    def _decode_target(self, y: Array) -> Array:
+        return y
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+@estimator
+class Regressor(RegressorMixin, Ensemble):
+    pass
+
+
+@estimator
+class Classifier(ClassifierMixin, Ensemble):
+    class_weight: Annotated[
+        Any,
+        DICT | one_of("balanced") | NONE,
+        'A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes '
+        "the same total.",
+    ] = None
+
+    classes_: Array = fitted("ndarray of shape (n_classes,)", "The labels, sorted.")
+
+    def _learn_target(self, y: Any, n_rows: int, weights: Weights) -> tuple[Array, Weights]:
+        self.classes_, codes = learn_classes(y, n_rows, weights.rows)
+        return codes, weigh_classes(weights, self.class_weight, self.classes_, codes)
+
+    def _encode_target(
+        self, y: Any, name: str, n_rows: int, weights: Weights
+    ) -> tuple[Array, Weights]:
+        codes = encode_classes(y, name, n_rows, weights.rows, self.classes_)
+        return codes, weigh_classes(weights, self.class_weight, self.classes_, codes)
+
+    def _decode_target(self, y: Array) -> Array:
+        return self.classes_[y]
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))

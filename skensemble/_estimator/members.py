@@ -1,0 +1,188 @@
+"""Fitting and querying other people's estimators."""
+
+import contextlib
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from skensemble._data.sample import Sample
+from skensemble._data.table import count_rows, take_rows
+from skensemble._data.weights import are_repeats
+from skensemble._runtime.jit import Array
+
+# libsvm and liblinear draw from one generator per process, so their fits must take turns.
+_SHARED_GENERATOR = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Hosted:
+    """A fitted member, whose answers have a column for each of the host's classes."""
+
+    estimator: Any
+    n_classes: int = 0
+    seen: Array | None = None  # The host's position for each of the member's classes.
+
+    def answer(self, method: str, X: Any) -> Array:
+        """Call a method, or "vote" for `predict` as zeros and a one. The result is 2D."""
+        if method == "vote":
+            return (self.answer("predict", X) == np.arange(self.n_classes)).astype(float)
+        if self.seen is None:
+            return np.asarray(getattr(self.estimator, method)(X), float).reshape(count_rows(X), -1)
+        if method == "predict":
+            labels = np.asarray(self.estimator.predict(X)).ravel()
+            return self.seen[np.searchsorted(self.estimator.classes_, labels), None].astype(float)
+        if method == "predict_proba":
+            known, absent = self.estimator.predict_proba(X), 0.0
+        else:
+            known = self._scores(X)
+            absent = known.min(axis=1, keepdims=True) - 1
+        aligned = np.full((len(known), self.n_classes), absent, float)
+        aligned[:, self.seen] = known
+        return aligned
+
+    def _scores(self, X: Any) -> Array:
+        if isinstance(self.estimator, DummyClassifier):
+            return self.estimator.predict_proba(X)
+        scores = np.asarray(self.estimator.decision_function(X))
+        return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Rows for a member to learn from."""
+
+    X: Any
+    y: Array  # Numbers, or positions in `classes`.
+    classes: Array | None = None
+    weight: Array | None = None
+    groups: Array | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def take(self, rows: Array) -> "Lesson":
+        if is_every_row(rows, len(self.y)):
+            return self
+        weight, groups = (None if a is None else a[rows] for a in (self.weight, self.groups))
+        metadata = pick_rows(self.metadata, rows, len(self.y))
+        return Lesson(take_rows(self.X, rows), self.y[rows], self.classes, weight, groups, metadata)
+
+
+def pick_rows(metadata: Mapping[str, Any], rows: Array, n_rows: int) -> dict[str, Any]:
+    """Select rows of the values that have one entry per row, and pass the rest whole."""
+
+    def pick(values: Any) -> Any:
+        is_sequence = isinstance(values, list | tuple) or len(getattr(values, "shape", ())) > 0
+        return take_rows(values, rows) if is_sequence and count_rows(values) == n_rows else values
+
+    return {name: pick(values) for name, values in metadata.items()}
+
+
+def fit_member(member: Any, lesson: Lesson, key: int) -> Hosted:
+    """Fit an unfitted member. If it takes no weights, rows are repeated or resampled instead.
+
+    Its classes are numbered from 0 without gaps, which some libraries insist on.
+    """
+    if lesson.weight is not None and not _keyword(member, "sample_weight"):
+        lesson = lesson.take(_resample(lesson.weight, key))
+    y, seen = lesson.y, None
+    if lesson.classes is not None and not is_regressor(member):
+        seen, y = np.unique(y, return_inverse=True)
+        if seen.size == 1:
+            return Hosted(DummyClassifier().fit(lesson.X, y), len(lesson.classes), seen)
+        _renumber_class_weights(member, lesson.classes.tolist(), seen)
+    extra = row_keywords(member, lesson.weight, lesson.groups)
+    with _SHARED_GENERATOR if _shares_generator(member) else contextlib.nullcontext():
+        member.fit(lesson.X, y, **extra, **lesson.metadata)
+    return Hosted(member, 0 if lesson.classes is None else len(lesson.classes), seen)
+
+
+def _resample(weight: Array, key: int) -> Array:
+    if are_repeats(weight):
+        return np.repeat(np.arange(weight.size), weight.astype(np.intp))
+    # Systematic resampling: equal weights give each row once.
+    points = (np.arange(weight.size) + np.random.default_rng(key).random()) / weight.size
+    return np.searchsorted(np.cumsum(weight)[:-1], points * weight.sum(), "right")
+
+
+def _keyword(member: Any, name: str) -> str | None:
+    """Return the keyword under which an estimator's `fit` takes row data, if it does."""
+    if isinstance(member, Pipeline):
+        step, last = member.steps[-1]
+        inner = _keyword(last, name)
+        return inner if get_config()["enable_metadata_routing"] else inner and f"{step}__{inner}"
+    if has_fit_parameter(member, name):
+        return name
+    is_search = hasattr(member, "param_grid") or hasattr(member, "param_distributions")
+    return _keyword(member.estimator, name) if is_search and name == "sample_weight" else None
+
+
+def row_keywords(member: Any, weight: Any, groups: Any) -> dict[str, Any]:
+    """Return the arguments that hand weights and groups to a `fit` that takes them."""
+    given = {"sample_weight": weight, "groups": groups}
+    named = {_keyword(member, name): values for name, values in given.items() if values is not None}
+    return {keyword: values for keyword, values in named.items() if keyword}
+
+
+def takes_groups(member: Any) -> bool:
+    return _keyword(member, "groups") is not None
+
+
+def _renumber_class_weights(member: Any, labels: list[Any], seen: Array) -> None:
+    for name, given in member.get_params().items():
+        if (
+            name.endswith("class_weight")
+            and isinstance(given, Mapping)
+            and set(given) & set(labels)
+        ):
+            member.set_params(**{name: {k: given.get(labels[j], 1) for k, j in enumerate(seen)}})
+
+
+def parts_of(member: Any) -> list[Any]:
+    """Return an estimator and all that are nested in it."""
+    nested = member.get_params().values()
+    return [member, *(v for v in nested if hasattr(v, "get_params") and not isinstance(v, type))]
+
+
+def _shares_generator(member: Any) -> bool:
+    parts = parts_of(member)
+    modules = [type(part).__module__ for part in parts]
+    if any(module.startswith("skensemble.") for module in modules):
+        return False  # A host of ours takes turns for its own members, from other threads.
+    uses_liblinear = any(getattr(part, "solver", None) == "liblinear" for part in parts)
+    return uses_liblinear or any(module.startswith("sklearn.svm") for module in modules)
+
+
+def seeded_clone(member: Any, key: int, overwrite: bool = True) -> Any:
+    """Clone an estimator and seed it, and all that are nested in it, from `key`."""
+    member = clone(member)
+    seeds = {
+        name: (key + position) % 2**31
+        for position, (name, value) in enumerate(sorted(member.get_params().items()))
+        if name.split("__")[-1] == "random_state" and (overwrite or value is None)
+    }
+    return member.set_params(**seeds)
+
+
+def check_task(host: Any, member: Any, name: str) -> None:
+    wanted, is_other = (
+        ("classifier", is_regressor) if is_classifier(host) else ("regressor", is_classifier)
+    )
+    if is_other(member):
+        raise ValueError(f"{name} must be a {wanted}, but {member!r} is not.")
+
+
+def is_every_row(rows: Array, n_rows: int) -> bool:
+    return len(rows) == n_rows and bool((rows == np.arange(n_rows)).all())
+
+
+def rows_of(sample: Sample) -> Any:
+    """Return the sample's rows of X, in the container that the caller used."""
+    is_all = is_every_row(sample.rows, count_rows(sample.X))
+    return sample.X if is_all else take_rows(sample.X, sample.rows)

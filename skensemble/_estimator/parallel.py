@@ -1,0 +1,80 @@
+"""Fits of hosted members side by side, through joblib, with the cores shared out among them."""
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+
+from skensemble._estimator.members import parts_of
+from skensemble._runtime.threads import SHARE, Share, count_threads
+
+T = TypeVar("T")
+
+
+def in_parallel(
+    function: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None
+) -> Iterator[T]:
+    """Yield results in order. Workers are threads, unless `joblib.parallel_config` says not."""
+    cores = count_threads(n_jobs)
+    workers = max(1, min(cores, len(items)))
+    share = Share(cores // workers)
+    calls = (delayed(_within)(share, function, item) for item in items)
+    with _BLAS.limited(share.cores), share:
+        yield from Parallel(workers, prefer="threads", return_as="generator")(calls)
+
+
+def _within(share: Share, function: Callable[[Any], T], item: Any) -> T:
+    # OpenMP's limit, unlike that of BLAS, belongs to the thread that sets it.
+    with share.claimed(), _libraries(len(sys.modules), "openmp").limit(limits=share.cores):
+        return function(item)
+
+
+@contextlib.contextmanager
+def within_share(member: Any) -> Iterator[None]:
+    """Hold down, for a while, any `n_jobs` of a member that would exceed this thread's cores."""
+    cores, changed = count_threads(None), []
+    for part in parts_of(member) if SHARE.get() else ():
+        n_jobs = getattr(part, "n_jobs", 1)
+        # Elsewhere None means one core, or what OpenMP allows.
+        takes_all = n_jobs is None and type(part).__module__.startswith("lightgbm")
+        if takes_all or (n_jobs is not None and not 0 < n_jobs <= cores):
+            changed.append((part, n_jobs))
+            part.set_params(n_jobs=cores)
+    yield
+    for part, n_jobs in changed:
+        part.set_params(n_jobs=n_jobs)
+
+
+@functools.lru_cache(maxsize=2)
+def _libraries(n_modules: int, api: str) -> ThreadpoolController:
+    """Looking for thread pools is slow, so look again only after an import."""
+    return ThreadpoolController().select(user_api=api)
+
+
+class _BlasLimit:
+    """One limit for the whole process, lifted when the last of its concurrent users is done."""
+
+    def __init__(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+
+    @contextlib.contextmanager
+    def limited(self, cores: int) -> Iterator[None]:
+        with self.lock:
+            if not self.users:
+                self.limiter = _libraries(len(sys.modules), "blas").limit(limits=cores)
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.limiter.restore_original_limits()
+
+
+_BLAS = _BlasLimit()

@@ -1,0 +1,1 @@
+"""Ensembles built on out-of-fold predictions."""

@@ -1,0 +1,56 @@
+"""Rules that weigh members by their out-of-fold answers, an array of members × rows × columns."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import softmax
+
+from skensemble._runtime.jit import Array
+
+_CELLS_PER_BATCH = 2**22
+
+
+class Likelihood:
+    """The log-likelihood of the targets under any weighted mean of the members."""
+
+    def __init__(self, answers: Array, y: Array, weight: Array, has_classes: bool) -> None:
+        self.weight, self.has_classes = weight, has_classes
+        # Both are linear in the members: the true class's probability, or else the residual.
+        self.terms = answers[:, np.arange(len(y)), y] if has_classes else answers[:, :, 0] - y
+
+    def __call__(self, blends: Array) -> Array:
+        batches = np.array_split(blends, -(-len(blends) * self.weight.size // _CELLS_PER_BATCH))
+        return np.concatenate([self._of(np.einsum("bm,mn->bn", b, self.terms)) for b in batches])
+
+    def _of(self, terms: Array) -> Array:
+        if self.has_classes:
+            return (np.log(np.maximum(terms, np.finfo(float).eps)) * self.weight).sum(axis=1)
+        total = self.weight.sum()  # Gaussian, at the residuals' own variance.
+        variance = np.maximum((terms**2 * self.weight).sum(axis=1) / total, np.finfo(float).tiny)
+        return -total / 2 * (np.log(2 * np.pi * variance) + 1)
+
+
+def model_averaging(likelihood: Likelihood, prior: Array) -> Array:
+    """Weigh each member by its posterior probability of being the one true model."""
+    with np.errstate(divide="ignore"):
+        return softmax(np.log(prior) + likelihood(np.eye(prior.size)))
+
+
+def model_combination(likelihood: Likelihood, prior: Array, n_draws: int, seed: int) -> Array:
+    """Return the posterior mean of weight vectors drawn from a Dirichlet distribution."""
+    draws = np.random.default_rng(seed).dirichlet(prior, n_draws)
+    return np.einsum("b,bm->m", softmax(likelihood(draws)), draws)
+
+
+def ensemble_selection(answers: Array, judge: Callable[[Array], float], n_steps: int) -> Array:
+    """Add the most helpful member again and again (Caruana, 2004), and keep the best step."""
+    total, counts = np.zeros(answers.shape[1:]), np.zeros(len(answers))
+    best, best_score = counts, -np.inf
+    for size in range(1, n_steps + 1):
+        scores = [judge((total + member) / size) for member in answers]
+        pick = int(np.argmax(scores))
+        total += answers[pick]
+        counts[pick] += 1
+        if size == 1 or scores[pick] > best_score:
+            best, best_score = counts / size, scores[pick]
+    return best

@@ -1,0 +1,65 @@
+"""From `cv` to lists of training and test rows, as positions in the caller's table."""
+
+from typing import Any
+
+import numpy as np
+
+from skensemble._data.holdout import find_units, spread_units
+from skensemble._data.sample import Sample
+from skensemble._data.table import take_rows
+from skensemble._estimator.members import Lesson, is_every_row
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import Team
+
+Split = tuple[Array, Array]
+
+
+def content_folds(
+    sample: Sample, n_folds: int, stratify: bool, seed: int, team: Team
+) -> list[Split]:
+    """Deal shuffled folds that keep groups, and copies of a row, together."""
+    units = find_units(sample, team)
+    if units.max() == 0:
+        what = "groups holds a single group" if sample.groups is not None else "X has 1 sample"
+        raise ValueError(f"Folds need at least two distinct rows or groups, but {what}.")
+    rng = np.random.default_rng(seed)
+    folds = (spread_units(units, sample.y if stratify else None, rng) * n_folds).astype(np.intp)
+    if units.max() < n_folds or np.ptp(folds) == 0:  # Too few to share out by size or class.
+        folds = units % n_folds
+    rows, first = np.unique(sample.rows, return_index=True)
+    folds = folds[first]
+    return [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
+
+
+def given_folds(cv: Any, lesson: Lesson, used: Array, groups: Any, metadata: Any) -> list[Split]:
+    """Run a splitter on the rows in use, or take a list of splits and keep those rows."""
+    n_rows = len(lesson.y)
+    if hasattr(cv, "split"):
+        part = lesson.take(used)
+        if groups is not None:
+            metadata = {"groups": groups, **metadata}
+        if not is_every_row(used, n_rows):
+            if hasattr(cv, "test_fold"):  # PredefinedSplit names rows by position.
+                return given_folds(list(cv.split()), lesson, used, groups, {})
+            metadata = {name: take_rows(values, used) for name, values in metadata.items()}
+        splits = [(used[a], used[b]) for a, b in cv.split(part.X, part.y, **metadata)]
+    else:
+        splits = [tuple(_positions(rows, n_rows) for rows in split) for split in cv]
+        splits = [(a[np.isin(a, used)], b[np.isin(b, used)]) for a, b in splits]
+    splits = [(train, test) for train, test in splits if test.size]
+    if not splits or not all(train.size for train, _ in splits):
+        raise ValueError("cv must give at least one split, and training rows for each.")
+    for number, (train, test) in enumerate(splits):
+        if np.isin(test, train).any():
+            raise ValueError(
+                f"Split {number} of cv tests on rows that it trains on. To do so on purpose, "
+                'use cv="insample".'
+            )
+    return splits
+
+
+def _positions(rows: Any, n_rows: int) -> Array:
+    try:
+        return np.arange(n_rows)[np.asarray(rows) if len(rows) else []]
+    except IndexError as error:
+        raise ValueError(f"cv holds a split that does not suit {n_rows} rows: {error}") from None

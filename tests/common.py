@@ -1,0 +1,82 @@
+"""Estimators, tables and comparisons that many tests use."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import is_classifier, is_regressor
+
+import skensemble
+from skensemble import AdaBoostStumps, AdaBoostStumpsRegressor
+from skensemble._bagging.bagger import Bagger
+from skensemble._boosting.loop import Booster
+from skensemble._stacking.out_of_fold import OutOfFold
+
+#: Found, not listed, so that a new estimator inherits every shared test.
+PUBLIC = [e for e in map(vars(skensemble).get, skensemble.__all__) if isinstance(e, type)]
+CLASSIFIERS = [e for e in PUBLIC if is_classifier(e())]
+REGRESSORS = [e for e in PUBLIC if is_regressor(e())]
+SUPERVISED = CLASSIFIERS + REGRESSORS
+WEIGHING = [e for e in CLASSIFIERS if hasattr(e(), "class_weight")]
+BOOSTERS = [e for e in SUPERVISED if issubclass(e, Booster)]
+BAGGERS = [e for e in SUPERVISED if issubclass(e, Bagger)]
+STACKS = [e for e in SUPERVISED if issubclass(e, OutOfFold)]
+STUMPS = [AdaBoostStumps, AdaBoostStumpsRegressor]
+
+
+def each(classes):
+    return pytest.mark.parametrize("cls", classes, ids=lambda cls: cls.__name__)
+
+
+def quick(cls, **params):
+    """Return a seeded estimator at its defaults, but for fewer members where there are many."""
+    model = cls(random_state=0)
+    if cls in STACKS:
+        names = [name for name in model.get_params() if name.endswith("__n_estimators")]
+        model.set_params(cv=3, **dict.fromkeys(names, 15))
+    elif cls in BAGGERS:
+        model.set_params(n_estimators=30)
+    return model.set_params(**params)
+
+
+def output(model, X):
+    """Return the most detailed prediction that a model has."""
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+def target_for(cls, signal, n_classes=2):
+    """Return the signal for a regressor, and its quantile classes for a classifier."""
+    if cls in REGRESSORS:
+        return signal
+    return np.searchsorted(np.quantile(signal, np.arange(1, n_classes) / n_classes), signal)
+
+
+def numbers(cls, n_rows=300, n_classes=2, seed=0, noise=0.3):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 4))
+    signal = 2 * X[:, 0] + np.sin(2 * X[:, 1]) + noise * rng.normal(size=n_rows)
+    return X, target_for(cls, signal, n_classes)
+
+
+def raw_frame(cls, n_rows=300, seed=0):
+    """Return a frame with a column of each awkward kind, and a target that depends on several."""
+    rng = np.random.default_rng(seed)
+    city = rng.choice(["Oslo", "Lima", "Pune", "Kyiv"], n_rows)
+    size, day = rng.normal(size=n_rows), rng.integers(0, 1000, n_rows)
+    signal = (
+        2.0 * np.isin(city, ["Oslo", "Pune"]) + size + day / 500 + 0.2 * rng.normal(size=n_rows)
+    )
+
+    def gaps(values, dtype):
+        return pd.Series(values).astype(dtype).mask(rng.random(n_rows) < 0.05)
+
+    X = pd.DataFrame(
+        {
+            "city": gaps(city, "string"),
+            "size": gaps(size, "float64"),
+            "grade": gaps(rng.choice(list("abc"), n_rows), "category"),
+            "flag": gaps(rng.random(n_rows) < 0.5, "boolean"),
+            "count": gaps(rng.integers(0, 9, n_rows), "Int64"),
+            "when": gaps(pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D"), "datetime64[ns]"),
+        }
+    )
+    return X, target_for(cls, signal)

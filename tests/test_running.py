@@ -1,0 +1,84 @@
+"""Threads, processes and interruptions."""
+
+import multiprocessing
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from skensemble import NewtonBoost, RandomForestOOB
+from tests.common import (
+    BAGGERS,
+    BOOSTERS,
+    STACKS,
+    SUPERVISED,
+    each,
+    numbers,
+    output,
+    quick,
+    raw_frame,
+)
+
+
+@each(SUPERVISED)
+def test_threads_and_row_order_do_not_change_a_bit(cls):
+    X, y = raw_frame(cls, 20_000)  # Enough rows for every kernel to use its threads.
+    order = np.random.default_rng(0).permutation(len(y))
+    params = {"n_estimators": 8} if "n_estimators" in cls().get_params(deep=False) else {}
+    one = quick(cls, n_jobs=1, **params).fit(X, y)
+    many = quick(cls, n_jobs=8, **params).fit(X.iloc[order], y[order])
+    assert_array_equal(output(one, X), output(many, X))
+
+
+def fit_and_predict(cls):
+    X, y = numbers(cls, 3000)
+    return output(quick(cls).fit(X, y), X)
+
+
+@each(SUPERVISED)
+def test_several_python_threads_at_once(cls):
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(fit_and_predict, [cls] * 3)
+    for other in others:
+        assert_array_equal(other, first)
+
+
+def test_joblib_workers():
+    classes = [NewtonBoost, RandomForestOOB]
+    found = joblib.Parallel(2)(joblib.delayed(fit_and_predict)(cls) for cls in classes)
+    assert_array_equal(found, [fit_and_predict(cls) for cls in classes])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_after_a_fork():
+    classes = [NewtonBoost, RandomForestOOB]
+    expected = [fit_and_predict(cls) for cls in classes]
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert_array_equal(pool.map_async(fit_and_predict, classes).get(120), expected)
+
+
+@each([cls for cls in BOOSTERS + BAGGERS + STACKS if cls.__name__ != "AdaBoostStumpsRegressor"])
+def test_ctrl_c_ends_the_fit_and_all_its_threads(cls):
+    X, y = numbers(cls, 20_000)
+    quick(cls).fit(X[:200], y[:200])  # Compile.
+    model = cls()
+    endless = {"n_estimators": 10**7, "early_stopping": False}
+    params = {
+        k: endless[k.split("__")[-1]] for k in model.get_params() if k.split("__")[-1] in endless
+    }
+    model.set_params(**params)
+    before = set(threading.enumerate())
+    timer = threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    for thread in set(threading.enumerate()) - before:
+        thread.join(30)
+    assert set(threading.enumerate()) <= before
+    assert not [name for name in vars(model) if name.endswith("_")]
