@@ -10,6 +10,7 @@ from skensemble._data.matrix import Matrix, hash_rows, lower_bound, stored
 from skensemble._runtime.jit import Array, S, U, inline, kernel, step
 from skensemble._runtime.seeds import mix
 from skensemble._runtime.threads import Team
+from skensemble._runtime.vectors import where
 
 MAX_BINS = 255
 BLOCK = 256  # Rows that are binned, or predicted, side by side.
@@ -183,7 +184,7 @@ def apply_bins(matrix: Matrix, bins: Bins, team: Team) -> tuple[Array, Array]:
     layout = bins.edges, bins.starts, bins.zero_bins
 
     def work(part: slice) -> None:
-        scratch = np.empty(BLOCK), np.empty(BLOCK, np.uint8)
+        scratch = np.zeros(BLOCK), np.empty(BLOCK, np.uint8)
         _bin_rows(matrix, part.start, part.stop, *layout, *scratch, codes, keys)
 
     team.blocks(work, matrix.n_rows, max(BLOCK, _CELLS_PER_TASK * matrix.n_rows // max(size, 1)))
@@ -192,22 +193,26 @@ def apply_bins(matrix: Matrix, bins: Bins, team: Team) -> tuple[Array, Array]:
 
 @step
 def bin_block(
-    matrix: Matrix, first: int, column: int, edges: Array, values: Array, codes: Array
+    matrix: Matrix, first: int, count: int, column: int, edges: Array, values: Array, codes: Array
 ) -> None:
-    """Bin ``codes.size`` rows of a dense column, given its edges with the NaN in front."""
+    """Bin up to `BLOCK` rows of a dense column, given its edges with the NaN in front."""
     position = first * matrix.row_step + column * matrix.column_step
-    for i in range(codes.size):
+    for i in range(count):
         values[i] = stored(matrix, position + i * matrix.row_step)
-        codes[i] = values[i] == values[i] and edges.size > 1
-    # A binary search, a step at a time for all rows: no step waits for the one before it.
-    # A missing value is never above an edge, so it stays in bin 0.
-    span = edges.size - 1
-    while span > 1:
-        half = span >> 1
-        for i in range(codes.size):
-            code = U(codes[i])
-            codes[i] = code + U(half) * U(edges[code + U(half - 1)] < values[i])
-        span -= half
+    # Four binary searches side by side, so that none waits for its own last step. A missing value
+    # starts in bin 0, and stays there as it is never above an edge.
+    for i in range(0, count, 4):
+        x = values[U(i)], values[U(i + 1)], values[U(i + 2)], values[U(i + 3)]
+        a, b, c, d = U(x[0] == x[0]), U(x[1] == x[1]), U(x[2] == x[2]), U(x[3] == x[3])
+        span = U(edges.size - 1)
+        while span > 1:
+            half = span >> U(1)
+            below = edges[half - U(1) :]
+            a, b = where(below[a] < x[0], a + half, a), where(below[b] < x[1], b + half, b)
+            c, d = where(below[c] < x[2], c + half, c), where(below[d] < x[3], d + half, d)
+            span -= half
+        for lane, code in enumerate((a, b, c, d)):
+            codes[U(i + lane)] = code * span  # The span is 1, or 0 for a column without bins.
 
 
 @kernel
@@ -243,7 +248,7 @@ def _bin_rows(
         count = min(BLOCK, stop - first)
         for column in range(width):
             column_edges = edges[starts[column] : starts[column + 1]]
-            bin_block(matrix, first, column, column_edges, values, block[:count])
+            bin_block(matrix, first, count, column, column_edges, values, block)
             factor = mix(0, column)
             for i in range(count):
                 codes[U((first + i) * width + column)] = block[i]

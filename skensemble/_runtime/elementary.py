@@ -18,22 +18,23 @@ _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
-_ATANH_SERIES = tuple(1 / n for n in range(21, 0, -2))
+_ATANH_SERIES = tuple(1 / n for n in range(23, 0, -2))
 
 
 @inline
 def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
-    total = 0.0
-    for coefficient in coefficients:
-        total = total * x + coefficient
-    return total
+    """Horner's rule on the odd and even terms apart, which halves the chain of dependent steps."""
+    odd, even, square = coefficients[0], coefficients[1], x * x
+    for k in range(2, len(coefficients), 2):
+        odd, even = odd * square + coefficients[k], even * square + coefficients[k + 1]
+    return odd * x + even
 
 
 @inline
 def exp(x: float) -> float:
     """Return e to the power x, with x clipped to ±700. It is 2^k e^r, where r is small."""
     x = min(max(x, -700.0), 700.0)
-    rounded = x / math.log(2) + _ROUNDER
+    rounded = x * (1 / math.log(2)) + _ROUNDER
     k = rounded - _ROUNDER
     power = S((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
     return _polynomial(_EXP_SERIES, x - k * _LN2_HIGH - k * _LN2_LOW) * power

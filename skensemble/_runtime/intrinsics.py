@@ -19,7 +19,7 @@ else:
 binding.add_symbol("skensemble_yield", ctypes.cast(_yield_core, ctypes.c_void_p).value)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """Point at element ``args[1]`` of the array ``args[0]``."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     return builder.gep(array.data, [args[1]])
@@ -35,7 +35,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading ``array[index]`` into the cache."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        pointer = builder.bitcast(address(context, builder, signature, args), cgutils.voidptr_t)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, _I32(0), _I32(3), _I32(1)])
 
     return types.void(array, types.uint64), build
@@ -46,7 +46,7 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
     """Add two integers to ``array[index : index + 2]`` with one vector instruction."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(_address(context, builder, signature, args), _PAIR.as_pointer())
+        pointer = builder.bitcast(address(context, builder, signature, args), _PAIR.as_pointer())
         pair = builder.insert_element(ir.Constant(_PAIR, ir.Undefined), args[2], _I32(0))
         pair = builder.insert_element(pair, args[3], _I32(1))
         total = builder.add(builder.load(pointer, align=8, typ=_PAIR), pair)
@@ -60,7 +60,7 @@ def atomic_increment(_: Any, array: Any, index: Any) -> Any:
     """Add one to ``array[index]`` and return what it held."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _address(context, builder, signature, args)
+        pointer = address(context, builder, signature, args)
         return builder.atomic_rmw("add", pointer, _I64(1), "seq_cst")
 
     return types.int64(array, types.uint64), build
@@ -71,7 +71,7 @@ def atomic_load(_: Any, array: Any, index: Any) -> Any:
     """Read ``array[index]``, which another thread may be writing."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _address(context, builder, signature, args)
+        pointer = address(context, builder, signature, args)
         return builder.load_atomic(pointer, "acquire", 8, typ=_I64)
 
     return types.int64(array, types.uint64), build

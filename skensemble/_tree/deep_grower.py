@@ -38,7 +38,7 @@ class _Rules(NamedTuple):
     max_depth: int
     max_leaves: int
     min_rows_to_split: int
-    n_classes: int  # 0 for regression.
+    n_classes: int  # 0 for squared error.
     entropy: bool
     random_cuts: bool
     counting: Counting
@@ -50,7 +50,7 @@ class _Data(NamedTuple):
     starts: Array
     categorical: Array
     labels: Array  # The class, or the rank of the target.
-    targets: Array  # Regression only: less the median.
+    targets: Array  # For squared error: less the median.
     weight: Array
 
 
@@ -82,6 +82,9 @@ class DeepGrower:
         self.columns = lay_out(binned, sample.matrix, sample.rows)[1]
         self.distinct, labels = np.unique(sample.y, return_inverse=True)
         self.centre = 0.0 if n_classes else float(np.median(sample.y))
+        # Two-class Gini is twice the squared error of 0 and 1.
+        self.is_binary = n_classes == 2 and not growth.entropy
+        n_classes = 0 if self.is_binary else n_classes
         targets = np.empty(0) if n_classes else sample.y - self.centre
         labels = (sample.y if n_classes else labels).astype(np.int32)
         weight = sample.weight_or_ones()
@@ -122,6 +125,8 @@ class DeepGrower:
                 places["cut"] == _PURE, self.distinct[label], values[:, 0] + self.centre
             )
         cover, gain = tree.cover[:size] * w_unit, tree.gain[:size] * (y_unit / w_unit * y_unit)
+        if self.is_binary:
+            values, gain = np.hstack([1 - values, values]).clip(0, 1), 2 * gain
         return Trees.one(tree.nodes[:size], values, cover, gain, tree.level_sets)
 
     def _allocate(self) -> tuple[ByColumn, _Rows, Tally, _Tree]:
@@ -208,7 +213,7 @@ def _sum_classes(
         return Totals(
             S(0), mass, n_present, rules.entropy, rules.counting, rules.min_weight
         ), n_present == 1
-    for k in range(here.size):  # Two-class Gini is the squared error of 0 and 1.
+    for k in range(here.size):  # Two classes are left, so squared error serves.
         rows.pairs[2 * k] *= rows.pairs[2 * k + 1] >> bits
     return Totals(
         class_totals[1], mass, S(0), rules.entropy, rules.counting, rules.min_weight
@@ -272,7 +277,7 @@ def _search_feature(
         _arrange(attempt, size, categorical, key, rules, totals, tally)
         if rules.random_cuts:
             only = _random_prefix(order[:size], categorical, key)
-        score, n_left, left_mass = best_prefix(order[:size], only, totals, tally)
+        score, n_left, left_mass = best_prefix(order[:size], only, to_beat, totals, tally)
         if score <= to_beat:
             continue
         to_beat, node.feature = score, feature
@@ -331,7 +336,8 @@ def _open_node(
 
     best, n_features = -np.inf, rows.features.size
     for tried in range(n_features):
-        if tried >= rules.max_features and best > -np.inf:
+        # Any split of two rows is perfect.
+        if (tried >= rules.max_features or here.size == 2) and best > -np.inf:
             break
         draw_next(rows.features, tried, n_features, key)
         feature = rows.features[tried]
@@ -356,7 +362,7 @@ def _open_node(
     unsplit = float(totals.target) * totals.target
     for label in range(totals.n_classes):
         unsplit += class_term(tally.class_totals[label], weight, rules.entropy)
-    as_squared_error = rules.n_classes and not totals.n_classes  # That is half of Gini.
+    as_squared_error = rules.n_classes and not totals.n_classes
     tree.gain[index] = max(best - unsplit / weight, 0.0) * (2 if as_squared_error else 1)
     node.level_set = index if place.cut == _BY_LEVELS else -1
     return best > -np.inf

@@ -86,7 +86,9 @@ def forget(size: int, totals: Totals, tally: Tally) -> None:
 
 
 @inline
-def best_prefix(order: Array, only: int, totals: Totals, tally: Tally) -> tuple[float, int, int]:
+def best_prefix(
+    order: Array, only: int, to_beat: float, totals: Totals, tally: Tally
+) -> tuple[float, int, int]:
     """Return the best score for sending the first bins of `order` left, their number and mass.
 
     If `only` is not 0, no other number of bins is considered.
@@ -96,7 +98,7 @@ def best_prefix(order: Array, only: int, totals: Totals, tally: Tally) -> tuple[
             order, only, totals, tally.pairs, tally.by_class, tally.class_totals, tally.class_left
         )
     bits, mask, least = totals.counting
-    best, best_size, best_mass = -np.inf, 0, 0
+    best, best_size, best_mass = to_beat, 0, 0
     target = mass = 0
     for k in range(order.size - 1):
         cell = U(2) * U(order[k])
@@ -104,10 +106,11 @@ def best_prefix(order: Array, only: int, totals: Totals, tally: Tally) -> tuple[
         rest = totals.mass - mass
         sl, sr = float(target), float(totals.target - target)
         wl, wr = float(mass >> bits), float(rest >> bits)
-        score = (sl * sl * wr + sr * sr * wl) / (wl * wr)
-        allowed = (mass & mask >= least) & (rest & mask >= least) & ((only == 0) | (only == k + 1))
-        if allowed & (min(wl, wr) >= totals.min_weight) & (score > best):
-            best, best_size, best_mass = score, k + 1, mass
+        above, below = sl * sl * wr + sr * sr * wl, wl * wr
+        if above > best * below and above / below > best:  # Most cuts are spared the division.
+            counted = mass & mask >= least and rest & mask >= least
+            if counted and min(wl, wr) >= totals.min_weight and only in (0, k + 1):
+                best, best_size, best_mass = above / below, k + 1, mass
     return best, best_size, best_mass
 
 

@@ -12,6 +12,7 @@ from skensemble._data.bins import Bins
 from skensemble._data.sample import Binned, Sample
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
 from skensemble._runtime.threads import Team, even_slices, meet
+from skensemble._runtime.vectors import filled, load, store
 from skensemble._tree.frontier import (
     Frontier,
     Limits,
@@ -24,7 +25,15 @@ from skensemble._tree.frontier import (
 )
 from skensemble._tree.grower import SPLITS_PER_CALL, Grower, Growth
 from skensemble._tree.layout import lay_out
-from skensemble._tree.shard import Places, Shard, add_rows, gather_at_root, label_rows, split_rows
+from skensemble._tree.shard import (
+    Places,
+    Shard,
+    Tile,
+    add_rows,
+    gather_at_root,
+    label_rows,
+    split_rows,
+)
 from skensemble._tree.split import (
     SPLIT,
     Penalties,
@@ -54,7 +63,7 @@ class Features(NamedTuple):
 class Board(NamedTuple):
     """What the threads share."""
 
-    partials: Array  # A histogram for each shard; all zeros between nodes.
+    partials: Array  # A histogram for each shard; zeros between nodes, but for the spare bin.
     pool: Array  # Cumulative histograms of leaves, kept so that a sibling can be subtracted.
     candidates: Array  # The best split of two nodes, according to each thread.
     signals: Array
@@ -82,7 +91,8 @@ class HistogramGrower(Grower):
             rows = sample.rows[part]
             places = Places.of(rows.size, 2 * max_leaves - 1)
             pairs = self.pairs[2 * part.start : 2 * part.stop]
-            return Shard(*lay_out(binned, sample.matrix, rows), places, pairs)
+            by_row, by_column = lay_out(binned, sample.matrix, rows)
+            return Shard(by_row, by_column, places, pairs, Tile.of(by_row))
 
         self.shards = self.team.each(make_shard, self.parts)
         self.features = _share_features(binned.bins, len(self.parts))
@@ -90,7 +100,7 @@ class HistogramGrower(Grower):
         n_slots = max(2, min(max_leaves, _MAX_SLOTS, POOL_BYTES // (8 * n_cells)))
         self.owners = [np.empty(n_slots, np.int64) for _ in self.parts]
         self.board = Board(
-            np.zeros((len(self.parts), n_cells), np.int64),
+            np.zeros((len(self.parts), n_cells + 16), np.int64),
             np.empty((n_slots, n_cells), np.int64),
             np.empty((2, len(self.parts)), SPLIT),
             self.team.signals,
@@ -125,12 +135,12 @@ def merge(partials: Array, features: Features, node: Record, sums: Array, parent
             for cell in range(own.size):
                 first[cell] += other[cell]
                 other[cell] = 0
-        g = mass = 0
-        for b in range(own.size // 2):
-            g, mass = g + first[U(2 * b)], mass + first[U(2 * b + 1)]
-            own[U(2 * b)], own[U(2 * b + 1)] = g, mass
-        for cell in range(own.size):
-            first[cell] = 0
+        running = nothing = filled(load(first, 0, 2), 0)
+        for cell in range(0, own.size, 2):
+            running = running + load(first, cell, 2)
+            store(own, cell, running)
+            store(first, cell, nothing)
+        g, mass = own[-2], own[-1]
         if mass != node.mass:  # The rest are the zeros that sparse rows leave out.
             g, mass = node.g - g, node.mass - mass
             for b in range(features.zero_bins[feature], own.size // 2):
@@ -243,7 +253,7 @@ def _grow_some(
             node, n_found = pair[built], 1 + (inherited >= 0)
             slots = _take_slot(owners, frontier, node, inherited), inherited
             rows = places.rows[places.spans[node, 0, 0] : places.spans[node, 0, 1]]
-            add_rows(shard.by_row, rows, shard.pairs, board.partials[me])
+            add_rows(shard.by_row, rows, shard.pairs, shard.tile, board.partials[me])
             if not meet(board.signals, n_threads):
                 return False
             whole = board.pool[inherited][: board.pool.shape[1] * (inherited >= 0)]

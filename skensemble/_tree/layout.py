@@ -12,8 +12,8 @@ from skensemble._runtime.jit import Array, S, U, inline, kernel, step
 
 
 class ByRow(NamedTuple):
-    dense: Array
-    offsets: Array  # Where each column starts in a histogram, in cells.
+    words: Array  # If dense: four columns to a word, and each row padded to whole words.
+    offsets: Array  # Where each column starts in a histogram. The padding adds to a spare bin.
     starts: Array  # If sparse: CSR row starts, and each stored value's histogram cell.
     cells: Array
 
@@ -32,13 +32,15 @@ class ByColumn(NamedTuple):
 
 def lay_out(binned: Binned, matrix: Matrix, rows: Array) -> tuple[ByRow, ByColumn]:
     """Copy the bins of `rows`, in that order, into both layouts."""
-    offsets, zero_bins = (2 * binned.bins.starts[:-1]).astype(np.uint32), binned.bins.zero_bins
+    width, zero_bins = -(-matrix.n_columns // 4) * 4, binned.bins.zero_bins
+    offsets = 2 * binned.bins.starts.take(np.arange(width), mode="clip").astype(np.uint32)
     no_starts, no_indices, no_bytes = (np.empty(0, t) for t in (np.int64, np.uint32, np.uint8))
     if not matrix.is_sparse:
-        by_row, by_column = (np.empty(rows.size * matrix.n_columns, np.uint8) for _ in range(2))
+        by_row = np.zeros(rows.size * width, np.uint8)
+        by_column = np.empty(rows.size * matrix.n_columns, np.uint8)
         _gather(binned.codes, rows, by_row, by_column)
         return (
-            ByRow(by_row, offsets, no_starts, no_indices),
+            ByRow(by_row.view("<u4").astype(np.uint32, copy=False), offsets, no_starts, no_indices),
             ByColumn(by_column, rows.size, no_starts, no_indices, no_bytes, zero_bins),
         )
     shape = matrix.n_rows, matrix.n_columns
@@ -47,7 +49,7 @@ def lay_out(binned: Binned, matrix: Matrix, rows: Array) -> tuple[ByRow, ByColum
     csc = csr.tocsc()
     columns = csc.indptr.astype(np.int64), csc.indices.astype(np.uint32), csc.data
     return (
-        ByRow(no_bytes, offsets, csr.indptr.astype(np.int64), cells),
+        ByRow(no_indices, offsets, csr.indptr.astype(np.int64), cells),
         ByColumn(np.empty(rows.size, np.uint8), rows.size, *columns, zero_bins),
     )
 
@@ -55,17 +57,17 @@ def lay_out(binned: Binned, matrix: Matrix, rows: Array) -> tuple[ByRow, ByColum
 @kernel
 def _gather(codes: Array, rows: Array, by_row: Array, by_column: Array) -> None:
     n_rows = rows.size
-    width = by_row.size // max(n_rows, 1)
+    width, padded = by_column.size // max(n_rows, 1), by_row.size // max(n_rows, 1)
     for first in range(0, n_rows, 256):
         last = min(first + 256, n_rows)
         for k in range(first, last):
             prefetch(codes, U(rows[min(k + 16, n_rows - 1)] * width))
             source = rows[k] * width
             for column in range(width):
-                by_row[U(k * width + column)] = codes[U(source + column)]
+                by_row[U(k * padded + column)] = codes[U(source + column)]
         for column in range(width):
             for k in range(first, last):
-                by_column[U(column * n_rows + k)] = by_row[U(k * width + column)]
+                by_column[U(column * n_rows + k)] = by_row[U(k * padded + column)]
 
 
 @inline

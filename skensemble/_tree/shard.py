@@ -9,9 +9,12 @@ import numpy as np
 
 from skensemble._runtime.intrinsics import add_pair, prefetch
 from skensemble._runtime.jit import Array, Record, S, U, inline, step
+from skensemble._runtime.vectors import load, store
 from skensemble._tree.layout import ByColumn, ByRow, locate_column, partition
 
-_AHEAD = 16  # How many rows early a row's data is asked for.
+TILE_ROWS = 1024
+_TILE_STRIDE = TILE_ROWS + 16  # Not a power of two, at which columns would evict each other.
+_AHEAD = 24  # How many rows early a row's data is asked for.
 
 
 class Places(NamedTuple):
@@ -28,11 +31,24 @@ class Places(NamedTuple):
         return cls(rows, spare, np.empty((max_nodes, 2, 2), np.int64))
 
 
+class Tile(NamedTuple):
+    """Room to gather some rows, with their words transposed."""
+
+    pairs: Array
+    words: Array
+
+    @classmethod
+    def of(cls, by_row: ByRow) -> "Tile":
+        n_words = by_row.offsets.size // 4 if by_row.words.size else 0
+        return cls(np.empty(2 * TILE_ROWS, np.int64), np.empty((n_words, _TILE_STRIDE), np.uint32))
+
+
 class Shard(NamedTuple):
     by_row: ByRow
     by_column: ByColumn
     places: Places
     pairs: Array  # Each row's gradient and mass.
+    tile: Tile
 
 
 @step
@@ -78,34 +94,51 @@ def label_rows(places: Places, nodes: Array, leaves: Array) -> None:
 
 
 @step
-def add_rows(by_row: ByRow, rows: Array, pairs: Array, histogram: Array) -> None:
+def add_rows(by_row: ByRow, rows: Array, pairs: Array, tile: Tile, histogram: Array) -> None:
     """Add each row's pair to its bin of every column. Sparse rows skip their zeros."""
-    dense, offsets, starts, cells = by_row
-    width, count = U(offsets.size), U(rows.size)
-    if starts.size:
-        for k in range(count):
-            if k + U(_AHEAD) < count:
-                prefetch(starts, U(rows[k + U(_AHEAD)]))
-                prefetch(pairs, U(2) * rows[k + U(_AHEAD)])
-                prefetch(cells, U(starts[rows[k + U(_AHEAD // 2)]]))
-            row = U(rows[k])
-            g, mass = pairs[U(2) * row], pairs[U(2) * row + U(1)]
-            for position in range(U(starts[row]), U(starts[row + U(1)])):
-                add_pair(histogram, U(cells[position]), g, mass)
+    if by_row.starts.size:
+        _add_sparse(by_row.starts, by_row.cells, rows, pairs, histogram)
         return
+    # The whole histogram does not fit in the fastest cache, but four columns' worth does.
+    for first in range(0, rows.size, TILE_ROWS):
+        count = _gather_tile(by_row.words, rows[first:], pairs, tile)
+        for word in range(len(tile.words)):
+            offsets, words = by_row.offsets[4 * word :], tile.words[word]
+            a, b = histogram[offsets[0] :], histogram[offsets[1] :]
+            c, d = histogram[offsets[2] :], histogram[offsets[3] :]
+            for k in range(count):
+                bins, g, mass = U(words[k]), tile.pairs[U(2) * k], tile.pairs[U(2) * k + U(1)]
+                add_pair(a, U(2) * (bins & U(255)), g, mass)
+                add_pair(b, U(2) * (bins >> U(8) & U(255)), g, mass)
+                add_pair(c, U(2) * (bins >> U(16) & U(255)), g, mass)
+                add_pair(d, U(2) * (bins >> U(24)), g, mass)
+
+
+@inline
+def _gather_tile(words: Array, rows: Array, pairs: Array, tile: Tile) -> int:
+    width, count = U(len(tile.words)), U(min(TILE_ROWS, rows.size))
     for k in range(count):
-        if k + U(_AHEAD) < count:
+        if k + U(_AHEAD) < U(rows.size):
             ahead = U(rows[k + U(_AHEAD)])
-            prefetch(dense, ahead * width)
-            prefetch(dense, ahead * width + width - U(1))
+            prefetch(words, ahead * width)
+            prefetch(words, ahead * width + width - U(1))
             prefetch(pairs, U(2) * ahead)
         row = U(rows[k])
+        store(tile.pairs, U(2) * k, load(pairs, U(2) * row, 2))
+        for word in range(width):
+            tile.words[word, k] = words[row * width + word]
+    return count
+
+
+@inline
+def _add_sparse(starts: Array, cells: Array, rows: Array, pairs: Array, histogram: Array) -> None:
+    count = U(rows.size)
+    for k in range(count):
+        if k + U(_AHEAD) < count:
+            prefetch(starts, U(rows[k + U(_AHEAD)]))
+            prefetch(pairs, U(2) * rows[k + U(_AHEAD)])
+            prefetch(cells, U(starts[rows[k + U(_AHEAD // 2)]]))
+        row = U(rows[k])
         g, mass = pairs[U(2) * row], pairs[U(2) * row + U(1)]
-        start, f = row * width, U(0)
-        while f + U(4) <= width:
-            for lane in (U(0), U(1), U(2), U(3)):
-                add_pair(histogram, offsets[f + lane] + U(2) * dense[start + f + lane], g, mass)
-            f += U(4)
-        while f < width:
-            add_pair(histogram, offsets[f] + U(2) * dense[start + f], g, mass)
-            f += U(1)
+        for position in range(U(starts[row]), U(starts[row + U(1)])):
+            add_pair(histogram, U(cells[position]), g, mass)

@@ -13,9 +13,11 @@ from skensemble._data.bins import BLOCK, Bins, bin_block
 from skensemble._data.matrix import Matrix, value_at
 from skensemble._runtime.jit import Array, U, inline, kernel
 from skensemble._runtime.threads import Team
+from skensemble._runtime.vectors import filled, load, store, where
 from skensemble._tree.format import Trees
 
 _MAX_LEAVES = 256
+_LANES = 128  # As many rows as fit in a few registers.
 _CUTS_PER_PLANE = 254
 _MOVE = np.dtype(
     [("plane", "u4"), ("source", "u1"), ("target", "u1"), ("shift", "u1"), ("test", "u1")]
@@ -131,7 +133,7 @@ def _fill_planes(
     n_numeric = plan.features.size - plan.octets.size
     for plane in range(n_numeric):
         edges = plan.edges[plan.edge_starts[plane] : plan.edge_starts[plane + 1]]
-        bin_block(matrix, first, plan.features[plane], edges, scratch, planes[plane][:count])
+        bin_block(matrix, first, count, plan.features[plane], edges, scratch, planes[plane])
     for plane in range(n_numeric, plan.features.size):
         feature, octet = plan.features[plane], plan.octets[plane - n_numeric]
         for i in range(count):
@@ -157,20 +159,18 @@ def _sweep(
             for i in range(count):
                 sums[output, i] = out[first + i, output]
         for tree in range(plan.outputs.size):
-            for i in range(BLOCK):
-                leaf[i] = 0
-            for k in range(plan.move_starts[tree], plan.move_starts[tree + 1]):
-                move = plan.moves[U(k)]
-                plane, source, target = planes[move.plane], move.source, move.target
-                shift, test = move.shift, move.test
-                if move.plane < n_numeric:
-                    for i in range(BLOCK):
-                        moves = (leaf[i] == source) & (np.uint8(plane[i] + shift) > test)
-                        leaf[i] = max(leaf[i], np.uint8(target * moves))
-                else:
-                    for i in range(BLOCK):
-                        moves = (leaf[i] == source) & (plane[i] & test != 0)
-                        leaf[i] = max(leaf[i], np.uint8(target * moves))
+            for lane in range(0, BLOCK, _LANES):
+                at = filled(load(leaf, lane, _LANES), 0)
+                for k in range(plan.move_starts[tree], plan.move_starts[tree + 1]):
+                    move = plan.moves[U(k)]
+                    plane = load(planes, move.plane * BLOCK + lane, _LANES)
+                    if move.plane < n_numeric:
+                        moved = where(plane + move.shift > move.test, filled(at, move.target), 0)
+                    else:
+                        moved = where(plane & move.test == 0, filled(at, 0), move.target)
+                    moved = where(at == move.source, moved, 0)
+                    at = where(moved > at, moved, at)  # A new leaf has the highest number yet.
+                store(leaf, lane, at)
             values, total = plan.values[tree], sums[plan.outputs[tree]]
             for i in range(BLOCK):
                 total[i] += values[leaf[i]]

@@ -4,6 +4,7 @@ import numpy as np
 
 from skensemble._data.bins import BLOCK
 from skensemble._data.matrix import Matrix, frozen, value_at
+from skensemble._runtime.intrinsics import prefetch
 from skensemble._runtime.jit import Array, U, kernel, step
 from skensemble._runtime.threads import Team
 from skensemble._tree.format import Trees, goes_left
@@ -15,8 +16,8 @@ def add_by_walking(trees: Trees, matrix: Matrix, rows: Array, out: Array, team: 
     values, outputs = frozen(trees.values, float), frozen(trees.outputs, np.int64)
 
     def work(part: slice) -> None:
-        scratch = np.empty((2, BLOCK), np.uint32)
-        _add(*arrays, values, outputs, matrix, rows[part], scratch, out[part])
+        lists, at = np.empty((2, BLOCK), np.uint64), np.empty(BLOCK, np.uint32)
+        _add(*arrays, values, outputs, matrix, rows[part], lists, at, out[part])
 
     # A task takes all its rows through one tree before the next, so large trees want many rows.
     nodes_per_tree = trees.nodes.size // max(1, len(trees))
@@ -31,7 +32,7 @@ def find_leaves(trees: Trees, matrix: Matrix, rows: Array, team: Team) -> Array:
     leaves = np.empty((len(trees), rows.size), np.uint32)
 
     def work(tree: int) -> None:
-        _find(*arrays, tree, matrix, rows, np.empty(BLOCK, np.uint32), leaves[tree])
+        _find(*arrays, tree, matrix, rows, np.empty((2, BLOCK), np.uint64), leaves[tree])
 
     team.each(work, range(len(trees)))
     return leaves
@@ -44,22 +45,25 @@ def _kernel_arrays(trees: Trees) -> tuple[Array, Array, Array]:
 
 @step
 def _walk(
-    nodes: Array, level_sets: Array, matrix: Matrix, rows: Array, active: Array, at: Array
+    nodes: Array, level_sets: Array, matrix: Matrix, rows: Array, lists: Array, at: Array
 ) -> None:
     """Move all rows down a level at a time, so that no step waits for the one before it."""
+    # Two lists of (row, node) take turns. Were one read and written at once, loads would stall.
+    now, later = lists[0], lists[1]
     for i in range(rows.size):
-        active[i], at[i] = i, 0
-    count = U(rows.size if nodes[0].left else 0)
+        now[i] = i
+    count = U(rows.size)
     while count:
         kept = U(0)
         for k in range(count):
-            i = active[k]
-            node = nodes[at[i]]
+            i, index = now[k] & U(0xFFFFFFFF), now[k] >> U(32)
+            node = nodes[index]
             value = value_at(matrix, rows[i], node.feature)
             child = U(node.left) + U(not goes_left(node, level_sets, value))
-            at[i], active[kept] = child, i
-            kept += U(nodes[child].left != 0)
-        count = kept
+            prefetch(nodes, child)
+            at[i], later[kept] = index, child << U(32) | i
+            kept += U(node.left != 0)
+        now, later, count = later, now, kept
 
 
 @kernel
@@ -71,15 +75,15 @@ def _add(
     outputs: Array,
     matrix: Matrix,
     rows: Array,
-    scratch: Array,
+    lists: Array,
+    at: Array,
     out: Array,
 ) -> None:
-    at = scratch[1]
     for tree in range(outputs.size):
         root, output = U(starts[tree]), U(outputs[tree])
         for first in range(0, rows.size, BLOCK):
             block = rows[first : first + BLOCK]
-            _walk(nodes[root:], level_sets, matrix, block, scratch[0], at)
+            _walk(nodes[root:], level_sets, matrix, block, lists, at)
             for column in range(U(values.shape[1])):
                 for i in range(block.size):
                     out[U(first + i), output + column] += values[root + at[i], column]
@@ -93,9 +97,9 @@ def _find(
     tree: int,
     matrix: Matrix,
     rows: Array,
-    active: Array,
+    lists: Array,
     leaves: Array,
 ) -> None:
     for first in range(0, rows.size, BLOCK):
         block = rows[first : first + BLOCK]
-        _walk(nodes[U(starts[tree]) :], level_sets, matrix, block, active, leaves[first:])
+        _walk(nodes[U(starts[tree]) :], level_sets, matrix, block, lists, leaves[first:])

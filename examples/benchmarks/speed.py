@@ -1,0 +1,218 @@
+"""Time us beside the peers: one run, two threads, equal settings, test loss beside each time.
+
+    python examples/benchmarks/speed.py [--data FOLDER] [--only TEXT ...] [--chart FILE]
+
+Each time is the best of the repeats, which take turns so that a slow spell hits all alike.
+Compiling is left out. The rows on real tables need --data, and the rows against
+scikit-learn-intelex need that package.
+"""
+
+import argparse
+import importlib.util
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from common import DATA_HELP, print_row, read_table, test_loss, timed
+from lightgbm import LGBMClassifier
+from sklearn import ensemble
+from sklearn.base import clone
+from sklearn.model_selection import train_test_split
+from synthetic import dense, mostly_zero
+from threadpoolctl import threadpool_limits
+from xgboost import XGBClassifier
+
+import skensemble as ske
+
+THREADS = 2
+ENOUGH_SECONDS = 8  # A contestant is not repeated once it has had this long.
+
+
+@dataclass
+class Race:
+    name: str
+    target: float
+    data: Callable
+    ours: object
+    peers: dict
+    work: str = "fit"
+
+
+def newton(**params):
+    shape = params if "max_depth" in params else {"max_leaf_nodes": 63, **params}
+    return ske.NewtonBoost(n_estimators=100, learning_rate=0.1, n_jobs=THREADS, **shape)
+
+
+def boosters(depth=None, skip=(), **xgboost):
+    """Return the peers with 100 trees of 63 leaves, or of a depth, and XGBoost's penalties."""
+    same = {"n_estimators": 100, "learning_rate": 0.1, "reg_lambda": 1, "n_jobs": THREADS}
+    leaves = 2**depth if depth else 63
+    light = {"num_leaves": leaves, "max_depth": depth or -1, "verbose": -1, **same}
+    light |= {"min_child_weight": 1, "min_child_samples": 1}
+    shape = (
+        {"max_depth": depth}
+        if depth
+        else {"max_depth": 0, "max_leaves": 63, "grow_policy": "lossguide"}
+    )
+    histogram = {"max_leaf_nodes": leaves, "max_depth": depth, "l2_regularization": 1}
+    peers = {
+        "LightGBM": LGBMClassifier(force_col_wise=True, **light),
+        "LightGBM row-wise": LGBMClassifier(force_row_wise=True, **light),
+        "LightGBM quantised": LGBMClassifier(force_row_wise=True, use_quantized_grad=True, **light),
+        "XGBoost": XGBClassifier(enable_categorical=True, **shape, **same, **xgboost),
+        "scikit-learn": ensemble.HistGradientBoostingClassifier(
+            early_stopping=False, min_samples_leaf=5, **histogram
+        ),
+    }
+    return {name: peer for name, peer in peers.items() if not name.startswith(skip)}
+
+
+def forests(task):
+    settings = {"oob_score": True, "n_jobs": THREADS, "random_state": 0}
+    peers = {"scikit-learn": getattr(ensemble, f"RandomForest{task}")(**settings)}
+    if importlib.util.find_spec("sklearnex"):
+        intel = importlib.import_module("sklearnex.ensemble")
+        peers["intelex"] = getattr(intel, f"RandomForest{task}")(**settings)
+    return peers
+
+
+def synthetic(make, n_rows, **params):
+    return lambda: (*make(n_rows, **params), *make(n_rows, seed=1, **params))
+
+
+def as_frames(data):
+    return lambda: [
+        pd.DataFrame(part).add_prefix("x") if part.ndim == 2 else part for part in data()
+    ]
+
+
+def real(folder, name):
+    X, y = read_table(folder / "suite", name)
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    X, X_test, y, y_test = train_test_split(X, pd.factorize(y)[0], random_state=0)
+    return X, y, X_test, y_test
+
+
+def races(folder):
+    sizes = {f"{n:,}": synthetic(dense, n) for n in (1_000_000, 100_000, 10_000)}
+    large, medium, small = sizes.values()
+    for size, data in sizes.items():
+        yield Race(f"fit {size} × 28", 2.5 if data is large else 2, data, newton(), boosters())
+        yield Race(f"fit {size} × 28, depth 6", 2, data, newton(max_depth=6), boosters(6))
+    yield Race("fit wide", 1.5, synthetic(dense, 20_000, n_columns=1000), newton(), boosters())
+    yield Race(
+        "fit sparse", 1.5, synthetic(mostly_zero, 200_000), newton(), boosters(skip="scikit")
+    )
+    for name in ("adult", "letter") if folder else ():
+        yield Race(f"fit {name}", 1.5, partial(real, folder, name), newton(), boosters())
+    yield Race("predict 1,000,000 rows", 8, large, newton(), boosters(), "predict")
+    yield Race("predict one row, array", 4, small, newton(), boosters(), "one row")
+    yield Race("predict one row, frame", 4, as_frames(small), newton(), boosters(), "one row")
+    for method in ("exact", "approx"):
+        ours = newton(max_depth=6, tree_method=method, sketch_eps=0.01)
+        peer = boosters(6, ("Light", "scikit"), tree_method=method, max_bin=115)  # As many cuts.
+        yield Race(f"fit {method}", 1.5, medium, ours, peer)
+
+    numbers = synthetic(dense, 100_000, classes=False)
+    forest = ske.RandomForestOOB(n_jobs=THREADS, random_state=0)
+    for name, ours, data, task in [
+        ("forest fit, classes", forest, medium, "Classifier"),
+        (
+            "forest fit, regression",
+            ske.RandomForestOOBRegressor(n_jobs=THREADS, random_state=0),
+            numbers,
+            "Regressor",
+        ),
+    ]:
+        for peer, model in forests(task).items():
+            yield Race(
+                f"{name}, {peer}", 2.5 if peer == "intelex" else 12, data, ours, {peer: model}
+            )
+    plain = {"scikit-learn": forests("Classifier")["scikit-learn"]}
+    yield Race("forest predict", 2, medium, forest, plain, "predict")
+    for name, target, ours, peer in [
+        ("AdaBoost fit", 40, ske.AdaBoostStumps, ensemble.AdaBoostClassifier),
+        (
+            "GradientBoostingTree fit",
+            50,
+            ske.GradientBoostingTree,
+            ensemble.GradientBoostingClassifier,
+        ),
+    ]:
+        yield Race(name, target, medium, ours(n_jobs=THREADS), {"scikit-learn": peer()})
+
+
+def run(race, fitted):
+    """Return each contestant's best time and test loss. `fitted` keeps models for later races."""
+    X, y, X_test, y_test = race.data()
+    clone(race.ours).fit(X[:3000], y[:3000]).predict(X[:3000])  # Compile.
+    models = {"skensemble": race.ours, **race.peers}
+    times = {name: [] for name in models}
+    for name, model in models.items():
+        key = race.data, repr(model.get_params()), type(model)
+        if race.work == "fit" or key not in fitted:
+            fitted[key] = clone(model)
+            if race.work != "fit":
+                fitted[key].fit(X, y)
+        models[name] = fitted[key]
+    rows = X_test[:1] if race.work == "one row" else X_test
+    for _ in range(300 if race.work == "one row" else 5):
+        for name, model in models.items():
+            if sum(times[name]) < ENOUGH_SECONDS:
+                call = (
+                    partial(model.fit, X, y)
+                    if race.work == "fit"
+                    else partial(model.predict_proba, rows)
+                )
+                times[name].append(timed(call))
+    judged = slice(200_000)
+    return {
+        n: (min(times[n]), test_loss(m, X_test[judged], y_test[judged])) for n, m in models.items()
+    }
+
+
+def draw(results, path):
+    _, axes = plt.subplots(figsize=(8, 0.3 * len(results) + 1.2), layout="constrained")
+    names, ratios, targets = zip(*results)
+    bars = axes.barh(names, np.array(ratios) - 1, left=1, color="tab:blue")
+    axes.bar_label(bars, [f"{ratio:.1f}×" for ratio in ratios], padding=3)
+    axes.scatter(targets, names, marker="|", s=180, color="tab:orange", label="target", zorder=3)
+    axes.set(xscale="log", xlabel="the fastest peer's time over ours", xlim=(0.8, 2 * max(ratios)))
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.invert_yaxis()
+    axes.legend()
+    plt.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, help=DATA_HELP)
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="run the rows whose names hold these"
+    )
+    parser.add_argument("--chart", default="speed.png", help="where to draw the chart")
+    arguments = parser.parse_args()
+    results, fitted = [], {}
+    for race in races(arguments.data):
+        if any(text in race.name for text in arguments.only):
+            with threadpool_limits(THREADS):
+                found = run(race, fitted)
+            print_row(f"\n{race.name}", "seconds", "test loss", first=41)
+            for name, (seconds, loss) in found.items():
+                print_row(f"  {name}", seconds, f"{loss:.5f}", first=40)
+            ours = found.pop("skensemble")
+            fastest = min(found, key=found.get)
+            ratio, change = found[fastest][0] / ours[0], ours[1] / found[fastest][1] - 1
+            print(
+                f"  {ratio:.2f}× {fastest} (target {race.target}×), loss {change:+.2%}", flush=True
+            )
+            results.append((race.name, ratio, race.target))
+    draw(results, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()
