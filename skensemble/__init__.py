@@ -1,11 +1,12 @@
 """Boosting, forests and stacking for raw tables, as scikit-learn estimators."""
 
-from skensemble import losses
+from skensemble import distributions, losses
 from skensemble._bagging.bagging import BaggingOOB, BaggingOOBRegressor
 from skensemble._bagging.forest import RandomForestOOB, RandomForestOOBRegressor
 from skensemble._bagging.search import GridSearchOOB
 from skensemble._boosting.adaboost import AdaBoostStumps, AdaBoostStumpsRegressor
 from skensemble._boosting.gradient import GradientBoostingTree, GradientBoostingTreeRegressor
+from skensemble._boosting.natural import NaturalBoost, NaturalBoostRegressor
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._boosting.ranker import NewtonBoostRanker
 from skensemble._stacking.blender import KFoldBlender, KFoldBlenderRegressor
@@ -25,10 +26,13 @@ __all__ = [
     "KFoldBlenderRegressor",
     "KFoldStacker",
     "KFoldStackerRegressor",
+    "NaturalBoost",
+    "NaturalBoostRegressor",
     "NewtonBoost",
     "NewtonBoostRanker",
     "NewtonBoostRegressor",
     "RandomForestOOB",
     "RandomForestOOBRegressor",
+    "distributions",
     "losses",
 ]

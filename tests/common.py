@@ -21,6 +21,7 @@ BOOSTERS = [e for e in SUPERVISED if issubclass(e, Booster)]
 BAGGERS = [e for e in SUPERVISED if issubclass(e, Bagger)]
 STACKS = [e for e in SUPERVISED if issubclass(e, OutOfFold)]
 STUMPS = [AdaBoostStumps, AdaBoostStumpsRegressor]
+TREE_SUMS = [e for e in SUPERVISED if e not in (*STACKS, AdaBoostStumpsRegressor)]
 
 
 def each(classes):
@@ -80,3 +81,12 @@ def raw_frame(cls, n_rows=300, seed=0):
         }
     )
     return X, target_for(cls, signal)
+
+
+def many_levels(cls, n_rows=1500, seed=0):
+    """Return a frame in which the target follows a column with about five rows per level."""
+    rng = np.random.default_rng(seed)
+    shop, size = rng.integers(n_rows // 5, size=n_rows), rng.normal(size=n_rows)
+    effects = np.random.default_rng(0).normal(size=n_rows // 5)
+    X = pd.DataFrame({"shop": [f"shop {k}" for k in shop], "size": size})
+    return X, target_for(cls, 2 * effects[shop] + size + 0.3 * rng.normal(size=n_rows))

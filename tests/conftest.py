@@ -4,6 +4,10 @@ from hypothesis import HealthCheck, settings
 
 # scikit-learn skips its array API check without this, and SciPy reads it on import.
 os.environ["SCIPY_ARRAY_API"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers fill the cores. Tests of threads set n_jobs.
+    os.environ |= dict.fromkeys(
+        ["NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"
+    )
 
 settings.register_profile(
     "seeded",

@@ -168,10 +168,9 @@ def test_large_integers_are_told_apart(cls):
 def test_one_huge_target_does_not_flatten_the_rest(cls):
     X, y = numbers(cls, 1000)
     X, y = np.column_stack([X, np.arange(1000) == 0]), np.where(np.arange(1000), y, 1e6)
-    params = {"learning_rate": 0.5} if cls in BOOSTERS else {"max_samples": 1.0, "bootstrap": False}
-    if "reg_lambda" in cls().get_params():
-        params |= {"reg_lambda": 0}
-    assert quick(cls, **params).fit(X, y).score(X[1:], y[1:]) > 0.95
+    params = {} if cls in BOOSTERS else {"max_samples": 1.0, "bootstrap": False}
+    for seed in range(6 if cls in BOOSTERS else 1):  # Some would hold the huge one out.
+        assert quick(cls, random_state=seed, **params).fit(X, y).score(X[1:], y[1:]) > 0.95
 
 
 @each(SUPERVISED)

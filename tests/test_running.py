@@ -37,7 +37,8 @@ def test_threads_and_row_order_do_not_change_a_bit(cls):
 
 def fit_and_predict(cls):
     X, y = numbers(cls, 3000)
-    return output(quick(cls).fit(X, y), X)
+    few = {"n_estimators": 20} if hasattr(cls(), "n_estimators") else {}
+    return output(quick(cls, n_jobs=2, **few).fit(X, y), X)
 
 
 @each(SUPERVISED)
@@ -67,7 +68,7 @@ def test_after_a_fork():
 def test_ctrl_c_ends_the_fit_and_all_its_threads(cls):
     X, y = numbers(cls, 20_000)
     quick(cls).fit(X[:200], y[:200])  # Compile.
-    model = cls()
+    model = cls(n_jobs=2)
     endless = {"n_estimators": 10**7, "early_stopping": False}
     params = {
         k: endless[k.split("__")[-1]] for k in model.get_params() if k.split("__")[-1] in endless

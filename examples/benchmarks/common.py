@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 DATA_HELP = "the folder of public tables; doc/benchmarks.rst gives its layout and their sources"
@@ -45,7 +44,7 @@ def as_codes(X):
 
 
 def test_loss(model, X, y):
-    if is_classifier(model):
+    if hasattr(model, "predict_proba"):
         return log_loss(y, model.predict_proba(X), labels=model.classes_)
     return root_mean_squared_error(y, model.predict(X))
 

@@ -44,7 +44,9 @@ class Race:
 
 def newton(**params):
     shape = params if "max_depth" in params else {"max_leaf_nodes": 63, **params}
-    return ske.NewtonBoost(n_estimators=100, learning_rate=0.1, n_jobs=THREADS, **shape)
+    return ske.NewtonBoost(
+        preset="plain", n_estimators=100, learning_rate=0.1, n_jobs=THREADS, **shape
+    )
 
 
 def boosters(depth=None, skip=(), **xgboost):

@@ -172,7 +172,11 @@ class Bagger(Learner):
         keys = (derive(self._seed_, n) for n in range(total or max(_MOST_AUTOMATIC, len(old))))
         jobs = itertools.zip_longest(keys, old)
         if not self._members():
-            return with_progress(team.stream(workshop, jobs), self, total)
+            return with_progress(
+                team.stream(workshop, jobs, len(workshop.ledger.y) * self.n_features_in_),
+                self,
+                total,
+            )
         batches = iter(lambda: list(itertools.islice(jobs, total or _BATCH)), [])
         made = (in_parallel(workshop, batch, self.n_jobs) for batch in batches)
         return with_progress(itertools.chain.from_iterable(made), self, total)

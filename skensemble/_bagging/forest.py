@@ -11,6 +11,7 @@ from skensemble._estimator.parameters import (
     MaxBins,
     MaxFeatures,
     MaxLeafNodes,
+    Splitter,
     count_of,
     estimator,
     one_of,
@@ -28,11 +29,7 @@ class _Forest(Bagger):
     max_features: MaxFeatures = "sqrt"
     max_leaf_nodes: MaxLeafNodes = None
     min_samples_split: Annotated[int, whole(2), "The fewest rows in a node that is split."] = 2
-    splitter: Annotated[
-        str,
-        one_of("best", "random"),
-        "Whether a drawn feature offers its best cut or a random one, which makes extra trees.",
-    ] = "best"
+    splitter: Splitter = "best"
     max_bins: MaxBins = MAX_BINS
 
     def _growth(self) -> DeepGrowth:

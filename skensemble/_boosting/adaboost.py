@@ -156,7 +156,7 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
         weight, log_bound, total_alpha = _normalized(log_weight), 0.0, 0.0
 
         for number in itertools.count():
-            weak = learner.fit(weight, derive(self._seed_, number))
+            weak = learner.fit(weight, derive(training.seed, number))
             output = self._initial_state(sample)
             weak.add_to(output, sample, training.team)
             wrong = self._positions(self._raw_of(output)) != sample.y
@@ -275,7 +275,7 @@ class AdaBoostStumpsRegressor(_AdaBoost, BoostedRegressor):
 
         for number in itertools.count():
             weight = _normalized(log_weight)
-            weak = learner.fit(weight, derive(self._seed_, number))
+            weak = learner.fit(weight, derive(training.seed, number))
             miss = np.abs(_output(weak, sample, training.team) - sample.y)
             if miss.max() <= _ROUNDING * np.ptp(sample.y):
                 miss[:] = 0

@@ -31,7 +31,7 @@ def read_monotonic(constraints: Any, schema: Schema) -> Array | None:
         if signs[column]:
             name = schema.names[column] if schema.names else column
             raise ValueError(f"monotonic_cst: column {name!r} is categorical, so it has no order.")
-    return signs
+    return signs[schema.sources]
 
 
 def read_interactions(constraints: Any, schema: Schema) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def read_interactions(constraints: Any, schema: Schema) -> dict[str, Any]:
     for row, group in zip(mask, groups):
         row[find_columns(group, schema.names, schema.n_columns, "interaction_cst")] = True
     mask[-1] = ~mask.any(axis=0)
-    return {"groups": mask}
+    return {"groups": np.ascontiguousarray(mask[:, schema.sources])}
 
 
 def made_monotonic(tree: Trees, values: Array, signs: Array) -> Array:

@@ -7,7 +7,7 @@ model) for as long as it is asked.
 import copy
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from skensemble._estimator.members import rows_of
 from skensemble._estimator.parameters import (
     AUTO,
     FLAG,
+    NONE,
     CategoricalFeatures,
     Verbose,
     estimator,
@@ -28,16 +29,17 @@ from skensemble._estimator.parameters import (
     real,
     whole,
 )
-from skensemble._estimator.progress import with_progress
+from skensemble._estimator.progress import progress
 from skensemble._estimator.reading import Given, Learner
 from skensemble._estimator.scoring import SCORING
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team
 
+RATE = real(0, 100, "(]")
 NEstimators = Annotated[int, whole(1), "The most rounds of boosting."]
 LearningRate = Annotated[
-    float, real(0, 100, "(]"), "The factor that shrinks each round. Lower rates need more rounds."
+    float, RATE, "The factor that shrinks each round. Lower rates need more rounds."
 ]
 EarlyStopping = Annotated[
     bool | str,
@@ -48,6 +50,9 @@ EarlyStopping = Annotated[
 Patience = Annotated[
     int, whole(1), "Early stopping ends the fit after this many rounds without a better score."
 ]
+
+# A smaller gain, as a share of the score or for classes outright, does not renew the patience.
+_LEAST_GAIN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,35 @@ class Training:
     sample: Sample
     binned: Binned
     team: Team
+    seed: int
     first_round: int  # Not 0 after a warm start.
+    keeps_facts: bool = True
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model to boost: an estimator with its settings, what it learns from and what judges it."""
+
+    model: "Booster"
+    training: Training
+    held: Sample | None
+    stops: bool
+
+
+@dataclass
+class Run:
+    """One model in the making, and the rows that judge it."""
+
+    held: Sample | None
+    rounds: list[Round] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+    n_kept: int = 0
+    raw: Any = None  # For the held rows, after the rounds that are kept.
+    weight: float = 1.0  # In the sum of the runs.
+
+    @property
+    def stages(self) -> list[Any]:
+        return [done.stage for done in self.rounds[: self.n_kept]]
 
 
 @estimator
@@ -74,10 +107,11 @@ class Booster(Learner):
     learning_rate: LearningRate = 0.1
     early_stopping: EarlyStopping = "auto"
     validation_fraction: Annotated[
-        float,
-        real(0, 1, "()"),
-        "The share of rows that early stopping holds out. Unused when it is off or has `X_val`.",
-    ] = 0.1
+        float | None,
+        real(0, 1, "()") | NONE,
+        """The share of rows that early stopping holds out; None leaves that to the estimator. Unused when
+        early stopping is off or has `X_val`.""",
+    ] = None
     n_iter_no_change: Patience = 10
     scoring: Annotated[
         Any,
@@ -90,8 +124,8 @@ class Booster(Learner):
     n_estimators_: int = fitted("int", "The number of rounds in the model.")
     validation_score_: Array = fitted(
         "ndarray",
-        """The score after each round that was run, higher being better. Empty if there were no
-        validation rows.""",
+        """The score after each round that was run, higher being better. If several models are
+        added up, that of the first or weightiest. Empty if there were no validation rows.""",
     )
 
     def fit(
@@ -134,55 +168,98 @@ class Booster(Learner):
                 raise ValueError("X_val and y_val go together: pass both or neither.")
             if validation.X is None and not (validation.sample_weight is validation.offset is None):
                 raise ValueError("sample_weight_val and offset_val need X_val and y_val.")
-            if resume and self.n_estimators < self.n_estimators_:
-                raise ValueError(
-                    f"With warm_start, n_estimators={self.n_estimators} may not be less than the "
-                    f"{self.n_estimators_} rounds already fitted."
-                )
-            sample, binned = self._read_training(
-                given, team, getattr(self, "max_bins", None) or MAX_BINS
-            )
+            sample, binned = self._read_training(given, team, self._bin_limit())
             held = None if validation.X is None else self._read_labelled(validation)
             for rows in filter(None, (sample, held)):
                 self._check(rows)
-            stops = held is not None if self.early_stopping == "auto" else self.early_stopping
-            if stops and held is None:
-                sample, held = self._hold_out(sample, team)
-            first_round = self.n_estimators_ if resume else 0
-            self._boost(Training(sample, binned, team, first_round), held, bool(stops))
+            first = self.n_estimators_ if resume else 0
+            training = Training(sample, binned, team, self._seed_, first)
+            if not resume:
+                self._begin(training)
+            self._conclude(self._make_runs(training, held), first)
         return self
 
-    def _hold_out(self, sample: Sample, team: Team) -> tuple[Sample, Sample | None]:
-        rng = np.random.default_rng(derive(self._seed_, -1))
-        held = hold_out(sample, self.validation_fraction, is_classifier(self), rng, team)
+    def _bin_limit(self) -> int:
+        return getattr(self, "max_bins", None) or MAX_BINS
+
+    def _stops(self, has_validation: bool) -> bool:
+        return has_validation if self.early_stopping == "auto" else bool(self.early_stopping)
+
+    def _make_runs(self, training: Training, held: Sample | None) -> list[Run]:
+        """Boost one model. Some algorithms boost several, and add them up."""
+        if self.n_estimators < training.first_round:
+            raise ValueError(
+                f"With warm_start, n_estimators={self.n_estimators} may not be less than the "
+                f"{training.first_round} rounds already fitted."
+            )
+        stops = self._stops(held is not None)
+        if stops and held is None:
+            rest, held = self._hold_out(training, self.validation_fraction or 0.1)
+            training = replace(training, sample=rest)
+        return self._run_all([Job(self, training, held, stops)])
+
+    def _hold_out(self, training: Training, fraction: float) -> tuple[Sample, Sample | None]:
+        """Return the training and the validation rows. A tiny table may spare none."""
+        sample, rng = training.sample, np.random.default_rng(derive(training.seed, -1))
+        held = hold_out(sample, fraction, is_classifier(self), rng, training.team)
         return (sample.take(~held), sample.take(held)) if held.any() else (sample, None)
 
-    def _boost(self, training: Training, held: Sample | None, stops: bool) -> None:
-        first = training.first_round
-        if not first:
-            self._begin(training)
-        rounds: list[Round] = []
-        scores: list[float] = []
+    def _run_all(self, jobs: list[Job]) -> list[Run]:
+        """Several models are boosted side by side, which beats sharing out the rows of each."""
+        team, n_rounds = jobs[0].training.team, jobs[0].model.n_estimators
+        total = n_rounds - jobs[0].training.first_round if len(jobs) == 1 else None
+        with progress(self, total) as tick:
+            if len(jobs) == 1:
+                return [jobs[0].model._run(jobs[0], tick)]
+
+            def tick_or_stop() -> None:
+                team.check()
+                tick()
+
+            def run(number: int) -> Run:
+                job = jobs[number]
+                with Team(max(1, team.size // len(jobs))) as own:
+                    training = replace(job.training, team=own, seed=derive(self._seed_, -2, number))
+                    return job.model._run(replace(job, training=training), tick_or_stop)
+
+            return list(team.stream(run, range(len(jobs)), jobs[0].training.binned.codes.size))
+
+    def _run(self, job: Job, tick: Callable[[], Any]) -> Run:
+        """The loop."""
+        training, held, stops = job.training, job.held, job.stops
+        run, first, best = Run(held), training.first_round, -np.inf
+        least_size, mark, n_marked = float(hasattr(self, "classes_")), -np.inf, 0
         if held is not None:
             state, judge = self._state_of(held, training.team, first), self._judge(held)
-            best, n_best = judge(self._raw_of(state)) if first else -np.inf, 0
+            if first:
+                run.raw = self._raw_of(state).copy()
+                best = mark = judge(run.raw)
 
-        remaining = itertools.islice(self._rounds(training), self.n_estimators - first)
-        for new in with_progress(remaining, self, self.n_estimators - first):
-            rounds.append(new)
-            if held is not None:
-                self._advance(state, new.stage, held, training.team)
-                scores.append(judge(self._raw_of(state)))
-                if scores[-1] > best or first + n_best == 0:
-                    best, n_best = scores[-1], len(rounds)
-                if stops and len(rounds) - n_best >= self.n_iter_no_change:
-                    break
-        kept = rounds[:n_best] if stops and held is not None else rounds
-        self._extend("validation_score_", first, scores)
-        for name in rounds[0].facts if rounds else ():
-            self._extend(name, first, [done.facts[name] for done in rounds])
-        self._keep([*(self._stages() if first else ()), *(done.stage for done in kept)])
-        self.n_estimators_ = first + len(kept)
+        for new in itertools.islice(self._rounds(training), self.n_estimators - first):
+            tick()
+            run.rounds.append(new)
+            if held is None:
+                run.n_kept += 1
+                continue
+            self._advance(state, new.stage, held, training.team)
+            raw = self._raw_of(state)
+            run.scores.append(judge(raw))
+            if run.raw is None or not stops or run.scores[-1] > best:
+                best, run.n_kept, run.raw = run.scores[-1], len(run.rounds), raw.copy()
+            if best - mark > _LEAST_GAIN * max(abs(best), least_size):
+                mark, n_marked = best, len(run.rounds)
+            if stops and len(run.rounds) - n_marked >= self.n_iter_no_change:
+                break
+        return run
+
+    def _conclude(self, runs: list[Run], first: int) -> None:
+        lead = runs[0]
+        self._extend("validation_score_", first, lead.scores)
+        for name in lead.rounds[0].facts if lead.rounds else ():
+            self._extend(name, first, [done.facts[name] for done in lead.rounds])
+        stages = [*(self._stages() if first else ()), *self._combine(runs)]
+        self._keep(stages)
+        self.n_estimators_ = len(stages)
 
     def _extend(self, name: str, first: int, values: list[float]) -> None:
         setattr(self, name, np.append(getattr(self, name, [])[:first], values))
@@ -233,6 +310,10 @@ class Booster(Learner):
 
     def _begin(self, training: Training) -> None:
         """Set up the model as it is before the first round."""
+
+    def _combine(self, runs: list[Run]) -> list[Any]:
+        """Return the stages of the one model that the runs make together."""
+        return runs[0].stages
 
     def _rounds(self, training: Training) -> Iterator[Round]:
         raise NotImplementedError

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
+from skensemble._boosting.automatic import Automatic
 from skensemble._boosting.constraints import made_monotonic, read_interactions, read_monotonic
 from skensemble._boosting.loop import Training
+from skensemble._boosting.presets import LEVEL_SMOOTHING
 from skensemble._boosting.tasks import LossClassifier, LossRegressor
-from skensemble._boosting.tree_booster import Descent, TreeBooster
+from skensemble._boosting.tree_booster import Descent
 from skensemble._data.bins import MAX_BINS
 from skensemble._data.sample import Sample
 from skensemble._estimator.parameters import (
@@ -34,16 +36,17 @@ from skensemble.losses._base import Loss
 
 
 @estimator
-class Newton(TreeBooster):
+class Newton(Automatic):
     max_depth: Annotated[
-        int | str | None,
-        whole(1) | AUTO | NONE,
-        """The most splits from a root to a leaf. "auto" is 6, or no limit if `max_leaf_nodes` is
-        given.""",
+        Any,
+        whole(1) | NONE | AUTO,
+        'The most splits from a root to a leaf. With `max_leaf_nodes`, "auto" is no limit.',
     ] = "auto"
     max_leaf_nodes: MaxLeafNodes = None
-    min_child_weight: Annotated[float, real(0), "The least sum of Hessians in a leaf."] = 1.0
-    reg_lambda: Annotated[float, real(0), "The L2 penalty on leaf values, λ."] = 1.0
+    min_child_weight: Annotated[Any, real(0) | AUTO, "The least sum of Hessians in a leaf."] = (
+        "auto"
+    )
+    reg_lambda: Annotated[Any, real(0) | AUTO, "The L2 penalty on leaf values, λ."] = "auto"
     reg_alpha: Annotated[float, real(0), "The L1 penalty on leaf values."] = 0.0
     gamma: Annotated[
         float,
@@ -58,7 +61,20 @@ class Newton(TreeBooster):
     ] = None
     colsample_bytree: Annotated[float, SHARE, "The share of columns drawn for each tree."] = 1.0
     colsample_bylevel: Annotated[float, SHARE, "The share of those drawn for each depth."] = 1.0
-    colsample_bynode: Annotated[float, SHARE, "The share of those drawn for each split."] = 1.0
+    colsample_bynode: Annotated[Any, SHARE | AUTO, "The share of those drawn for each split."] = (
+        "auto"
+    )
+    splitter: Annotated[
+        str,
+        one_of("best", "random", "auto"),
+        "Whether a numeric column offers its best cut or a random one.",
+    ] = "auto"
+    category_penalty: Annotated[
+        Any,
+        real(0) | AUTO,
+        """What a categorical split pays for each level past the second, as a multiple of the gain
+        that noise alone would give a level.""",
+    ] = "auto"
     tree_method: Annotated[
         str,
         one_of("hist", "exact", "approx"),
@@ -96,12 +112,13 @@ class Newton(TreeBooster):
             raise ValueError("monotonic_cst needs one score per row: regression or two classes.")
 
     def _growth(self) -> Growth:
-        per_tree = count_of(float(self.colsample_bytree), self.n_features_in_, "colsample_bytree")
+        per_tree = count_of(
+            float(self.colsample_bytree), self._schema_.sources.size, "colsample_bytree"
+        )
         per_level = count_of(float(self.colsample_bylevel), per_tree, "colsample_bylevel")
         per_node = count_of(float(self.colsample_bynode), per_level, "colsample_bynode")
-        usual_depth = None if self.max_leaf_nodes else 6
         return Growth(
-            max_depth=usual_depth if isinstance(self.max_depth, str) else self.max_depth,
+            max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
             min_hessian=self.min_child_weight,
@@ -109,6 +126,9 @@ class Newton(TreeBooster):
             l1=self.reg_alpha,
             min_gain=self.gamma,
             max_step=self.max_delta_step or self._loss_.max_step,
+            level_cost=self.category_penalty,
+            level_smoothing=LEVEL_SMOOTHING * self.category_penalty,
+            random_cuts=self.splitter == "random",
             features=(per_tree, per_level, per_node),
             monotonic=read_monotonic(self.monotonic_cst, self._schema_),
             **read_interactions(self.interaction_cst, self._schema_),

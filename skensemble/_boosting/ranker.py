@@ -6,13 +6,15 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.metadata_routing import UNUSED
 
+from skensemble._boosting import presets
+from skensemble._boosting.automatic import Automatic
 from skensemble._boosting.loop import Training
 from skensemble._boosting.ndcg import MAX_RELEVANCE, Queries
 from skensemble._boosting.newton import Newton
 from skensemble._boosting.tree_booster import MAX_SCORED_ROWS, Descent
 from skensemble._data.bins import MAX_BINS
 from skensemble._data.sample import Binned, Sample
-from skensemble._estimator.parameters import NONE, estimator, real, whole
+from skensemble._estimator.parameters import NONE, estimator, whole
 from skensemble._estimator.reading import Given
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import Team
@@ -44,7 +46,6 @@ class NewtonBoostRanker(Newton):
     ndcg_at: Annotated[
         int | None, whole(1) | NONE, "How many top rows of a query NDCG counts. None counts all."
     ] = 10
-    min_child_weight: Annotated[float, real(0), "The least sum of Hessians in a leaf."] = 0.001
     scoring: Annotated[None, NONE, "Rounds are always judged by NDCG."] = None
 
     def fit(  # type: ignore[override]
@@ -115,6 +116,16 @@ class NewtonBoostRanker(Newton):
                 f"Relevance must be from 0 to {MAX_RELEVANCE}, but y runs from {rows.y.min():g} "
                 f"to {rows.y.max():g}."
             )
+
+    def _stops(self, has_validation: bool) -> bool:
+        """Unless asked, no queries are held out: NDCG on a few is too noisy to stop by."""
+        return super(Automatic, self)._stops(has_validation)
+
+    def _tries_recipes(self, sample: Sample) -> bool:
+        return False
+
+    def _recipe(self, sample: Sample, stops: bool) -> presets.Recipe:
+        return presets.PLAIN_RANKING if self.preset == "plain" else presets.RANKING
 
     def _make_loss(self) -> Loss:
         return SquaredError()  # Only to say that steps are Newton's, and have no limit.

@@ -2,33 +2,26 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 
-from skensemble._boosting.loop import Booster, Round, Training
+from skensemble._boosting.additive import Additive, stage_of
+from skensemble._boosting.loop import Round, Training
 from skensemble._data.sample import Sample
 from skensemble._estimator.parameters import (
     FLAG,
-    SHARE,
     MinSamplesLeaf,
-    count_of,
     estimator,
     fitted,
 )
 from skensemble._runtime.jit import Array, U, kernel
-from skensemble._runtime.seeds import choose, derive
+from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team
 from skensemble._tree.format import Trees
 from skensemble._tree.grower import Grower
-from skensemble._tree.predictor import Predictor
-from skensemble._tree.walk import add_by_walking
 from skensemble.losses._base import Loss
-
-Subsample = Annotated[
-    float, SHARE, "The share of rows that each round draws, without replacement, to fit on."
-]
 
 CELLS_PER_TASK = 2**15
 MAX_SCORED_ROWS = 10_000
@@ -53,8 +46,7 @@ class Descent:
 
 
 @estimator
-class TreeBooster(Booster):
-    subsample: Subsample = 1.0
+class TreeBooster(Additive):
     min_samples_leaf: MinSamplesLeaf = 1
     warm_start: Annotated[
         bool, FLAG, "Whether `fit` adds rounds to the last fit, up to `n_estimators` in all."
@@ -63,9 +55,6 @@ class TreeBooster(Booster):
     train_score_: Array = fitted(
         "ndarray",
         "The score after each round that was run, on at most 10,000 of the training rows.",
-    )
-    feature_importances_: Array = fitted(
-        "ndarray of shape (n_features,)", "Each column's share of the gain of all splits."
     )
 
     def _rounds(self, training: Training) -> Iterator[Round]:
@@ -80,23 +69,18 @@ class TreeBooster(Booster):
 
         for number in itertools.count(training.first_round):
             descent.loss = self._loss_.adapt(sample.y, self._raw_of(raw), sample.weight)
-            descent.active = self._draw_rows(sample, derive(self._seed_, number))
+            descent.active = self._draw_rows(sample, derive(training.seed, number))
             differentiate()
             trees = [
-                self._grow(grower, descent, output, derive(self._seed_, number, output))
+                self._grow(grower, descent, output, derive(training.seed, number, output))
                 for output in range(len(leaves))
             ]
             steps = self._steps(trees, descent)
-            stage = _stage_of(trees, [self.learning_rate * step for step in steps])
+            stage = stage_of(trees, [self.learning_rate * step for step in steps])
             facts = self._descend(descent, stage)
-            yield Round(stage, facts | {"train_score_": judge(self._raw_of(raw[scored]))})
-
-    def _draw_rows(self, sample: Sample, key: int) -> Array | None:
-        if self.subsample == 1:
-            return None
-        active = np.empty(len(sample), bool)
-        choose(key, count_of(float(self.subsample), len(sample), "subsample"), active)
-        return active
+            if training.keeps_facts:
+                facts["train_score_"] = judge(self._raw_of(raw[scored]))
+            yield Round(stage, facts)
 
     def _rows_to_score(self, sample: Sample) -> Any:
         """Scoring every training row every round would take a good part of the fit."""
@@ -163,31 +147,6 @@ class TreeBooster(Booster):
         self._loss_: Loss = loss
         loss.check(sample.y)
 
-    def _keep(self, stages: list[Trees]) -> None:
-        self._predictor_ = Predictor(Trees.join(stages))
-        self.feature_importances_ = self._predictor_.trees.gain_by_feature(self.n_features_in_)
-
-    def _stages(self) -> Iterator[Trees]:
-        trees, width = self._predictor_.trees, self._start_.size
-        return (trees[first : first + width] for first in range(0, len(trees), width))
-
-    def _initial_state(self, rows: Sample) -> Array:
-        state = np.empty((len(rows), self._start_.size))
-        state[:] = self._start_
-        if rows.offset is not None:
-            if self._start_.size > 1:
-                raise ValueError("An offset needs one score per row: regression or two classes.")
-            state[:, 0] += rows.offset
-        return state
-
-    def _advance(self, state: Array, stage: Trees, rows: Sample, team: Team) -> None:
-        add_by_walking(stage, rows.matrix, rows.rows, state, team)
-
-    def _final_state(self, rows: Sample, team: Team) -> Array:
-        state = self._initial_state(rows)
-        self._predictor_.add_to(state, rows.matrix, team)
-        return state
-
     def _mean_loss(self, rows: Sample, raw: Array) -> float:
         return rows.mean(self._judged_loss_.value(rows.y, raw))
 
@@ -210,11 +169,6 @@ class TreeBooster(Booster):
     def _steps(self, trees: list[Trees], descent: Descent) -> list[Array]:
         """Return the values of each tree's nodes, before shrinkage."""
         raise NotImplementedError
-
-
-def _stage_of(trees: list[Trees], steps: list[Array]) -> Trees:
-    stage = trees[0] if len(trees) == 1 else Trees.join(trees)
-    return replace(stage, values=np.concatenate(steps)[:, None], outputs=np.arange(len(trees)))
 
 
 @kernel

@@ -16,6 +16,8 @@ def find_units(sample: Sample, team: Team) -> Array:
     table, they are separate observations of a common pattern, which both sides need to see.
     """
     if sample.groups is not None:
+        if np.ptp(sample.groups) == 0:
+            raise ValueError("groups holds a single group, so no group can be held out.")
         return np.unique(sample.groups, return_inverse=True)[1]
     hashes = content_hashes(sample.matrix, sample.rows, team)
     _, first, pattern, size = np.unique(
@@ -44,15 +46,33 @@ def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -
     return place[units]
 
 
+def deal_folds(
+    sample: Sample, n_folds: int, stratify: bool, rng: np.random.Generator, team: Team
+) -> Array:
+    """Return each row's fold. With very few units, some folds are empty."""
+    units = find_units(sample, team)
+    folds = (spread_units(units, sample.y if stratify else None, rng) * n_folds).astype(np.intp)
+    too_few = units.max() < n_folds or np.ptp(folds) == 0  # To share out by size or by class.
+    return units % n_folds if too_few else folds
+
+
+def far_off(y: Array) -> Array:
+    """Flag the targets that lie a hundred times as far from the median as nearly all others."""
+    distance = abs(y - np.median(y))
+    if not distance.any():
+        return distance > 0
+    return distance > 100 * np.quantile(distance[distance > 0], 0.9, method="lower")
+
+
 def hold_out(
     sample: Sample, fraction: float, stratify: bool, rng: np.random.Generator, team: Team
 ) -> Array:
     """Flag about `fraction` of the rows, leaving some of each class. A tiny table may give none."""
     units = find_units(sample, team)
-    if sample.groups is not None and units.max() == 0:
-        raise ValueError("groups holds a single group, so no group can be held out.")
     strata = sample.y if stratify else np.zeros(len(sample), np.intp)
     place = spread_units(units, strata, rng)
+    if not stratify:  # The error on a far-off target would drown out that on all other rows.
+        place[np.isin(units, units[far_off(sample.y)])] = 1
     held = place < fraction
     if not held.any():
         held = units == units[place.argmin()]

@@ -69,12 +69,44 @@ class Field:
 
 
 @dataclass(frozen=True)
+class Lookup:
+    """More columns for the matrix, whose values follow from the levels of one or two columns."""
+
+    positions: tuple[int, ...]
+    fields: tuple[Field, ...]  # With every level, however rare.
+    keys: Array  # The `level_keys` that have a row in `values`, ascending.
+    values: Array  # Its last row is for any other key.
+
+    def encode(self, table: Table) -> Array:
+        columns = [table.column(j, categorical=True) for j in self.positions]
+        names = map(table.name, self.positions)
+        keys = level_keys(self.fields, [*map(Field.encode, self.fields, columns, names)])
+        rows = np.searchsorted(self.keys, keys)
+        return self.values[np.where(np.append(self.keys, -1)[rows] == keys, rows, -1)]
+
+    def levels(self) -> list[Any]:
+        """Return the level, or the pair of levels, of each key."""
+        codes = np.unravel_index(self.keys, [len(field.levels) for field in self.fields])
+        levels = [[field.levels[c] for c in own] for field, own in zip(self.fields, codes)]
+        return levels[0] if len(levels) == 1 else list(zip(*levels))
+
+
+def level_keys(fields: tuple[Field, ...], codes: list[Array]) -> Array:
+    """Number each combination of levels. It is -1 if any is missing."""
+    keys = np.zeros(len(codes[0]))
+    for column, own in zip(fields, codes):
+        keys = keys * len(column.levels) + own
+    return np.nan_to_num(keys, nan=-1).astype(np.int64)
+
+
+@dataclass(frozen=True)
 class Schema:
     """The columns of the table that a model was fitted on."""
 
     n_columns: int
     names: tuple[Any, ...] | None = None  # None if it was not a data frame.
     fields: dict[int, Field] = field(default_factory=dict)  # All but the plain numbers.
+    lookups: tuple[Lookup, ...] = ()
 
     @classmethod
     def learn(
@@ -108,7 +140,31 @@ class Schema:
                 )
             return known.encode(column, table.name(position))
 
-        return _assemble(table, list(self.fields), encode_column)
+        return self.extend(_assemble(table, list(self.fields), encode_column), table)
+
+    def extend(self, matrix: Matrix, table: Table) -> Matrix:
+        """Append the lookups' columns."""
+        if not self.lookups:
+            return matrix
+        return with_columns(matrix.unwrap(), np.hstack([k.encode(table) for k in self.lookups]))
+
+    @property
+    def origins(self) -> list[tuple[int, ...]]:
+        """The table's columns behind each column of the matrix."""
+        derived = [k.positions for k in self.lookups for _ in range(k.values.shape[1])]
+        return [*zip(range(self.n_columns)), *derived]
+
+    @property
+    def sources(self) -> Array:
+        """The first of each of `origins`."""
+        return np.array([origin[0] for origin in self.origins], np.intp)
+
+    def share_out(self, amounts: Array, origins: list[tuple[int, ...]]) -> Array:
+        """Credit amounts, one per origin on the first axis, to the table's columns, evenly."""
+        shares = amounts[: self.n_columns].copy()
+        for amount, origin in zip(amounts[self.n_columns :], origins[self.n_columns :]):
+            shares[list(origin)] += amount / len(origin)
+        return shares
 
     @property
     def n_levels(self) -> dict[int, int]:
@@ -136,6 +192,12 @@ def _assemble(table: Table, special: list[int], encode: Any) -> Matrix:
     for position in positions:
         values[:, position] = encode(position)
     return Matrix.of(values)
+
+
+def with_columns(values: Any, more: Array) -> Matrix:
+    if sparse.issparse(values):
+        return Matrix.of(sparse.hstack([values, sparse.csr_array(more)], "csr"))
+    return Matrix.of(np.hstack([values, more]))
 
 
 def level_text(value: Any) -> str:

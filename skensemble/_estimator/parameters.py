@@ -154,6 +154,11 @@ MaxFeatures = Annotated[
     "How many features are drawn for each split: a number, a share, a function of their number, "
     "or all.",
 ]
+Splitter = Annotated[
+    str,
+    one_of("best", "random"),
+    "Whether a column offers its best cut or a random one, as in extra trees.",
+]
 MaxBins = Annotated[int, whole(2, MAX_BINS), "The most bins that a numeric column is cut into."]
 CategoricalFeatures = Annotated[
     Any,

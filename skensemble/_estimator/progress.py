@@ -1,7 +1,7 @@
 """The progress of a fit: its bar, and the place where it can be called off."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -11,14 +11,26 @@ from skensemble._runtime.threads import SHARE
 T = TypeVar("T")
 
 
-def with_progress(items: Iterable[T], model: Any, total: int | None) -> Iterator[T]:
-    """Yield the items, under a bar if the model is verbose, until a host gives up on the fit."""
+@contextlib.contextmanager
+def progress(model: Any, total: int | None) -> Iterator[Callable[[], None]]:
+    """Give a function to call, from any thread, after each step. It raises if a host gave up."""
     share = SHARE.get()
-    # Even a disabled bar has a cost, so there is none.
-    with _Bar(items, type(model).__name__, total) if model.verbose else nullcontext(items) as shown:
-        for item in shown:
-            if share:
-                share.check()
+    bar = _Bar(desc=type(model).__name__, total=total) if model.verbose else None
+
+    def tick() -> None:
+        if share:
+            share.check()
+        if bar is not None:
+            bar.update()
+
+    with contextlib.nullcontext() if bar is None else bar:
+        yield tick
+
+
+def with_progress(items: Iterable[T], model: Any, total: int | None) -> Iterator[T]:
+    with progress(model, total) as tick:
+        for item in items:
+            tick()
             yield item
 
 

@@ -54,10 +54,12 @@ class Learner(Ensemble):
         self, given: Given, team: Team, bin_limit: int = MAX_BINS
     ) -> tuple[Sample, Binned]:
         """Learn the columns and classes, unless a warm start knows them, and bin and sort."""
-        sample = self._read_unsorted(given)
+        return self._bin_and_sort(self._read_unsorted(given), team, bin_limit)
+
+    def _bin_and_sort(self, sample: Sample, team: Team, bin_limit: int) -> tuple[Sample, Binned]:
         matrix = sample.matrix
         if self._members():
-            matrix, n_levels = _content_of(given.X, sample.rows), {}
+            matrix, n_levels = _content_of(sample.X, sample.rows), {}
         else:
             n_levels = self._schema_.n_levels
         bins = learn_bins(matrix, sample.rows, sample.weight, n_levels, bin_limit, team)

@@ -1,6 +1,7 @@
 """Random numbers as a function of a key and a counter, so that no thread holds a state."""
 
 import hashlib
+import struct
 
 from skensemble._runtime.jit import Array, S, U, inline, kernel
 
@@ -44,5 +45,5 @@ def choose(key: int, count: int, chosen: Array) -> None:
 
 def derive(seed: int, *path: int) -> int:
     """Return the key of one use of a seed, such as one round's rows. It fits a signed word."""
-    digest = hashlib.blake2b(repr([int(part) for part in (seed, *path)]).encode(), digest_size=8)
+    digest = hashlib.blake2b(struct.pack(f"<{len(path) + 1}q", seed, *path), digest_size=8)
     return int.from_bytes(digest.digest()) >> 1

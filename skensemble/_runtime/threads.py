@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 _ARRIVALS, _ABORTED = 0, 16  # Positions in `Team.signals`, a cache line apart.
 _SPINS_BEFORE_YIELDING = 2000
+FEW_CELLS = 10_000
 
 
 class Share:
@@ -117,6 +118,8 @@ class Team:
     def together(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         """Run one call per thread, all at once so that they can `meet`. The caller runs one."""
         self.signals[_ARRIVALS] = 0
+        if len(items) == 1:
+            return [function(items[0])]
         others = [self._pool.submit(self._or_abort, function, item) for item in items[1:]]
         return [function(items[0]), *(other.result() for other in others)]
 
@@ -136,10 +139,20 @@ class Team:
 
     def blocks(self, function: Callable[[slice], T], size: int, block: int) -> list[T]:
         """Call `function` on slices of ``range(size)``, which do not depend on the threads."""
+        if 0 < size <= block:
+            return [function(slice(0, size))]
         return self.each(function, even_slices(size, -(-size // max(1, block))))
 
-    def stream(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-        """Yield the results of long calls in order. The caller only waits, so Ctrl-C is heard."""
+    def stream(
+        self, function: Callable[[Any], T], items: Iterable[Any], n_cells: int
+    ) -> Iterator[T]:
+        """Yield the results of long calls in order. The caller only waits, so Ctrl-C is heard.
+
+        On a table of few cells the calls are mostly Python, and threads would queue for the GIL.
+        """
+        if n_cells < FEW_CELLS:
+            yield from map(function, items)
+            return
         running: deque[Future[T]] = deque()
         for item in items:
             running.append(self._pool.submit(function, item))
@@ -147,6 +160,11 @@ class Team:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+    def check(self) -> None:
+        """Let a long call in Python find that nobody is waiting for it any more."""
+        if self.signals[_ABORTED]:
+            raise CancelledError
 
     def _or_abort(self, function: Callable[[Any], T], item: Any) -> T:
         try:

@@ -74,7 +74,7 @@ def filled(_: Any, like: Any, number: Any) -> Any:
 
 @intrinsic
 def where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    """Choose lane by lane. With plain numbers, choose without a branch that could be mispredicted."""
+    """Choose lane by lane. With plain numbers, choose without a branch to mispredict."""
     is_vector = isinstance(condition, Vector)
     kind = Vector(getattr(if_true, "dtype", if_true), condition.size) if is_vector else if_true
 

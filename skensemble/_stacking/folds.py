@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._data.holdout import find_units, spread_units
+from skensemble._data.holdout import deal_folds
 from skensemble._data.sample import Sample
 from skensemble._data.table import take_rows
 from skensemble._estimator.members import Lesson, is_every_row
@@ -18,14 +18,9 @@ def content_folds(
     sample: Sample, n_folds: int, stratify: bool, seed: int, team: Team
 ) -> list[Split]:
     """Deal shuffled folds that keep groups, and copies of a row, together."""
-    units = find_units(sample, team)
-    if units.max() == 0:
-        what = "groups holds a single group" if sample.groups is not None else "X has 1 sample"
-        raise ValueError(f"Folds need at least two distinct rows or groups, but {what}.")
-    rng = np.random.default_rng(seed)
-    folds = (spread_units(units, sample.y if stratify else None, rng) * n_folds).astype(np.intp)
-    if units.max() < n_folds or np.ptp(folds) == 0:  # Too few to share out by size or class.
-        folds = units % n_folds
+    folds = deal_folds(sample, n_folds, stratify, np.random.default_rng(seed), team)
+    if np.ptp(folds) == 0:
+        raise ValueError("Folds need at least two distinct rows, but X has 1 sample.")
     rows, first = np.unique(sample.rows, return_index=True)
     folds = folds[first]
     return [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]

@@ -35,7 +35,7 @@ from skensemble._estimator.reading import Given
 from skensemble._estimator.scoring import SCORING, make_judge
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import FEW_CELLS, Team
 from skensemble._stacking.defaults import as_probabilities
 from skensemble._stacking.fits import (
     FoldAverage,
@@ -230,7 +230,14 @@ class OutOfFold(Roster):
             )
             fit, digest = memory.cache(fit, ignore=["lesson"]), joblib.hash(lesson)
         work = functools.partial(run, lesson=lesson, digest=digest, keep=not self.refit, fit=fit)
-        return list(with_progress(in_parallel(work, jobs, self.n_jobs), self, len(jobs)))
+        # Our own members are mostly Python on a tiny table, so threads would only slow them.
+        is_tiny = (
+            self.estimators is None
+            and len(lesson.y) * getattr(self, "n_features_in_", 1) < FEW_CELLS
+        )
+        return list(
+            with_progress(in_parallel(work, jobs, 1 if is_tiny else self.n_jobs), self, len(jobs))
+        )
 
     def _model(self, name: str, done: list[tuple[Job, Outcome]]) -> Any:
         if not done:

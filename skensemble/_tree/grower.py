@@ -32,6 +32,7 @@ class Growth:
     max_step: float = math.inf
     level_smoothing: float = 0.0  # In rows of average Hessian.
     level_cost: float = 0.0  # In multiples of the gain that noise alone would give one level.
+    random_cuts: bool = False
     features: tuple[int, int, int] | None = None  # How many are drawn per tree, level and node.
     monotonic: Array | None = None
     groups: Array | None = None
@@ -54,12 +55,19 @@ class Grower(ABC):
     """Grows one tree after another on the same rows."""
 
     def __init__(
-        self, growth: Growth, n_rows: int, n_features: int, n_threads: int, team: Team
+        self,
+        growth: Growth,
+        n_rows: int,
+        n_features: int,
+        has_levels: bool,
+        n_threads: int,
+        team: Team,
     ) -> None:
         self.growth, self.team = growth, team
         self.limits = growth.limits(n_rows, n_features)
         self.counting = Counting.of(int(growth.min_rows), n_rows)
         self.pairs = np.empty(2 * n_rows, np.int64)
+        self.has_levels = has_levels
         self.everyone = np.ones(n_rows, bool)
         self.frontiers = [Frontier.of(self.limits.max_leaves, n_features) for _ in range(n_threads)]
 
@@ -94,7 +102,7 @@ class Grower(ABC):
         hessian = units.total_mass >> self.counting.bits
         min_hessian = max(growth.min_hessian / units.hessian, growth.min_share * hessian)
         smoothing = cost = 0.0
-        if growth.level_smoothing or growth.level_cost:
+        if self.has_levels and (growth.level_smoothing or growth.level_cost):
             smoothing = growth.level_smoothing * hessian / np.count_nonzero(active)
             cost = (
                 growth.level_cost * float(np.square(self.pairs[::2], dtype=float).sum()) / hessian
@@ -107,4 +115,5 @@ class Grower(ABC):
             counting=self.counting,
             level_smoothing=float(smoothing),
             level_cost=cost,
+            random_cuts=growth.random_cuts,
         )

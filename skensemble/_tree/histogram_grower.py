@@ -78,7 +78,7 @@ class HistogramGrower(Grower):
         cells = binned.codes.size * n_rows // sample.matrix.n_rows
         work = cells * max_leaves.bit_length() // 2 + 3 * binned.bins.edges.size * max_leaves
         n_shards = n_shards or max(1, min(team.size, work // _MIN_WORK_PER_THREAD))
-        super().__init__(growth, n_rows, n_features, n_shards, team)
+        super().__init__(growth, n_rows, n_features, bool(binned.bins.n_levels), n_shards, team)
         self.sample, self.parts = sample, even_slices(n_rows, n_shards)
         self.scratch = [Scratch.of(0) for _ in self.parts]
         self.load(binned)

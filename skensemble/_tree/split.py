@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skensemble._runtime.jit import Array, Record, S, U, inline, step
+from skensemble._runtime.seeds import below, mix
 from skensemble._tree.fixed_point import Counting, bits_of, to_float
 from skensemble._tree.format import LEVEL_SET_BYTES, set_level
 
@@ -38,6 +39,7 @@ class Penalties(NamedTuple):
     counting: Counting
     level_smoothing: float  # Added to a level's Hessian when levels are ranked.
     level_cost: float  # Taken off a categorical split's score for each level past the second.
+    random_cuts: bool  # Whether a numeric column offers one random cut instead of its best.
 
 
 class Scratch(NamedTuple):
@@ -98,13 +100,24 @@ def _first_cut(sums: Array, base: int, sign: int, penalties: Penalties, enough: 
 
 @step
 def _best_cut(
-    sums: Array, skip_missing: bool, node: Record, sign: int, penalties: Penalties, scores: Array
+    sums: Array,
+    skip_missing: bool,
+    node: Record,
+    sign: int,
+    luck: int,
+    penalties: Penalties,
+    scores: Array,
 ) -> tuple[float, int]:
-    """Score each allowed cut. Return the best score, and the cut that `scores` starts with."""
+    """Score each allowed cut. Return the best score, and the cut that `scores` starts with.
+
+    Unless `luck` is 0, it picks the only cut that is scored.
+    """
     g_out, mass_out = sums[0] * skip_missing, sums[1] * skip_missing
     g_all, mass_all = node.g, node.mass
     first = _first_cut(sums, -mass_out, 1, penalties, True)
     count = _first_cut(sums, mass_all + mass_out, -1, penalties, False) - first
+    if luck and count > 1:
+        first, count = first + below(luck, 0, count), 1
     sums = sums[2 * first :]
     best = 0
     if sign == 0 and node.lower == -np.inf and node.upper == np.inf:
@@ -151,8 +164,9 @@ def search_numbers(
 ) -> None:
     """Improve on `best` if possible. A `sign` of ±1 makes the prediction rise or fall."""
     has_missing = sums[1] > 0
+    luck = mix(node.key, 4 + feature) * U(penalties.random_cuts)
     for missing_left in range(1 + has_missing):
-        score, first = _best_cut(sums, not missing_left, node, sign, penalties, scores)
+        score, first = _best_cut(sums, not missing_left, node, sign, luck, penalties, scores)
         if score > best.score:
             cut = first + _find(scores, score)
             best.score, best.feature, best.cut = score, feature, cut
@@ -211,7 +225,7 @@ def search_levels(
     ranked[0] = ranked[1] = 0
     for cell in range(2 * size):
         ranked[cell + 2] = ranked[cell] + in_bin(sums, 2 * order[cell >> 1] + (cell & 1))
-    score, first = _best_cut(ranked[: 2 * size + 2], False, node, S(0), penalties, scores)
+    score, first = _best_cut(ranked[: 2 * size + 2], False, node, S(0), U(0), penalties, scores)
     charged = score - penalties.level_cost * max(size - 2, 0)
     if charged > best.score:
         n_left = first + _find(scores, score)

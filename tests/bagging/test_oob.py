@@ -142,7 +142,11 @@ def test_auto_stops_where_more_members_gain_little(cls):
     assert_array_equal(
         oob(model), oob(cls(n_estimators=model.n_estimators_, random_state=0).fit(X, y))
     )
-    assert model.oob_score_ > cls(n_estimators=1000, random_state=0).fit(X, y).oob_score_ - 0.01
+    errors = [
+        ((oob(m).T.reshape(-1, 1000)[-1] - y) ** 2).mean()
+        for m in (model, cls(n_estimators=1000, random_state=0).fit(X, y))
+    ]
+    assert errors[0] < 1.03 * errors[1]
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_stopping_on_given_rows_keeps_the_best_round(cls):
     assert model.n_estimators_ == scores.argmax() + 1
     assert len(scores) <= model.n_estimators_ + 4 < 500
     shorter = fixed(cls, n_estimators=model.n_estimators_).fit(X, y)
-    assert_array_equal(output(model, X_val), output(shorter, X_val))
+    assert_array_equal(model.predict(X_val), shorter.predict(X_val))
 
 
 @each(BOOSTERS)

@@ -23,7 +23,9 @@ each_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 
 
 def plain(cls, **params):
-    return cls(**{"n_estimators": 15, "learning_rate": 0.3, "random_state": 0} | params)
+    return cls(
+        **{"preset": "plain", "n_estimators": 15, "learning_rate": 0.3, "random_state": 0} | params
+    )
 
 
 @pytest.mark.parametrize("tree_method", ["exact", "hist"])

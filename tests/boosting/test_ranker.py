@@ -77,7 +77,7 @@ def test_weights_choose_between_queries_that_disagree():
 def test_grid_search_routes_the_queries():
     X, y, qid = queries()
     with config_context(enable_metadata_routing=True):
-        pipeline = make_pipeline(StandardScaler(), NewtonBoostRanker(max_depth=1, random_state=0))
+        pipeline = make_pipeline(StandardScaler(), NewtonBoostRanker(max_depth=2, random_state=0))
         grid = {"newtonboostranker__n_estimators": [1, 50]}
         search = GridSearchCV(pipeline, grid, cv=GroupKFold(3), error_score="raise")
         search.fit(X, y, qid=qid, groups=qid)

@@ -53,7 +53,7 @@ def test_rare_flags_among_a_million_rows_keep_their_bins():
     X = np.column_stack([rng.random(10**6), np.zeros(10**6), 2.0 * rng.integers(2, size=10**6)])
     X[:20, 1], X[20, 2] = 1, 1
     assert np.diff(binned(X)[0].starts).tolist() == [256, 3, 4]
-    model = NewtonBoostRegressor(n_estimators=1, learning_rate=1, reg_lambda=0)
+    model = NewtonBoostRegressor(preset="plain", n_estimators=1, learning_rate=1, reg_lambda=0)
     assert_array_equal(model.fit(X, X[:, 1]).predict(X[:40]).round(6), X[:40, 1])
 
 

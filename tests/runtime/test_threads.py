@@ -26,7 +26,7 @@ def test_a_host_limits_the_threads_of_its_members():
 
 def test_results_keep_their_order():
     with Team(3) as team:
-        assert team.each(abs, range(-50, 0)) == list(team.stream(abs, range(-50, 0)))
+        assert team.each(abs, range(-50, 0)) == list(team.stream(abs, range(-50, 0), 10**6))
         assert team.blocks(lambda s: s.stop, 10, 4) == [3, 6, 10]
 
 

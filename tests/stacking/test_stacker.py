@@ -388,6 +388,8 @@ def test_bad_settings_are_named(params, message):
 
 def test_parallel_fits_share_the_cores(fits):
     before = threadpoolctl.threadpool_info()
-    KFoldStackerRegressor([("spy", Spy(n_jobs=-1))], cv=max(2, count_threads(None))).fit(X, Y)
+    KFoldStackerRegressor([("spy", Spy(n_jobs=-1))], cv=max(2, count_threads(-1)), n_jobs=-1).fit(
+        X, Y
+    )
     assert {fit["cores"] for fit in fits} == {1}
     assert threadpoolctl.threadpool_info() == before

@@ -1,0 +1,153 @@
+"""The presets of Newton boosting at work: target statistics, trials and the final fits."""
+
+import copy
+import math
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from skensemble._boosting import presets
+from skensemble._boosting.additive import SUBSAMPLE
+from skensemble._boosting.loop import RATE, Job, Run, Training
+from skensemble._boosting.tree_booster import TreeBooster
+from skensemble._data.bins import MAX_BINS
+from skensemble._data.holdout import far_off, find_units
+from skensemble._data.sample import Binned, Sample
+from skensemble._data.table import Table
+from skensemble._data.target_statistics import learn_statistics, targets_to_average, with_lookups
+from skensemble._estimator.parameters import AUTO, FLAG, SHARE, estimator, fitted, one_of, whole
+from skensemble._estimator.reading import Given
+from skensemble._runtime.seeds import derive
+from skensemble._runtime.threads import Team
+from skensemble.losses._squared import SquaredError
+
+
+@estimator
+class Automatic(TreeBooster):
+    preset: Annotated[
+        str,
+        one_of("auto", "plain"),
+        """What becomes of the parameters that are left at "auto". "auto" tries a few recipes on
+        held-out rows, blends the good ones, and gives columns with many levels target statistics.
+        "plain" is the textbook algorithm: 100 rounds at rate 0.1, depth 6, λ = 1, nothing random.""",
+    ] = "auto"
+    n_estimators: Annotated[Any, whole(1) | AUTO, "The most rounds of boosting."] = "auto"
+    learning_rate: Annotated[Any, RATE | AUTO, "The factor that shrinks each round."] = "auto"
+    subsample: Annotated[Any, SHARE | AUTO, SUBSAMPLE] = "auto"
+    early_stopping: Annotated[
+        bool | str,
+        FLAG | AUTO,
+        """Whether validation rows decide the number of rounds. "auto" lets them if `fit` is given
+        `X_val`, or if `preset` and `n_estimators` are both "auto".""",
+    ] = "auto"
+    n_iter_no_change: Annotated[
+        Any, whole(1) | AUTO, "Early stopping ends after this many rounds without a better score."
+    ] = "auto"
+
+    settings_: list[dict[str, Any]] = fitted(
+        "list of dict",
+        """For each recipe, the value of every parameter that can be "auto", with "n_estimators"
+        the rounds that it has in the model, and its "weight" there.""",
+    )
+
+    def _read_training(
+        self, given: Given, team: Team, bin_limit: int = MAX_BINS
+    ) -> tuple[Sample, Binned]:
+        is_new = "_schema_" not in vars(self)
+        sample = self._read_unsorted(given)
+        if is_new and self.preset == "auto" and not self.warm_start:
+            sample = self._with_statistics(sample, team)
+        elif self._schema_.lookups:
+            raise ValueError(
+                "The model has target statistics, which would leak into more rounds on the same "
+                "rows. Set warm_start=True before the first fit."
+            )
+        return self._bin_and_sort(sample, team, bin_limit)
+
+    def _with_statistics(self, sample: Sample, team: Team) -> Sample:
+        pairs = getattr(self, "interaction_cst", None) is None
+        schema, sample = with_lookups(self._schema_, Table(sample.X), sample, pairs)
+        if not schema.lookups:
+            return sample
+        sample = self._bin_and_sort(sample, team, MAX_BINS)[0]
+        units, rng = find_units(sample, team), np.random.default_rng(derive(self._seed_, -3))
+        targets = targets_to_average(sample, len(getattr(self, "classes_", ())))
+        self._schema_, sample = learn_statistics(schema, sample, targets, units, rng)
+        return sample
+
+    def _stops(self, has_validation: bool) -> bool:
+        return super()._stops(has_validation or self.preset == self.n_estimators == "auto")
+
+    def _make_runs(self, training: Training, held: Sample | None) -> list[Run]:
+        sample, stops = training.sample, self._stops(held is not None)
+        is_small = len(sample) <= presets.MAX_ROWS_FOR_TRIALS
+        if stops and held is None and is_small and self._tries_recipes(sample):
+            rest, held_out = self._hold_out(
+                training, self.validation_fraction or presets.TRIAL_FRACTION
+            )
+            if held_out is not None:
+                return self._try_recipes(training, rest, held_out)
+            stops = False
+        model = self._following(self._recipe(sample, stops))
+        (run,) = super(Automatic, model)._make_runs(training, held)
+        self.settings_ = [model._settings(training.first_round + run.n_kept, 1)]
+        return [run]
+
+    def _tries_recipes(self, sample: Sample) -> bool:
+        return self.preset == "auto" and not self.warm_start and not self._has_far_target(sample)
+
+    def _has_far_target(self, sample: Sample) -> bool:
+        return isinstance(self._loss_, SquaredError) and bool(far_off(sample.y).any())
+
+    def _recipe(self, sample: Sample, stops: bool) -> presets.Recipe:
+        if self.preset == "plain":
+            return presets.PLAIN
+        return presets.single_recipe(self._shape(sample), stops)
+
+    def _try_recipes(self, training: Training, rest: Sample, held: Sample) -> list[Run]:
+        """Stop each recipe on the held rows and weigh it there, then fit it on all rows."""
+        models = [*map(self._following, presets.recipes_to_try(self._shape(training.sample)))]
+        trial = replace(training, sample=rest, keeps_facts=False)
+        trials = self._run_all([Job(model, trial, held, stops=True) for model in models])
+        start = self._raw_of(self._initial_state(held))
+        sums = np.array([run.raw - start for run in trials])
+        weights = presets.blend_weights(self._judged_loss_, held, start, sums)
+
+        more_rows = len(training.sample) / len(rest)  # They bear that many more rounds.
+        for model, run, weight in zip(models, trials, weights):
+            model.n_estimators = min(math.ceil(run.n_kept * more_rows), model.n_estimators) * bool(
+                weight
+            )
+        self.settings_ = [m._settings(m.n_estimators, w) for m, w in zip(models, weights)]
+        kept, lead = np.flatnonzero(weights), weights.argmax()
+        jobs = [Job(models[k], replace(training, keeps_facts=k == lead), None, False) for k in kept]
+        runs = dict(zip(kept, self._run_all(jobs)))
+        for k, run in runs.items():
+            run.weight, run.scores = weights[k], trials[k].scores
+        return [runs.pop(lead), *runs.values()]
+
+    def _following(self, recipe: presets.Recipe) -> Self:
+        """Return a copy whose "auto" parameters are the recipe's."""
+        model = copy.copy(self)
+        recipe = recipe | ({"max_depth": None} if getattr(self, "max_leaf_nodes", None) else {})
+        return model.set_params(**{k: v for k, v in recipe.items() if getattr(self, k) == "auto"})
+
+    def _settings(self, n_rounds: int, weight: float) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in presets.PLAIN}
+        return settings | {"n_estimators": n_rounds, "weight": float(weight)}
+
+    def _shape(self, sample: Sample) -> presets.Shape:
+        raw = self._raw_of(self._initial_state(sample))
+        hessian = self._curvature(self._judged_loss_.derivatives(sample.y, raw)[1], self._loss_)
+        if is_classifier(self) and raw.ndim == 1:  # However rare a class, its rows pull as hard.
+            hessian = np.maximum(hessian, 0.25)
+        mean = float(np.mean(np.transpose(hessian) * sample.weight_or_ones()))
+        return presets.Shape(
+            len(sample),
+            sample.matrix.n_columns,
+            self._start_.size,
+            mean,
+            self._has_far_target(sample),
+        )

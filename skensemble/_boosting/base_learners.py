@@ -1,0 +1,69 @@
+"""The base learners of natural-gradient boosting: one least-squares fit per parameter."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skensemble._boosting.additive import stage_of
+from skensemble._boosting.loop import Training
+from skensemble._data.sample import Sample
+from skensemble._estimator.members import Hosted, Lesson, fit_member, rows_of, seeded_clone
+from skensemble._runtime.jit import Array
+from skensemble._runtime.seeds import derive
+from skensemble._tree.format import Trees
+from skensemble._tree.grower import Growth
+from skensemble._tree.histogram_grower import HistogramGrower
+
+
+class TreeLearners:
+    def __init__(self, training: Training, growth: Growth) -> None:
+        self.grower = HistogramGrower(training.sample, training.binned, growth, training.team)
+        self.weight = training.sample.weight_or_ones()
+        self.leaves = np.empty(self.weight.size, np.uint32)
+
+    def fit(
+        self, targets: Array, limits: Array, active: Array | None, key: int
+    ) -> tuple[Trees, Array]:
+        """Return the learners, with their outputs held within the limits, and their fits."""
+        trees, values, fits = [], [], np.empty(targets.shape)
+        for k, (target, limit) in enumerate(zip(targets, limits)):
+            tree = self.grower.grow(
+                -target * self.weight, self.weight, active, derive(key, k), self.leaves
+            )
+            values.append(np.minimum(np.maximum(tree.values[:, 0], -limit), limit))
+            fits[k] = values[k].take(self.leaves)
+            # The parameters have different units, so gains count as shares of what there was.
+            total = (target * target * self.weight).sum()
+            trees.append(replace(tree, gain=tree.gain / (total or 1.0)))
+        return stage_of(trees, values), fits
+
+
+@dataclass(frozen=True)
+class Term:
+    """A fitted regressor's part in one parameter."""
+
+    hosted: Hosted
+    output: int
+    limit: float
+    factor: float = 1.0
+
+    def step(self, X: Any) -> Array:
+        return self.hosted.answer("predict", X)[:, 0].clip(-self.limit, self.limit)
+
+
+class HostedLearners:
+    def __init__(self, sample: Sample, estimator: Any) -> None:
+        self.estimator = estimator
+        self.lesson = Lesson(rows_of(sample), sample.y, None, sample.weight, sample.groups)
+
+    def fit(
+        self, targets: Array, limits: Array, active: Array | None, key: int
+    ) -> tuple[list[Term], Array]:
+        terms = []
+        for k, (target, limit) in enumerate(zip(targets, limits)):
+            lesson = replace(self.lesson, y=target)
+            lesson = lesson if active is None else lesson.take(np.flatnonzero(active))
+            member = seeded_clone(self.estimator, derive(key, k))
+            terms.append(Term(fit_member(member, lesson, key), k, limit))
+        return terms, np.array([term.step(self.lesson.X) for term in terms])

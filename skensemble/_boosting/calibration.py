@@ -1,0 +1,56 @@
+"""The correction of a predicted width on held-out rows.
+
+Training residuals shrink with every round, so the widths learned from them come out too narrow,
+and too varied. A shift and a slope on the width's parameter undo both.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skensemble._data.sample import Sample
+from skensemble._runtime.jit import Array
+from skensemble.distributions._rules import ScoringRule
+
+_MAX_SLOPE = 1.5
+_MAX_STEP = 0.5
+_DAMPING = 0.01  # Keeps the slope still while the widths hardly differ.
+
+
+@dataclass
+class Width:
+    """The width's parameter becomes ``start + shift + slope * (parameter - start)``."""
+
+    rule: ScoringRule
+    start: Array
+    bounds: Array
+    shift: float = 0.0
+    slope: float = 1.0
+
+    def apply(self, theta: Array) -> Array:
+        spread, theta = self.rule.distribution.spread, theta.copy()
+        if spread is not None:
+            theta[spread] += self.shift + (self.slope - 1) * (theta[spread] - self.start[spread])
+        return theta.clip(*self.bounds[:, :, None])
+
+    def improve(self, rows: Sample, theta: Array) -> None:
+        """Take a natural-gradient step in the shift and the slope."""
+        if (spread := self.rule.distribution.spread) is None:
+            return
+        pull = self.rule.natural_gradient(rows.y, self.apply(theta))[spread]
+        distance = theta[spread] - self.start[spread]
+        centre = rows.mean(distance)
+        distance = distance - centre
+        tilt = rows.mean(pull * distance) / (rows.mean(distance * distance) + _DAMPING)
+        slope = min(max(self.slope - _limited(tilt), 0), _MAX_SLOPE)
+        self.shift -= _limited(rows.mean(pull)) + (slope - self.slope) * centre
+        self.slope = slope
+
+    def correction(self) -> tuple[Array, Array]:
+        """Return a factor for each parameter's trees, and a constant to add to it."""
+        is_spread = np.arange(self.start.size) == self.rule.distribution.spread
+        return np.where(is_spread, self.slope, 1), np.where(is_spread, self.shift, 0)
+
+
+def _limited(step: float) -> float:
+    return min(max(step / 2, -_MAX_STEP), _MAX_STEP)
