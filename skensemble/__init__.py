@@ -1,6 +1,6 @@
 """Boosting, forests and stacking for raw tables, as scikit-learn estimators."""
 
-from skensemble import distributions, losses
+from skensemble import distributions, inspection, io, losses
 from skensemble._bagging.bagging import BaggingOOB, BaggingOOBRegressor
 from skensemble._bagging.forest import RandomForestOOB, RandomForestOOBRegressor
 from skensemble._bagging.search import GridSearchOOB
@@ -9,6 +9,7 @@ from skensemble._boosting.gradient import GradientBoostingTree, GradientBoosting
 from skensemble._boosting.natural import NaturalBoost, NaturalBoostRegressor
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._boosting.ranker import NewtonBoostRanker
+from skensemble._runtime.records import make_public
 from skensemble._stacking.blender import KFoldBlender, KFoldBlenderRegressor
 from skensemble._stacking.stacker import KFoldStacker, KFoldStackerRegressor
 
@@ -34,5 +35,8 @@ __all__ = [
     "RandomForestOOB",
     "RandomForestOOBRegressor",
     "distributions",
+    "inspection",
+    "io",
     "losses",
 ]
+make_public(globals())

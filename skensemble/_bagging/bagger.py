@@ -33,6 +33,7 @@ from skensemble._estimator.parameters import (
 from skensemble._estimator.progress import with_progress
 from skensemble._estimator.reading import Given, Learner
 from skensemble._estimator.scoring import SCORING, make_judge
+from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team
@@ -230,7 +231,7 @@ class Bagger(Learner):
         return (tree_answers(tree, rows) for tree in self._each_member())
 
     def _mean(self, rows: Sample, team: Team) -> Array:
-        total = np.zeros((len(rows), max(1, len(getattr(self, "classes_", ())))))
+        total = np.zeros((len(rows), self._count_outputs()))
         if self._schema_ is None or len(rows) < rows.matrix.n_rows:
             for answers in self._each_answer(rows):
                 total += answers
@@ -242,6 +243,13 @@ class Bagger(Learner):
         rows = self._read(X)
         with self._team() as team:
             return self._mean(rows, team)
+
+    def _count_outputs(self) -> int:
+        return max(1, len(getattr(self, "classes_", ())))
+
+    def _tree_sum(self) -> TreeSum:
+        start = np.zeros(self._count_outputs())
+        return TreeSum(self._predictor_.trees, self._schema_, start, scale=1 / self.n_estimators_)
 
     def _growth(self) -> DeepGrowth:
         return DeepGrowth(

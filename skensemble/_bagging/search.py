@@ -9,12 +9,12 @@ from scipy.stats import rankdata
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from skensemble._bagging.bagger import Bagger
 from skensemble._bagging.forest import RandomForestOOB
+from skensemble._data.pipelines import unwrap
 from skensemble._estimator.base import Ensemble
 from skensemble._estimator.members import row_keywords, seeded_clone
 from skensemble._estimator.parameters import (
@@ -29,11 +29,12 @@ from skensemble._estimator.parameters import (
 )
 from skensemble._estimator.progress import with_progress
 from skensemble._estimator.scoring import SCORING
+from skensemble._estimator.state import write_state
 from skensemble._runtime.jit import Array
 
 
 def _last_step(model: Any) -> Any:
-    return _last_step(model[-1]) if isinstance(model, Pipeline) else model
+    return unwrap(model)[0]
 
 
 def _delegate(name: str) -> Any:
@@ -136,10 +137,16 @@ class GridSearchOOB(MetaEstimatorMixin, Ensemble):
             float(scores[self.best_index_]),
         )
         best = self.best_estimator_
-        self.scorer_ = check_scoring(best, _last_step(best).scoring)
+        self._restore()
         for name in ("classes_", "n_features_in_", "feature_names_in_"):
             if hasattr(best, name):
                 setattr(self, name, getattr(best, name))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return write_state({name: value for name, value in vars(self).items() if name != "scorer_"})
+
+    def _restore(self) -> None:
+        self.scorer_ = check_scoring(self.best_estimator_, _last_step(self.best_estimator_).scoring)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score the best estimator with the search's scorer."""

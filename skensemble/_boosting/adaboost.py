@@ -23,6 +23,7 @@ from skensemble._estimator.parameters import (
     positional,
     real,
 )
+from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team
@@ -227,7 +228,7 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
             yield lead / (scale or 1.0)
 
     def _initial_state(self, rows: Sample) -> Array:
-        return np.zeros((len(rows), len(self.classes_) if len(self.classes_) > 2 else 1))
+        return np.zeros((len(rows), self._count_outputs()))
 
     def _advance(self, state: Array, stage: Stump | Member, rows: Sample, team: Team) -> None:
         stage.add_to(state, rows, team)
@@ -238,6 +239,11 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
         state = self._initial_state(rows)
         self._predictor_.add_to(state, rows.matrix, team)
         return state
+
+    def _tree_sum(self) -> TreeSum:
+        start = np.zeros(self._count_outputs())
+        link = "logistic" if start.size == 1 else "softmax"
+        return TreeSum(self._predictor_.trees, self._schema_, start, link=link, stretch=2)
 
     def _inverse_link(self, raw: Array) -> Array:
         return LogLoss().inverse_link(2 * raw)

@@ -10,6 +10,7 @@ from skensemble._boosting.loop import Training
 from skensemble._data.sample import Sample
 from skensemble._estimator.members import Hosted, Lesson, fit_member, rows_of, seeded_clone
 from skensemble._runtime.jit import Array
+from skensemble._runtime.records import saved_as
 from skensemble._runtime.seeds import derive
 from skensemble._tree.format import Trees
 from skensemble._tree.grower import Growth
@@ -39,6 +40,7 @@ class TreeLearners:
         return stage_of(trees, values), fits
 
 
+@saved_as("term")
 @dataclass(frozen=True)
 class Term:
     """A fitted regressor's part in one parameter."""

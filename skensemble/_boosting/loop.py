@@ -179,6 +179,10 @@ class Booster(Learner):
             self._conclude(self._make_runs(training, held), first)
         return self
 
+    def _count_outputs(self) -> int:
+        n_classes = len(getattr(self, "classes_", ()))
+        return n_classes if n_classes > 2 else 1
+
     def _bin_limit(self) -> int:
         return getattr(self, "max_bins", None) or MAX_BINS
 

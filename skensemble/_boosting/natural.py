@@ -46,6 +46,7 @@ from skensemble._estimator.parameters import (
     whole,
 )
 from skensemble._estimator.quantiles import QuantileMixin, Residuals
+from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team
@@ -242,6 +243,10 @@ class _Natural(Additive):
 
     def _make_distribution(self) -> Distribution:
         raise NotImplementedError
+
+    def _tree_sum(self) -> TreeSum:
+        link, trees = self.distribution_.link, self._predictor_.trees
+        return TreeSum(trees, self._schema_, self._start_, link=link, bounds=self._bounds_)
 
     def predict_parameters(self, X: Any) -> Array:
         """Return each row's parameters, in the form that `distribution_` describes."""

@@ -16,13 +16,24 @@ from skensemble._estimator.parameters import (
     estimator,
     fitted,
 )
+from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team
 from skensemble._tree.format import Trees
 from skensemble._tree.grower import Grower
-from skensemble.losses._base import Loss
+from skensemble.losses._base import ClassificationLoss, Loss
+from skensemble.losses._exponential import Exponential
+from skensemble.losses._log_loss import LogLoss
+from skensemble.losses._tweedie import Tweedie
 
+_LINKS = {
+    Loss.inverse_link: ("identity", 1),
+    Tweedie.inverse_link: ("exp", 1),
+    ClassificationLoss.inverse_link: ("logistic", 1),
+    LogLoss.inverse_link: ("logistic", 1),
+    Exponential.inverse_link: ("logistic", 2),
+}
 CELLS_PER_TASK = 2**15
 MAX_SCORED_ROWS = 10_000
 
@@ -147,12 +158,13 @@ class TreeBooster(Additive):
         self._loss_: Loss = loss
         loss.check(sample.y)
 
+    def _tree_sum(self) -> TreeSum:
+        link, stretch = _LINKS.get(type(self._loss_).inverse_link, (None, 1))
+        link = "softmax" if link and self._start_.size > 1 else link
+        return TreeSum(self._predictor_.trees, self._schema_, self._start_, 1, link, stretch)
+
     def _mean_loss(self, rows: Sample, raw: Array) -> float:
         return rows.mean(self._judged_loss_.value(rows.y, raw))
-
-    def _count_outputs(self) -> int:
-        n_classes = len(getattr(self, "classes_", ()))
-        return n_classes if n_classes > 2 else 1
 
     # What an algorithm defines.
 

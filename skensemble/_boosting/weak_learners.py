@@ -9,6 +9,7 @@ from skensemble._boosting.loop import Training
 from skensemble._data.sample import Sample
 from skensemble._estimator.members import Hosted, Lesson, fit_member, rows_of, seeded_clone
 from skensemble._runtime.jit import Array
+from skensemble._runtime.records import saved_as
 from skensemble._runtime.threads import Team
 from skensemble._tree.exact_grower import ExactGrower
 from skensemble._tree.format import Trees
@@ -35,6 +36,7 @@ class Stump:
         return (np.ptp(values, axis=1) if values.shape[1] > 1 else abs(values)).max()
 
 
+@saved_as("weak member")
 @dataclass(frozen=True)
 class Member:
     """A fitted estimator, with the outputs of a `Stump`."""

@@ -1,5 +1,6 @@
 """What each column meant at `fit`, so that later tables are turned into the same numbers."""
 
+import math
 import numbers
 import re
 from dataclasses import dataclass, field
@@ -13,12 +14,14 @@ from skensemble._data.columns import Column, Kind, Labels, as_measures
 from skensemble._data.matrix import Matrix
 from skensemble._data.table import EXACT_INTEGERS, Table
 from skensemble._runtime.jit import Array
+from skensemble._runtime.records import saved_as
 
 MAX_LEVELS = 255
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 
 
+@saved_as("field")
 @dataclass(frozen=True)
 class Field:
     """The meaning of one column."""
@@ -59,6 +62,16 @@ class Field:
         )
         raise _changed_kind(name, self.kind, found, f"Convert it to {self.kind}.")
 
+    def decode(self, value: float) -> Any:
+        """Turn a threshold back into the user's terms."""
+        if not math.isfinite(value) or self == _PLAIN:
+            return value
+        if self.kind == "numbers":
+            return int(self.origin) + math.floor(value)
+        microseconds = int(self.origin) * 10**6 + math.floor(value * 1e6)
+        unit, count = ("us", microseconds) if microseconds % 10**6 else ("s", microseconds // 10**6)
+        return np.array(count, f"{'M' if self.kind == 'dates' else 'm'}8[{unit}]")[()]
+
     @cached_property
     def _codes(self) -> dict[str, int]:
         return {level: code for code, level in enumerate(self.levels)}
@@ -68,6 +81,7 @@ class Field:
         return bool(self.levels) and not any(map(_NUMBER.fullmatch, self.levels))
 
 
+@saved_as("lookup")
 @dataclass(frozen=True)
 class Lookup:
     """More columns for the matrix, whose values follow from the levels of one or two columns."""
@@ -99,6 +113,7 @@ def level_keys(fields: tuple[Field, ...], codes: list[Array]) -> Array:
     return np.nan_to_num(keys, nan=-1).astype(np.int64)
 
 
+@saved_as("schema")
 @dataclass(frozen=True)
 class Schema:
     """The columns of the table that a model was fitted on."""
@@ -153,6 +168,28 @@ class Schema:
         """The table's columns behind each column of the matrix."""
         derived = [k.positions for k in self.lookups for _ in range(k.values.shape[1])]
         return [*zip(range(self.n_columns)), *derived]
+
+    @property
+    def labels(self) -> list[str]:
+        return [*map(str, self.names)] if self.names else [f"x{j}" for j in range(self.n_columns)]
+
+    def sides(self, feature: int, threshold: float, bins_left: Array | None) -> tuple[Any, Array]:
+        """Return the levels that a split divides, and whether each, then any other, goes left."""
+        if bins_left is not None:
+            levels = self.fields[feature].levels
+            return levels, np.roll(bins_left[: len(levels) + 1], -1)
+        lookup, values = [(k, v) for k in self.lookups for v in k.values.T][
+            feature - self.n_columns
+        ]
+        return lookup.levels(), values <= threshold
+
+    def categorical(self) -> Array:
+        """Flag the matrix's columns that hold codes. Refuse a loaded schema that is unsound."""
+        n_levels = self.n_levels
+        in_range = all(0 <= j < self.n_columns and n <= MAX_LEVELS for j, n in n_levels.items())
+        if not in_range or any(set(k.positions) - set(n_levels) for k in self.lookups):
+            raise ValueError("The saved model is damaged: a column's levels are not valid.")
+        return np.isin(np.arange(self.sources.size), list(n_levels))
 
     @property
     def sources(self) -> Array:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -22,6 +22,7 @@ from skensemble._estimator.parameters import (
     one_of,
     whole,
 )
+from skensemble._estimator.state import read_state, write_state
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import Team, count_threads
 
@@ -62,6 +63,22 @@ class Ensemble(BaseEstimator):
         except BaseException:
             self.__dict__ = before
             raise
+
+    def __getstate__(self) -> dict[str, Any]:
+        return write_state(self.__dict__)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(read_state(state))
+        if self.__sklearn_is_fitted__():
+            self._restore()
+
+    def _restore(self) -> None:
+        """Check and complete a fitted state that has just been loaded."""
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def _team(self) -> Team:
         return Team(count_threads(self.n_jobs))

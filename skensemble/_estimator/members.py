@@ -17,11 +17,13 @@ from skensemble._data.sample import Sample
 from skensemble._data.table import count_rows, take_rows
 from skensemble._data.weights import are_repeats
 from skensemble._runtime.jit import Array
+from skensemble._runtime.records import saved_as
 
 # libsvm and liblinear draw from one generator per process, so their fits must take turns.
 _SHARED_GENERATOR = threading.RLock()
 
 
+@saved_as("hosted")
 @dataclass(frozen=True)
 class Hosted:
     """A fitted member, whose answers have a column for each of the host's classes."""

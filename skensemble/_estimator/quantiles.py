@@ -7,6 +7,7 @@ import numpy as np
 
 from skensemble._estimator.parameters import real
 from skensemble._runtime.jit import Array
+from skensemble._runtime.records import saved_as
 
 _MAX_POINTS = 2001
 
@@ -55,6 +56,7 @@ class QuantileMixin:
         return self._quantiles(X, np.array([1 - coverage, 1 + coverage]) / 2)
 
 
+@saved_as("residuals")
 @dataclass(frozen=True)
 class Residuals:
     """The quantile function of residuals on rows that a model did not fit."""

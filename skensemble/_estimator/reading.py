@@ -20,6 +20,7 @@ from skensemble._estimator.base import Ensemble
 from skensemble._estimator.parameters import estimator
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import Team
+from skensemble._tree.check import check_trees
 
 _NO_MATRIX = Matrix.of(np.empty((0, 0)))
 _NO_COLUMNS = np.empty(0, np.intp)
@@ -114,6 +115,14 @@ class Learner(Ensemble):
             n_rows, matrix = table.shape[0], schema.encode(table)
         offset = None if offset is None else read_numbers(offset, "offset", n_rows)
         return Sample(X, matrix, np.arange(n_rows), np.empty(0), offset=offset)
+
+    def _restore(self) -> None:
+        if self._schema_ is not None:
+            check_trees(self._predictor_.trees, self._schema_.categorical(), self._count_outputs())
+
+    def _count_outputs(self) -> int:
+        """Return the number of columns that our trees add their values to."""
+        raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from skensemble._bagging.forest import RandomForestOOB, RandomForestOOBRegressor
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._runtime.jit import Array
+from skensemble._runtime.records import saved_as
 
 # A member that gives a class no chance must not veto it.
 _LEAST_PROBABILITY = 1e-3
@@ -45,6 +46,7 @@ def merged_rows(X: Array, y: Array, weight: Array | None) -> tuple[Array, Array,
     return X[firsts], y[firsts], np.add.reduceat(weight[order], firsts)
 
 
+@saved_as("log pool")
 class LogPool(ClassifierMixin, BaseEstimator):
     """The softmax of a weighted sum of the members' log-probabilities, plus a bias per class.
 
@@ -97,6 +99,7 @@ def _pooled(answers: Array, weights: Array) -> Array:
     return np.einsum("m,m...->...", weights, answers)
 
 
+@saved_as("linear pool")
 class LinearPool(RegressorMixin, BaseEstimator):
     """Least squares with weights `coef_` that are not negative (Breiman, 1996), in any unit."""
 

@@ -13,6 +13,7 @@ from skensemble._data.table import take_rows
 from skensemble._estimator.members import Hosted, Lesson, fit_member, takes_groups
 from skensemble._estimator.parallel import within_share
 from skensemble._runtime.jit import Array
+from skensemble._runtime.records import saved_as
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ def oob_answers(model: Hosted) -> Array:
     return answers
 
 
+@saved_as("fold average")
 class FoldAverage(BaseEstimator):
     """A member's fold models, which answer together in place of a model refitted on all rows."""
 

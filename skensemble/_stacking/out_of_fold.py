@@ -33,6 +33,7 @@ from skensemble._estimator.parameters import (
 from skensemble._estimator.progress import with_progress
 from skensemble._estimator.reading import Given
 from skensemble._estimator.scoring import SCORING, make_judge
+from skensemble._estimator.state import write_state
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import FEW_CELLS, Team
@@ -212,15 +213,25 @@ class OutOfFold(Roster):
 
         by_member = [[pair for pair in done if pair[0].name == name] for name in self._active()]
         self._models_ = [self._model(name, own) for name, own in zip(self._active(), by_member)]
-        self.estimators_ = [getattr(model, "estimator", model) for model in self._models_]
-        self.named_estimators_ = Bunch(
-            **self._named() | dict(zip(self._active(), self.estimators_))
-        )
+        self._roster_ = list(self._named())
+        self._name_members()
         answers = [
             self._own_answers(model, method, own, lesson, used)
             for model, method, own in zip(self._models_, self._methods_.values(), by_member)
         ]
         return answers, [sum(outcome.seconds for _, outcome in own) for own in by_member]
+
+    def _name_members(self) -> None:
+        self.estimators_ = [getattr(model, "estimator", model) for model in self._models_]
+        fitted = dict(zip(self._methods_, self.estimators_))
+        self.named_estimators_ = Bunch(**{name: fitted.get(name, "drop") for name in self._roster_})
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = "estimators_", "named_estimators_"
+        return write_state({k: v for k, v in vars(self).items() if k not in derived})
+
+    def _restore(self) -> None:
+        self._name_members()
 
     def _run(self, jobs: list[Job], lesson: Lesson) -> list[Outcome]:
         fit, digest = fit_and_answer, ""

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from skensemble._runtime.jit import Array, Record, U, inline, kernel
+from skensemble._runtime.records import saved_as
 
 NODE = np.dtype(
     [
@@ -21,6 +22,7 @@ NODE = np.dtype(
 LEVEL_SET_BYTES = 32
 
 
+@saved_as("trees")
 @dataclass(frozen=True)
 class Trees:
     """Trees laid end to end. Children come after their parents, and each left child is odd."""
@@ -73,6 +75,12 @@ class Trees:
         arrays = self.nodes[span], self.values[span], self.cover[span], self.gain[span]
         starts = self.starts[first : last + 1] - span.start
         return type(self)(*arrays, self.level_sets, starts, self.outputs[which])
+
+    def levels_left(self, node: Record) -> Array | None:
+        """For a categorical split, return whether missing values, and each level, go left."""
+        if node["level_set"] < 0:
+            return None
+        return np.unpackbits(self.level_sets[node["level_set"]], bitorder="little").astype(bool)
 
     def averaged_upward(self, leaf_values: Array) -> Array:
         """Complete the values of one tree's leaves: a split gets the mean of its children."""

@@ -1,12 +1,13 @@
 """Sums of trees, by whichever method is quicker. Both give the same bits."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from skensemble._data.matrix import Matrix
 from skensemble._runtime.jit import Array
+from skensemble._runtime.records import saved_as
 from skensemble._runtime.threads import Team
 from skensemble._tree.format import Trees
 from skensemble._tree.sweep import Plan, add_by_sweeping, make_plan
@@ -16,14 +17,12 @@ from skensemble._tree.walk import add_by_walking
 _MIN_ROWS_TO_SWEEP = 2000
 
 
+@saved_as("predictor")
+@dataclass(frozen=True)
 class Predictor:
     """Fitted trees, with what is worth remembering between predictions."""
 
-    def __init__(self, trees: Trees) -> None:
-        self.trees = trees
-
-    def __reduce__(self) -> Any:
-        return Predictor, (self.trees,)
+    trees: Trees
 
     @cached_property
     def _plan(self) -> Plan | None:

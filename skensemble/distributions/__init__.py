@@ -4,6 +4,7 @@ Pass one as ``distribution=``, by name or as an instance. To write your own, sub
 `Distribution`.
 """
 
+from skensemble._runtime.records import make_public
 from skensemble.distributions._base import Distribution
 from skensemble.distributions._categorical import Categorical
 from skensemble.distributions._exponential import Exponential
@@ -30,3 +31,4 @@ __all__ = [
     "neg_crps",
     "neg_log_likelihood",
 ]
+make_public(globals())

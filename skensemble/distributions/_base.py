@@ -35,6 +35,8 @@ class Distribution(BaseEstimator, ABC):
     logs: tuple[int, ...] = ()
     #: The parameter that sets the width, if there is one. It is calibrated on held-out rows.
     spread: int | None = None
+    #: "identity" or "exp", if the mean is that function of the first parameter. Exports need it.
+    link: str | None = None
 
     @abstractmethod
     def start(self, y: Array, weight: Array) -> Array:

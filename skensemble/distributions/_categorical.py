@@ -51,6 +51,10 @@ class Categorical(Distribution):
     def logs(self) -> tuple[int, ...]:  # type: ignore[override]
         return tuple(range(self.n_classes if self.n_classes > 2 else 1))
 
+    @property
+    def link(self) -> str:  # type: ignore[override]
+        return "softmax" if self.n_classes > 2 else "logistic"
+
     def start(self, y: Array, weight: Array) -> Array:
         totals = np.bincount(y, weight, self.n_classes)
         priors = np.log(np.maximum(totals / totals.sum(), _LEAST))

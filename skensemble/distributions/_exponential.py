@@ -13,6 +13,7 @@ class Exponential(Distribution):
     """Parameter: the log of the mean. Its name is ``"exponential"``."""
 
     support, logs = "zero or positive", (0,)
+    link = "exp"
 
     def start(self, y: Array, weight: Array) -> Array:
         return np.log([np.average(y, weights=weight) or 1e-9])

@@ -18,6 +18,7 @@ class Gamma(Distribution):
     """Parameters: the logs of the mean and of the shape. Its name is ``"gamma"``."""
 
     support, logs, spread = "positive", (0, 1), 1
+    link = "exp"
 
     def start(self, y: Array, weight: Array) -> Array:
         mean, deviation = mean_and_deviation(y, weight)

@@ -11,7 +11,7 @@ from skensemble.distributions._base import Distribution, mean_and_deviation
 class LocationScale(Distribution):
     """The parameters are the location and the log of the scale; z is y in those units."""
 
-    logs, spread = (1,), 1
+    logs, spread, link = (1,), 1, "identity"
 
     def start(self, y: Array, weight: Array) -> Array:
         mean, deviation = mean_and_deviation(y, weight)

@@ -20,6 +20,7 @@ class NegativeBinomial(Distribution):
     """
 
     support, logs, spread = "a whole number, zero or positive", (0, 1), 1
+    link = "exp"
 
     def start(self, y: Array, weight: Array) -> Array:
         mean, deviation = mean_and_deviation(y, weight)

@@ -13,6 +13,7 @@ class Poisson(Distribution):
     """Parameter: the log of the mean. Its name is ``"poisson"``."""
 
     support, logs = "a whole number, zero or positive", (0,)
+    link = "exp"
 
     def start(self, y: Array, weight: Array) -> Array:
         return np.log([np.average(y, weights=weight) or 1e-9])

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
+from skensemble._data.pipelines import unwrap
 from skensemble._data.target import encode_classes, read_numbers
 from skensemble._runtime.jit import Array
 
@@ -25,7 +25,7 @@ def neg_log_likelihood(estimator: Any, X: Any, y: Any, sample_weight: Any = None
     -------
     float
     """
-    model, X = _last_step(estimator, X)
+    model, X = unwrap(estimator, X)
     forecast, y = model.predict_dist(X), _targets(model, y)
     logs = (
         forecast.logpmf(y)
@@ -49,7 +49,7 @@ def neg_crps(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float
     -------
     float
     """
-    model, X = _last_step(estimator, X)
+    model, X = unwrap(estimator, X)
     distribution, theta, y = model.distribution_, model.predict_parameters(X).T, _targets(model, y)
     distribution.check(y)
     if hasattr(distribution, "crps"):
@@ -59,14 +59,6 @@ def neg_crps(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float
         miss = y - forecast.ppf(level)
         pinball += miss * (level - (miss < 0))
     return -float(np.average(2 * pinball / _N_QUANTILES, weights=sample_weight))
-
-
-def _last_step(estimator: Any, X: Any) -> tuple[Any, Any]:
-    if hasattr(estimator, "best_estimator_"):
-        return _last_step(estimator.best_estimator_, X)
-    if isinstance(estimator, Pipeline):
-        return _last_step(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
-    return estimator, X
 
 
 def _targets(model: Any, y: Any) -> Array:

@@ -3,6 +3,7 @@
 Pass one as ``loss=``, by name or as an instance. To write your own, subclass `Loss`.
 """
 
+from skensemble._runtime.records import make_public
 from skensemble.losses._base import ClassificationLoss, Loss
 from skensemble.losses._exponential import Exponential
 from skensemble.losses._huber import Huber
@@ -24,3 +25,4 @@ __all__ = [
     "SquaredError",
     "Tweedie",
 ]
+make_public(globals())

@@ -18,9 +18,9 @@ def loss(model, X, y):
 
 
 def test_auto_beats_plain_on_smooth_and_on_noisy_targets():
-    X, y = make_friedman1(3000, noise=1, random_state=0)
+    smooth = make_friedman1(3000, noise=1, random_state=0)
     for cls, (X, y) in [
-        (NewtonBoostRegressor, (X, y)),
+        (NewtonBoostRegressor, smooth),
         (NewtonBoost, numbers(NewtonBoost, 3000, noise=3)),
     ]:
         auto, plain = (

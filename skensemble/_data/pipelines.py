@@ -1,0 +1,14 @@
+"""Estimators inside scikit-learn's wrappers."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+
+def unwrap(model: Any, X: Any = None) -> tuple[Any, Any]:
+    """Return the estimator inside searches and pipelines, and X as it reaches that estimator."""
+    if hasattr(model, "best_estimator_"):
+        return unwrap(model.best_estimator_, X)
+    if isinstance(model, Pipeline):
+        return unwrap(model[-1], X if X is None or len(model) == 1 else model[:-1].transform(X))
+    return model, X

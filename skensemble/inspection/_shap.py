@@ -1,0 +1,97 @@
+"""Shapley values of a fitted model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from skensemble._data.pipelines import unwrap
+from skensemble._data.table import as_array, is_frame
+from skensemble._estimator.tree_sum import tree_sum
+from skensemble._runtime.extras import require
+from skensemble._runtime.jit import Array
+from skensemble._tree.shapley import expected_values, shapley_values
+
+
+@dataclass(frozen=True, eq=False)
+class ShapValues:
+    """What `shap_values` returns. ``base_values + values.sum(axis=1)`` is the raw prediction.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_samples, n_features) or (n_samples, n_features, n_outputs)
+        Each column's part in each row's raw prediction.
+    base_values : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        The mean raw prediction over the training rows, as the trees weighed them.
+    feature_names : list of str
+        The columns' names.
+    data : data frame, array or sparse matrix
+        The rows that are explained.
+    """
+
+    values: Array
+    base_values: Array
+    feature_names: list[str]
+    data: Any
+
+    def to_explanation(self) -> Any:
+        """Return a `shap.Explanation`, for that package's plots. It needs the ``shap`` extra."""
+        if is_frame(self.data):
+            columns = nw.from_native(self.data, eager_only=True).iter_columns()
+            numeric = [c.cast(nw.Float64) if c.dtype.is_numeric() else c for c in columns]
+            data = np.array([column.to_list() for column in numeric], object).T
+        else:
+            data = self.data.toarray() if sparse.issparse(self.data) else as_array(self.data)
+        return require("shap", "shap").Explanation(
+            self.values, self.base_values, data, feature_names=self.feature_names
+        )
+
+
+def shap_values(model: Any, X: Any) -> ShapValues:
+    """Split each row's prediction among the columns, by exact TreeSHAP.
+
+    What is split is the sum of the trees: `decision_function` for boosted classifiers, the
+    prediction before any log link for boosted regressors, the distribution's parameters for
+    `NaturalBoostRegressor`, and `predict_proba` or `predict` for forests. An offset is not included.
+    Target statistics of a pair of columns play as one, and the two share the result evenly.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        A sum or mean of trees. In a `Pipeline`, the columns are those that reach the last step.
+    X : data frame, array or sparse matrix of shape (n_samples, n_features)
+        The rows to explain.
+
+    Returns
+    -------
+    ShapValues
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skensemble import GradientBoostingTreeRegressor
+    >>> from skensemble.inspection import shap_values
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = GradientBoostingTreeRegressor().fit(X, y)
+    >>> found = shap_values(model, X)
+    >>> np.allclose(found.base_values + found.values.sum(axis=1), model.predict(X))
+    True
+    """
+    model, X = unwrap(model, X)
+    total = tree_sum(model)
+    matrix, width = model._read(X).matrix, total.start.size
+    origins = list(dict.fromkeys(total.schema.origins))
+    numbers = {origin: player for player, origin in enumerate(origins)}
+    players = np.array([numbers[origin] for origin in total.schema.origins])
+    with model._team() as team:
+        values = shapley_values(total.trees, matrix, players, width, team)
+    values = total.scale * total.schema.share_out(values.swapaxes(0, 1), origins).swapaxes(0, 1)
+    base = np.tile(
+        total.start + total.scale * expected_values(total.trees, width), (len(values), 1)
+    )
+    if width == 1:
+        values, base = values[:, :, 0], base[:, 0]
+    return ShapValues(values, base, total.schema.labels, X)

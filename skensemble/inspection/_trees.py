@@ -1,0 +1,153 @@
+"""Trees as a table and as text, in the user's own column names, levels and units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skensemble._data.pipelines import unwrap
+from skensemble._data.schema import Field, Schema
+from skensemble._estimator.parameters import whole
+from skensemble._runtime.jit import Array, Record
+from skensemble._tree.format import Trees
+
+_MAX_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Test:
+    """A split in words. Rows that pass go left."""
+
+    column: str
+    threshold: Any
+    levels: list[Any] | None
+    missing_left: bool
+
+    def lines(self) -> list[str]:
+        if self.levels is None:
+            shown = f"{self.threshold:.6g}" if isinstance(self.threshold, float) else self.threshold
+            rule = "is present" if self.threshold == np.inf else f"<= {shown}"
+        else:
+            more = len(self.levels) - _MAX_LISTED
+            listed = [*map(repr, self.levels[:_MAX_LISTED]), *[f"{more} more"] * (more > 0)]
+            rule = f"in {{{', '.join(listed)}}}"
+        return [self.column, rule, *["or missing"] * self.missing_left]
+
+
+def describe(node: Record, trees: Trees, schema: Schema) -> Test:
+    origin, missing_left = schema.origins[node["feature"]], bool(node["missing_left"])
+    name = " & ".join(schema.labels[column] for column in origin)
+    if node["feature"] < schema.n_columns and node["level_set"] < 0:
+        field = schema.fields.get(origin[0], Field())
+        return Test(name, field.decode(float(node["threshold"])), None, missing_left)
+    levels, sides = schema.sides(node["feature"], node["threshold"], trees.levels_left(node))
+    return Test(name, None, [level for level, left in zip(levels, sides) if left], bool(sides[-1]))
+
+
+def trees_of(model: Any) -> tuple[Trees, Schema]:
+    model, _ = unwrap(model)
+    model._check_fitted()
+    if not hasattr(model, "_predictor_"):
+        raise TypeError(f"{type(model).__name__} holds estimators, not trees of its own.")
+    return model._predictor_.trees, model._schema_
+
+
+def one_tree(model: Any, tree: int) -> tuple[Trees, Schema]:
+    trees, schema = trees_of(model)
+    if not whole(0, len(trees) - 1).allows(tree):
+        raise ValueError(f"tree must be from 0 to {len(trees) - 1}, got {tree!r}.")
+    return trees[tree : tree + 1], schema
+
+
+def depth_first(tree: Trees, max_depth: int | None) -> Iterator[tuple[int, int, bool]]:
+    """Yield each node, its depth, and whether its children follow."""
+    todo = [(0, 0)]
+    while todo:
+        node, depth = todo.pop()
+        left = int(tree.nodes["left"][node])
+        opens = left > 0 and depth != max_depth
+        yield node, depth, opens
+        todo += [(left + 1, depth + 1), (left, depth + 1)] * opens
+
+
+def value_text(values: Array) -> str:
+    listed = ", ".join(f"{value:.3g}" for value in values + 0.0)
+    return listed if len(values) == 1 else f"[{listed}]"
+
+
+def export_text(model: Any, tree: int = 0, max_depth: int | None = None) -> str:
+    """Write one tree as indented text.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        One that has trees of its own.
+    tree : int, default=0
+        Which tree. Boosters may have several in each round.
+    max_depth : int, optional
+        Splits below this depth are left out.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skensemble import AdaBoostStumpsRegressor
+    >>> from skensemble.inspection import export_text
+    >>> X = pd.DataFrame({"city": ["Oslo", "Oslo", "Lima", "Lima", "Lima"]})
+    >>> print(export_text(AdaBoostStumpsRegressor().fit(X, [5, 5, 20, 20, 20])))
+    city in {'Lima'} or missing?
+      yes: 20
+      no: 5
+    """
+    one, schema = one_tree(model, tree)
+    lines = []
+    for node, depth, opens in depth_first(one, max_depth):
+        if opens:
+            text = " ".join(describe(one.nodes[node], one, schema).lines()) + "?"
+        else:
+            text = value_text(one.values[node]) + " ..." * bool(one.nodes["left"][node])
+        answer = ("no: ", "yes: ")[node % 2] if node else ""
+        lines.append("  " * depth + answer + text.replace("\n", "\\n"))
+    return "\n".join(lines)
+
+
+def tree_table(model: Any, tree: int | None = None) -> dict[str, Any]:
+    """List the nodes of all trees, or of one, as columns for `pandas.DataFrame`.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        One that has trees of its own.
+    tree : int, optional
+        Only this tree.
+
+    Returns
+    -------
+    dict
+        "tree" and "node" name a node; "left" and "right" are its children, or -1 in a leaf. A row
+        goes left if its "feature" is at most "threshold" or is one of "levels"; or is missing, if
+        "missing_left". "value" is added to the raw score number "output", or has an entry for
+        each. A split on two columns' statistics names both, and its levels are pairs.
+        "cover" is the training weight or Hessian in the node, and "gain" that of the split.
+    """
+    trees, schema = trees_of(model) if tree is None else one_tree(model, tree)
+    sizes, left = np.diff(trees.starts), trees.nodes["left"]
+    tests = [describe(node, trees, schema) if node["left"] else None for node in trees.nodes]
+    return {
+        "tree": np.repeat(np.arange(len(trees)) + (tree or 0), sizes),
+        "node": np.arange(left.size) - np.repeat(trees.starts[:-1], sizes),
+        "left": np.where(left, left, -1),
+        "right": np.where(left, left + 1, -1),
+        "feature": [test and test.column for test in tests],
+        "threshold": [test and test.threshold for test in tests],
+        "levels": [test and test.levels for test in tests],
+        "missing_left": [test and test.missing_left for test in tests],
+        "output": np.repeat(trees.outputs, sizes),
+        "value": trees.values[:, 0].copy() if trees.values.shape[1] == 1 else trees.values.tolist(),
+        "cover": trees.cover.copy(),
+        "gain": trees.gain.copy(),
+    }

@@ -1,0 +1,116 @@
+"""Model files: skops archives, whose loading runs no code but that of trusted types."""
+
+import importlib
+import os
+import pkgutil
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED
+
+from skensemble._estimator.state import FORMAT, check_format
+
+# Our public classes and functions, and plain data that skops does not trust by itself.
+_PUBLIC = ("skensemble", "skensemble.losses", "skensemble.distributions")
+_DATA = ("numpy.dtype",)
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a model to a file, which is either replaced whole or left as it was.
+
+    Parameters
+    ----------
+    model : estimator
+        Any of ours, or a `Pipeline` or search that holds one.
+    path : str or path
+        The file to write.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from skensemble import RandomForestOOB, io
+    >>> model = RandomForestOOB(random_state=0).fit([[0], [1]] * 9, ["low", "high"] * 9)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     io.save(model, pathlib.Path(folder, "model.skops"))
+    ...     io.load(pathlib.Path(folder, "model.skops")).predict([[1]]).tolist()
+    ['high']
+    """
+    import skops.io  # Importing it takes a second, which only those who save should pay.
+
+    target = Path(path).resolve()
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+        draft = Path(folder, target.name)
+        with draft.open("wb") as file:
+            skops.io.dump(
+                {"skensemble": FORMAT, "model": model},
+                file,
+                compression=ZIP_DEFLATED,
+                compresslevel=1,
+            )
+            file.flush()
+            os.fsync(file.fileno())
+        for name in skops.io.get_untrusted_types(file=draft):
+            _check_findable(name)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def _check_findable(name: str) -> None:
+    try:
+        pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError):
+        raise ValueError(
+            f"The model holds {name}, which could not be found again on loading. Define it at the "
+            "top level of a module. Nothing was written."
+        ) from None
+
+
+def load(path: str | os.PathLike[str], trusted: Iterable[Any] = ()) -> Any:
+    """Read a model that `save` wrote, in this or any earlier version.
+
+    Parameters
+    ----------
+    path : str or path
+        The file to read.
+    trusted : list of classes, functions or their full names
+        What else the file may hold, such as your own loss or another library's model. Trusting a
+        type lets the file run that type's code on loading.
+
+    Returns
+    -------
+    estimator
+    """
+    import skops.io
+
+    data = Path(path).read_bytes()
+    allowed = {*_DATA, *map(_full_name, trusted)}
+    for module in map(importlib.import_module, _PUBLIC):
+        allowed |= {
+            f"{module.__name__}.{name}"
+            for name in module.__all__
+            if callable(getattr(module, name))
+        }
+    try:
+        needed = skops.io.get_untrusted_types(data=data)
+        unknown = sorted(set(needed) - allowed)
+        content = {} if unknown else skops.io.loads(data, trusted=needed)
+    except Exception as error:
+        raise ValueError(
+            f"Cannot load {path}, which is cut short, damaged or too new: {error}"
+        ) from error
+    if unknown:
+        raise ValueError(
+            f"{path} holds types that are not trusted by default. If you trust where it came from, "
+            f"call load(path, trusted={unknown})."
+        )
+    if not isinstance(content, dict) or content.keys() != {"skensemble", "model"}:
+        raise ValueError(f"{path} was not written by skensemble.io.save.")
+    check_format(content["skensemble"])
+    return content["model"]
+
+
+def _full_name(item: Any) -> str:
+    return item if isinstance(item, str) else f"{item.__module__}.{item.__name__}"

@@ -1,0 +1,112 @@
+"""Export to Treelite."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from skensemble._data.pipelines import unwrap
+from skensemble._estimator.tree_sum import TreeSum, exportable, tree_sum
+from skensemble._runtime.extras import require
+from skensemble._tree.format import Trees
+
+_POSTPROCESSORS = {
+    "identity": "identity",
+    "exp": "exponential",
+    "logistic": "sigmoid",
+    "softmax": "softmax",
+}
+
+
+def encode(model: Any, X: Any) -> Any:
+    """Return X as the numbers that a model's trees test, which is what Treelite needs.
+
+    Levels become codes, dates become seconds, and target statistics are added as more columns. A
+    table of plain numbers stays as it is.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        The model that was exported, or a `Pipeline` that ends in it.
+    X : data frame, array or sparse matrix of shape (n_samples, n_features)
+        The rows to predict.
+
+    Returns
+    -------
+    ndarray of float64, in which NaN is missing
+    """
+    model, X = unwrap(model, X)
+    tree_sum(model)
+    matrix = model._read(X).matrix
+    # Treelite would read what a sparse matrix leaves out as missing.
+    return np.array(
+        matrix.unwrap().toarray() if matrix.is_sparse else matrix.unwrap(), float, order="C"
+    )
+
+
+def to_treelite(model: Any) -> Any:
+    """Convert a model to a `treelite.Model`. It needs the ``treelite`` extra.
+
+    The result predicts on the output of `encode`. It gives the probability of each class, or for
+    a two-class booster that of the second; and otherwise `predict`. Natural-gradient boosters
+    lose the bounds that hold a parameter within ±25 of its start.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        A sum or mean of trees.
+
+    Returns
+    -------
+    treelite.Model
+    """
+    if isinstance(model, Pipeline):
+        raise TypeError(
+            "Treelite holds only trees. Export the last step, and `encode` with the Pipeline."
+        )
+    model, _ = unwrap(model)
+    total, api = exportable(model), require("treelite.model_builder", "treelite")
+    total = total.first_output() if total.predicts_first else total
+    trees, n_outputs, width = total.trees, total.start.size, total.trees.values.shape[1]
+    task = (
+        "kBinaryClf"
+        if total.link == "logistic"
+        else "kRegressor"
+        if n_outputs == 1
+        else "kMultiClf"
+    )
+    builder = api.ModelBuilder(
+        threshold_type="float64",
+        leaf_output_type="float64",
+        metadata=api.Metadata(total.schema.sources.size, task, False, 1, [n_outputs], (1, width)),
+        tree_annotation=api.TreeAnnotation(
+            len(trees), [0] * len(trees), [-1] * len(trees) if width > 1 else trees.outputs.tolist()
+        ),
+        postprocessor=api.PostProcessorFunc(_POSTPROCESSORS[str(total.link)]),
+        base_scores=(total.start * total.stretch).tolist(),
+    )
+    for number in range(len(trees)):
+        _add_tree(builder, trees[number : number + 1], total)
+    return builder.commit()
+
+
+def _add_tree(builder: Any, tree: Trees, total: TreeSum) -> None:
+    builder.start_tree()
+    values = (tree.values * (total.scale * total.stretch)).tolist()
+    for key, (node, value) in enumerate(zip(tree.nodes, values)):
+        builder.start_node(key)
+        left, levels = int(node["left"]), tree.levels_left(node)
+        test = {"feature_id": int(node["feature"]), "default_left": bool(node["missing_left"])}
+        test |= {"left_child_key": left, "right_child_key": left + 1}
+        if not left:
+            builder.leaf(value if len(value) > 1 else value[0])
+        elif levels is None:
+            builder.numerical_test(threshold=float(node["threshold"]), opname="<=", **test)
+        else:
+            codes = np.flatnonzero(levels[1 : 1 + total.schema.n_levels[node["feature"]]])
+            builder.categorical_test(
+                category_list=codes.tolist(), category_list_right_child=False, **test
+            )
+        builder.sum_hess(float(tree.cover[key]))
+        builder.end_node()
+    builder.end_tree()

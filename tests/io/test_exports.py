@@ -1,0 +1,148 @@
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import skl2onnx
+import treelite
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import skensemble as ske
+from skensemble.io import encode, register_with_skl2onnx, to_onnx, to_treelite
+from tests.common import TREE_SUMS, each, many_levels, numbers, output, quick, raw_frame, target_for
+
+
+def run_onnx(exported, X):
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
+    if not isinstance(X, pd.DataFrame):
+        return session.run(None, {"X": X})
+    feed = {}
+    for given, name in zip(session.get_inputs(), X):
+        kind, missing = (object, "") if "string" in given.type else (float, np.nan)
+        feed[given.name] = (
+            X[name].astype(object).where(X[name].notna(), missing).to_numpy(kind)[:, None]
+        )
+    return session.run(None, feed)
+
+
+def check_onnx(model, X):
+    found = run_onnx(to_onnx(model, X[:1]), X)
+    if is_classifier(model):
+        assert_allclose(found[1], model.predict_proba(X), atol=1e-6)
+        clear = np.ptp(np.sort(found[1])[:, -2:], axis=1) > 1e-6
+        assert_array_equal(found[0][clear], model.predict(X)[clear])
+    else:
+        assert_allclose(found[0][:, 0], model.predict(X), atol=1e-6)
+    return found
+
+
+def check_treelite(model, X):
+    found = treelite.gtil.predict(to_treelite(model), encode(model, X))[:, 0]
+    # Treelite takes exponentials in single precision.
+    assert_allclose(
+        found, output(model, X).reshape(len(X), -1)[:, -found.shape[1] :], rtol=1e-6, atol=1e-7
+    )
+
+
+def awkward(cls, n_classes):
+    """Return rows to fit and rows to predict, with gaps, unknown levels and extreme values."""
+    (X, signal), shops = (
+        raw_frame(ske.NewtonBoostRegressor),
+        many_levels(ske.NewtonBoostRegressor, 300),
+    )
+    X = X.drop(columns="when").assign(
+        shop=shops[0]["shop"], store=pd.Categorical(np.arange(300) % 3 * 10)
+    )
+    y = target_for(cls, signal + shops[1] + (X["store"] == 10).to_numpy(), n_classes)
+    X_new = pd.concat([X, X[:9].assign(city="Rome", shop=None, size=np.inf, store=7)])
+    return X, np.array(list("cab"))[y] if y.dtype.kind == "i" else y, X_new
+
+
+@each(TREE_SUMS)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_exports_predict_as_the_model_does(cls, n_classes):
+    X, y, X_new = awkward(cls, n_classes)
+    model = quick(cls, **({"n_estimators": 5} if hasattr(cls(), "n_estimators") else {})).fit(X, y)
+    check_onnx(model, X_new)
+    check_treelite(model, X_new)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ske.GradientBoostingTreeRegressor(loss="poisson"),
+        ske.GradientBoostingTree(loss="exponential"),
+        ske.NaturalBoostRegressor(distribution="gamma"),
+        ske.NewtonBoostRegressor(gamma=1e9),
+        ske.NewtonBoost(categorical_features=[3]),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_links_lone_leaves_and_arrays(model, dtype):
+    X, y = numbers(type(model))
+    X = np.column_stack([X[:, :3], (X[:, 0] + X[:, 3]).round()]).astype(dtype)
+    X[::7, 0] = np.nan
+    model.set_params(n_estimators=5).fit(X, y if is_classifier(model) else np.exp(y / 3))
+    found = check_onnx(model, X)
+    check_treelite(model, X)
+    if hasattr(model, "predict_parameters"):
+        assert_allclose(found[1], model.predict_parameters(X), atol=1e-6)
+
+
+def test_the_ranker():
+    X, y = numbers(ske.NewtonBoost, n_classes=3)
+    model = ske.NewtonBoostRanker(n_estimators=5).fit(X, y, qid=np.arange(300) % 9)
+    check_onnx(model, X)
+    check_treelite(model, X)
+
+
+def test_pipelines_go_through_skl2onnx():
+    X, y = numbers(ske.NewtonBoost)
+    model = make_pipeline(StandardScaler(), ske.NewtonBoost(n_estimators=5)).fit(X, y)
+    check_onnx(model, X)
+    register_with_skl2onnx()
+    exported = skl2onnx.to_onnx(model, X[:1], target_opset={"": 18, "ai.onnx.ml": 3})
+    assert_allclose(run_onnx(exported, X)[1], model.predict_proba(X), atol=1e-6)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    columns = make_column_transformer((StandardScaler(), ["b", "a"]), ("passthrough", ["c"]))
+    check_onnx(make_pipeline(columns, ske.RandomForestOOB(5)).fit(frame, y), frame)
+
+
+class Squared(ske.losses.SquaredError):
+    def inverse_link(self, raw):
+        return raw**2
+
+
+def test_what_has_no_exact_counterpart_is_refused_with_the_reason():
+    X, y = raw_frame(ske.NewtonBoostRegressor)
+    with pytest.raises(ValueError, match=r"'when' cannot be exported exactly.* dates"):
+        to_onnx(ske.RandomForestOOBRegressor(2).fit(X, y), X)
+    for model, reason in [
+        (ske.NewtonBoostRegressor(loss=Squared(), n_estimators=2), "your own loss"),
+        (ske.NaturalBoostRegressor(distribution="lognormal", n_estimators=2), "log-normal mean"),
+        (ske.AdaBoostStumpsRegressor(), "R2's median"),
+        (quick(ske.KFoldStackerRegressor), "Stacks"),
+    ]:
+        model.fit(X, np.exp(y))
+        with pytest.raises((TypeError, ValueError), match=reason):
+            to_onnx(model, X)
+        with pytest.raises((TypeError, ValueError), match=reason):
+            to_treelite(model)
+
+
+def test_statistics_of_pairs_of_columns():
+    rng = np.random.default_rng(0)
+    pair = rng.integers(400, size=2000)
+    X = pd.DataFrame(rng.integers(120, size=(400, 2))[pair].astype(str), columns=["user", "item"])
+    model = ske.NewtonBoostRegressor(n_estimators=5).fit(X, rng.normal(size=400)[pair])
+    X = pd.concat([X, X.assign(item=X["item"].shift()), X[:5].assign(user="new")])
+    assert "user & item" in ske.inspection.tree_table(model)["feature"]
+    found = ske.inspection.shap_values(model, X)
+    assert_allclose(
+        found.base_values + found.values.sum(axis=1), check_onnx(model, X)[0][:, 0], atol=1e-6
+    )
+    check_treelite(model, X)

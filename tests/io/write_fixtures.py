@@ -1,0 +1,72 @@
+"""Save a small model of each estimator in the current format: `python -m tests.io.write_fixtures`.
+
+Run it once for each new format. The files of released formats must never be written again.
+"""
+
+import gzip
+import pickle
+from pathlib import Path
+
+import numpy as np
+
+import skensemble as ske
+from skensemble._estimator.state import FORMAT
+from tests.common import PUBLIC, STACKS, SUPERVISED, many_levels, output, raw_frame, target_for
+
+FOLDER = Path(__file__).parent / "fixtures"
+
+
+def table():
+    X = raw_frame(ske.NewtonBoost, 120)[0].assign(shop=many_levels(ske.NewtonBoost, 120)[0]["shop"])
+    return X.set_axis(X.columns.astype(object), axis=1)
+
+
+def small_models():
+    def tiny(cls, **params):
+        return cls(n_estimators=3, random_state=0, **params)
+
+    for cls in PUBLIC:
+        if cls in STACKS:
+            member = tiny(
+                ske.NewtonBoostRegressor if "Regressor" in cls.__name__ else ske.NewtonBoost
+            )
+            yield (
+                cls.__name__,
+                cls([("only", member), ("gone", "drop")], cv=2, refit=cls in STACKS[::2]),
+            )
+        elif cls is ske.GridSearchOOB:
+            yield cls.__name__, cls(tiny(ske.RandomForestOOB), {"max_depth": [1, 2]})
+        else:
+            yield cls.__name__, tiny(cls)
+    tree = tiny(ske.RandomForestOOBRegressor, max_depth=2)
+    for cls in (ske.AdaBoostStumpsRegressor, ske.BaggingOOBRegressor):
+        yield f"{cls.__name__}-hosting", tiny(cls, estimator=tree)
+    yield (
+        "NaturalBoostRegressor-hosting",
+        tiny(ske.NaturalBoostRegressor, estimator=tree, n_folds=1),
+    )
+
+
+def answers(model, X):
+    intervals = [model.predict_interval(X).ravel()] if hasattr(model, "predict_interval") else []
+    return np.concatenate([output(model, X).ravel(), *intervals])
+
+
+def fit(model, X):
+    signal = np.exp(raw_frame(ske.NewtonBoostRegressor, 120)[1] / 3)
+    if type(model) in SUPERVISED:
+        return model.fit(X, target_for(type(model), signal, 3))
+    return model.fit(X, signal.round(), qid=np.arange(120) % 9)
+
+
+if __name__ == "__main__":
+    folder, X = FOLDER / f"format{FORMAT}", table()
+    folder.mkdir(parents=True)
+    X.to_parquet(folder / "table.parquet")
+    models = {name: fit(model, X) for name, model in small_models()}
+    for name, model in models.items():
+        ske.io.save(model, folder / f"{name}.skops")
+    (folder / "all.pickle.gz").write_bytes(gzip.compress(pickle.dumps(models)))
+    np.savez_compressed(
+        folder / "answers.npz", **{name: answers(m, X) for name, m in models.items()}
+    )
