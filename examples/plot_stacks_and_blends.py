@@ -4,7 +4,7 @@ Members, blends and stacks
 
 Four members are combined in each way on the diabetes data (Efron, Hastie, Johnstone and
 Tibshirani). A stack that learns from in-sample predictions trusts the member that memorises, and
-does worse than any other. ``memory`` lets all the combinations share the members' fits.
+does worse than any other combination. ``memory`` lets all the combinations share the members' fits.
 """
 
 import tempfile

@@ -46,7 +46,7 @@ def main():
         print_row(name, *row)
     against_peer, against_folds = map(geometric_mean, zip(*ratios))
     print(
-        f"\nGeometric means: ours over scikit-learn's {against_peer:.3f}, OOB over folds {against_folds:.3f}"
+        f"\nGeometric means: over the peer {against_peer:.3f}, OOB over folds {against_folds:.3f}"
     )
 
 

@@ -65,7 +65,7 @@ def boosters(depth=None, skip=(), **xgboost):
         "LightGBM": LGBMClassifier(force_col_wise=True, **light),
         "LightGBM row-wise": LGBMClassifier(force_row_wise=True, **light),
         "LightGBM quantised": LGBMClassifier(force_row_wise=True, use_quantized_grad=True, **light),
-        "XGBoost": XGBClassifier(enable_categorical=True, **shape, **same, **xgboost),
+        "XGBoost": XGBClassifier(enable_categorical=not xgboost, **shape, **same, **xgboost),
         "scikit-learn": ensemble.HistGradientBoostingClassifier(
             early_stopping=False, min_samples_leaf=5, **histogram
         ),

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from skensemble._boosting.loop import Booster, LearningRate, NEstimators, Round, Training
 from skensemble._boosting.outputs import BoostedClassifier, BoostedRegressor
@@ -102,6 +101,10 @@ class _AdaBoost(Booster):
         return (Stump(trees[first : first + 1]) for first in range(len(trees)))
 
 
+def _log_sum(logs: Array) -> float:
+    return logs.max() + np.log(np.exp(logs - logs.max()).sum())
+
+
 def _normalized(log_weight: Array) -> Array:
     """Return the weights, and shift their logs in place so that they sum to 1."""
     log_weight -= log_weight.max()
@@ -161,7 +164,7 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
             output = self._initial_state(sample)
             weak.add_to(output, sample, training.team)
             wrong = self._positions(self._raw_of(output)) != sample.y
-            log_error = logsumexp(log_weight[wrong]) if wrong.any() else -np.inf
+            log_error = _log_sum(log_weight[wrong]) if wrong.any() else -np.inf
             error = np.exp(log_error)
 
             alpha, is_last = self.learning_rate, False
@@ -177,8 +180,9 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
                 alpha, is_last = 0.0, True
 
             log_weight -= alpha * self._advantage(output, sample.y, wrong)
-            log_bound += logsumexp(log_weight)
+            first = log_weight[0]
             weight, total_alpha = _normalized(log_weight), total_alpha + alpha
+            log_bound += first - log_weight[0]  # The log of the normaliser.
             yield Round(weak.times(alpha), self._facts(alpha, error, log_bound))
             if is_last:
                 return

@@ -31,7 +31,7 @@ class Automatic(TreeBooster):
         one_of("auto", "plain"),
         """What becomes of the parameters that are left at "auto". "auto" tries a few recipes on
         held-out rows, blends the good ones, and gives columns with many levels target statistics.
-        "plain" is the textbook algorithm: 100 rounds at rate 0.1, depth 6, λ = 1, nothing random.""",
+        "plain" is the textbook algorithm: 100 rounds at rate 0.1, depth 6, λ = 1, no draws.""",
     ] = "auto"
     n_estimators: Annotated[Any, whole(1) | AUTO, "The most rounds of boosting."] = "auto"
     learning_rate: Annotated[Any, RATE | AUTO, "The factor that shrinks each round."] = "auto"
@@ -90,7 +90,7 @@ class Automatic(TreeBooster):
             if held_out is not None:
                 return self._try_recipes(training, rest, held_out)
             stops = False
-        model = self._following(self._recipe(sample, stops))
+        model = self._following(self._recipe(sample, stops)).set_params(early_stopping=stops)
         (run,) = super(Automatic, model)._make_runs(training, held)
         self.settings_ = [model._settings(training.first_round + run.n_kept, 1)]
         return [run]

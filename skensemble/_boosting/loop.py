@@ -75,7 +75,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Job:
-    """One model to boost: an estimator with its settings, what it learns from and what judges it."""
+    """One model to boost: its settings, what it learns from and what judges it."""
 
     model: "Booster"
     training: Training
@@ -109,14 +109,15 @@ class Booster(Learner):
     validation_fraction: Annotated[
         float | None,
         real(0, 1, "()") | NONE,
-        """The share of rows that early stopping holds out; None leaves that to the estimator. Unused when
-        early stopping is off or has `X_val`.""",
+        """The share of rows that early stopping holds out; None leaves that to the estimator.
+        Unused when early stopping is off or has `X_val`.""",
     ] = None
     n_iter_no_change: Patience = 10
     scoring: Annotated[
         Any,
         SCORING,
-        "The scikit-learn scorer that judges each round. None uses minus the mean loss.",
+        """The scikit-learn scorer that judges each round. None uses minus the mean loss, as do
+        validation rows that lack a class.""",
     ] = None
     categorical_features: CategoricalFeatures = "from_dtype"
     verbose: Verbose = 0
@@ -276,7 +277,9 @@ class Booster(Learner):
 
     def _judge(self, rows: Sample) -> Callable[[Array], float]:
         """Return a function that scores the raw predictions for `rows`."""
-        if self.scoring is None:
+        # Scorers fail on rows that lack a class, as the held-out rows do if it has a single one.
+        lacks_class = hasattr(self, "classes_") and np.unique(rows.y).size < len(self.classes_)
+        if self.scoring is None or lacks_class:
             return lambda raw: -self._mean_loss(rows, raw)
         scorer, X, y = get_scorer(self.scoring), rows_of(rows), self._decode_target(rows.y)
         weight = {} if rows.weight is None else {"sample_weight": rows.weight}

@@ -145,6 +145,9 @@ def as_measures(labels: Labels) -> Measures | None:
     values = labels.values
     if not values:
         return None
+    if all(isinstance(v, dt.time) for v in values):
+        values = [dt.datetime.combine(dt.date.min, v, None) - dt.datetime.min for v in values]
+    values = [v.to_timestamp() if hasattr(v, "to_timestamp") else v for v in values]  # Periods.
     if all(isinstance(v, dt.timedelta | np.timedelta64) for v in values):
         distinct = _read_times(np.array([_to_numpy_time(v, np.timedelta64) for v in values]))
     elif all(isinstance(v, dt.date | np.datetime64) for v in values):

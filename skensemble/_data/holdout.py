@@ -67,15 +67,15 @@ def far_off(y: Array) -> Array:
 def hold_out(
     sample: Sample, fraction: float, stratify: bool, rng: np.random.Generator, team: Team
 ) -> Array:
-    """Flag about `fraction` of the rows, leaving some of each class. A tiny table may give none."""
+    """Flag about `fraction` of the rows: some of each class if it can spare them, but never all."""
     units = find_units(sample, team)
     strata = sample.y if stratify else np.zeros(len(sample), np.intp)
     place = spread_units(units, strata, rng)
     if not stratify:  # The error on a far-off target would drown out that on all other rows.
         place[np.isin(units, units[far_off(sample.y)])] = 1
     held = place < fraction
-    if not held.any():
-        held = units == units[place.argmin()]
+    for stratum in np.setdiff1d(strata, strata[held]):
+        held |= units == units[np.where(strata == stratum, place, 2).argmin()]
     for stratum in np.setdiff1d(strata[held], strata[~held]):
         held &= units != units[np.where(strata == stratum, place, -1).argmax()]
     return held

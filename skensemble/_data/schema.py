@@ -74,7 +74,9 @@ class Field:
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+        codes = {level: code for code, level in enumerate(self.levels)}
+        # Another file may be parsed so that "01234" arrives as 1234.
+        return {k.lstrip("0") or "0": code for k, code in codes.items() if k.isdecimal()} | codes
 
     @cached_property
     def _is_text(self) -> bool:
@@ -132,6 +134,8 @@ class Schema:
 
         def learn_column(position: int) -> Array:
             column = table.column(position, position in categorical)
+            if pool_rare and position not in categorical and isinstance(column, Labels):
+                _refuse_stray_text(column, table.name(position))
             learned = Field.learn(column, rows, pool_rare)
             if learned != _PLAIN:
                 schema.fields[position] = learned
@@ -253,10 +257,21 @@ def _learn_levels(column: Labels, rows: Array, pool_rare: bool) -> tuple[str, ..
         counts[text] = counts.get(text, 0) + tally[position]
     if not pool_rare:
         return tuple(sorted(counts))
-    # Among very many levels, some are frequent by chance alone, and a tree would memorise them.
-    least = 2 if len(counts) <= MAX_LEVELS else max(20, rows.size / 2000)
-    common = sorted((-count, text) for text, count in counts.items() if count >= least)
-    return tuple(sorted(text for _, text in common[:MAX_LEVELS]))
+    common = sorted((-count, text) for text, count in counts.items() if count > 1)[:MAX_LEVELS]
+    if len(counts) > MAX_LEVELS and -sum(count for count, _ in common) < rows.size / 2:
+        # Among so many levels some are frequent by chance alone, and a tree would memorise them.
+        common = [(count, text) for count, text in common if -count >= max(20, rows.size / 2000)]
+    return tuple(sorted(text for _, text in common))
+
+
+def _refuse_stray_text(column: Labels, name: Any) -> None:
+    """As a category, a column of measurements with a "?" among them would silently be lost."""
+    n_numbers = sum(isinstance(value, numbers.Real) for value in column.values)
+    if max(20, len(column.values) / 2) < n_numbers < len(column.values):
+        raise ValueError(
+            f"Column {name!r} holds numbers, and also text such as {_some_text(column)!r}. Replace "
+            "the text by NaN, or else make the column a category."
+        )
 
 
 def _all_numbers(column: Column) -> bool:

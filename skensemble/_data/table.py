@@ -1,5 +1,6 @@
 """Whatever the user passed as X, checked for shape and opened column by column."""
 
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -17,11 +18,13 @@ class Table:
     """A data frame, a two-dimensional array or a sparse matrix."""
 
     def __init__(self, X: Any) -> None:
-        self.frame: Any = None
+        self.native: Any = None
         self.array: Any = None
         self.names: tuple[Any, ...] | None = None
-        if is_frame(X):
-            self.frame = nw.from_native(X, eager_only=True)
+        if _is_pandas(X):  # Wrapping it would take longer than predicting a row.
+            self.native, self.names, self.shape = X, tuple(X.columns.tolist()), X.shape
+        elif is_frame(X):
+            self.native = X
             self.names, self.shape = tuple(self.frame.columns), self.frame.shape
         else:
             self.array = X if sparse.issparse(X) else as_array(X)
@@ -37,13 +40,17 @@ class Table:
                     f"Found X with 0 {what} (shape={self.shape}) while a minimum of 1 is required."
                 )
 
+    @cached_property
+    def frame(self) -> Any:
+        return nw.from_native(self.native, eager_only=True)
+
     def numbers(self) -> Any:
         """Return the table as it is if it holds only numbers that are exact as floats, or None."""
         array = self.array
-        if self.frame is not None and self.frame.implementation.is_pandas():
-            native = self.frame.to_native()
-            if all(isinstance(t, np.dtype) and t.kind == "f" for t in set(native.dtypes.values)):
-                array = native.to_numpy()
+        if _is_pandas(self.native):
+            types = set(self.native.dtypes.values)
+            if all(isinstance(t, np.dtype) and t.kind == "f" for t in types):
+                array = self.native.to_numpy()
         if array is None or array.dtype.kind not in "biuf":
             return None
         if array.dtype.kind != "f" and array.dtype.itemsize == 8:
@@ -54,7 +61,7 @@ class Table:
 
     def column(self, position: int, categorical: bool) -> Column:
         try:
-            if self.frame is not None:
+            if self.native is not None:
                 return read_series(self.frame.get_column(self.name(position)), categorical)
             return read_array(self._array_column(position), categorical)
         except (TypeError, ValueError) as error:
@@ -71,6 +78,10 @@ class Table:
         return self.array[:, position]
 
 
+def _is_pandas(X: Any) -> bool:
+    return not isinstance(X, np.ndarray) and hasattr(X, "iloc") and X.ndim == 2
+
+
 def is_frame(X: Any) -> bool:
     return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
 
@@ -78,6 +89,8 @@ def is_frame(X: Any) -> bool:
 def as_array(X: Any) -> Array:
     if isinstance(X, np.ma.MaskedArray):
         return np.ma.filled(X.astype(float if X.dtype.kind == "f" else object), np.nan)
+    if isinstance(X, np.ndarray):
+        return np.asarray(X)
     if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it first.")
     if isinstance(X, list | tuple) and X and isinstance(X[0], str):

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,11 @@ from sklearn import get_config
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from skensemble._data.pipelines import unwrap
 from skensemble._data.sample import Sample
 from skensemble._data.table import count_rows, take_rows
 from skensemble._data.weights import are_repeats
@@ -87,22 +90,34 @@ def pick_rows(metadata: Mapping[str, Any], rows: Array, n_rows: int) -> dict[str
 
 
 def fit_member(member: Any, lesson: Lesson, key: int) -> Hosted:
-    """Fit an unfitted member. If it takes no weights, rows are repeated or resampled instead.
-
-    Its classes are numbered from 0 without gaps, which some libraries insist on.
-    """
-    if lesson.weight is not None and not _keyword(member, "sample_weight"):
+    """Fit an unfitted member. If it takes no weights, rows are repeated or resampled instead."""
+    if lesson.weight is not None and not _accepts_weights(member):
+        lesson = replace(lesson, weight=None)
+    elif lesson.weight is not None and not _keyword(member, "sample_weight"):
         lesson = lesson.take(_resample(lesson.weight, key))
-    y, seen = lesson.y, None
-    if lesson.classes is not None and not is_regressor(member):
+    y, seen, classes = lesson.y, None, lesson.classes
+    if classes is not None and not is_regressor(member):
         seen, y = np.unique(y, return_inverse=True)
         if seen.size == 1:
-            return Hosted(DummyClassifier().fit(lesson.X, y), len(lesson.classes), seen)
-        _renumber_class_weights(member, lesson.classes.tolist(), seen)
+            return Hosted(DummyClassifier().fit(lesson.X, y), len(classes), seen)
+        # Members' settings may name labels. But XGBoost takes only 0, 1, 2 and so on.
+        if not any(type(part).__module__.startswith("xgboost") for part in parts_of(member)):
+            y = classes[lesson.y]
     extra = row_keywords(member, lesson.weight, lesson.groups)
     with _SHARED_GENERATOR if _shares_generator(member) else contextlib.nullcontext():
         member.fit(lesson.X, y, **extra, **lesson.metadata)
-    return Hosted(member, 0 if lesson.classes is None else len(lesson.classes), seen)
+    return Hosted(member, 0 if classes is None else len(classes), seen)
+
+
+def _accepts_weights(member: Any) -> bool:
+    """Under metadata routing, ask for weights on behalf of a member that has not said no."""
+    last = unwrap(member)[0]
+    if not get_config()["enable_metadata_routing"] or not has_fit_parameter(last, "sample_weight"):
+        return True
+    routing = get_routing_for_object(last)
+    if hasattr(routing, "fit") and routing.fit.requests.get("sample_weight") is None:
+        last.set_fit_request(sample_weight=True)
+    return bool(get_routing_for_object(last).consumes("fit", ["sample_weight"]))
 
 
 def _resample(weight: Array, key: int) -> Array:
@@ -119,10 +134,14 @@ def _keyword(member: Any, name: str) -> str | None:
         step, last = member.steps[-1]
         inner = _keyword(last, name)
         return inner if get_config()["enable_metadata_routing"] else inner and f"{step}__{inner}"
+    if name == "groups" and getattr(member, "balance_classes", False):
+        return None  # It draws rows.
     if has_fit_parameter(member, name):
         return name
     is_search = hasattr(member, "param_grid") or hasattr(member, "param_distributions")
-    return _keyword(member.estimator, name) if is_search and name == "sample_weight" else None
+    if is_search and name == "groups":
+        return name if "Group" in type(getattr(member, "cv", None)).__name__ else None
+    return _keyword(member.estimator, name) if is_search else None
 
 
 def row_keywords(member: Any, weight: Any, groups: Any) -> dict[str, Any]:
@@ -134,16 +153,6 @@ def row_keywords(member: Any, weight: Any, groups: Any) -> dict[str, Any]:
 
 def takes_groups(member: Any) -> bool:
     return _keyword(member, "groups") is not None
-
-
-def _renumber_class_weights(member: Any, labels: list[Any], seen: Array) -> None:
-    for name, given in member.get_params().items():
-        if (
-            name.endswith("class_weight")
-            and isinstance(given, Mapping)
-            and set(given) & set(labels)
-        ):
-            member.set_params(**{name: {k: given.get(labels[j], 1) for k, j in enumerate(seen)}})
 
 
 def parts_of(member: Any) -> list[Any]:
@@ -169,13 +178,19 @@ def seeded_clone(member: Any, key: int, overwrite: bool = True) -> Any:
         for position, (name, value) in enumerate(sorted(member.get_params().items()))
         if name.split("__")[-1] == "random_state" and (overwrite or value is None)
     }
-    return member.set_params(**seeds)
+    if seeds:
+        member.set_params(**seeds)
+    return member
 
 
 def check_task(host: Any, member: Any, name: str) -> None:
     wanted, is_other = (
         ("classifier", is_regressor) if is_classifier(host) else ("regressor", is_classifier)
     )
+    if get_tags(member).input_tags.pairwise:
+        raise ValueError(
+            f"{name} takes a precomputed kernel or distances, which cannot be resampled."
+        )
     if is_other(member):
         raise ValueError(f"{name} must be a {wanted}, but {member!r} is not.")
 

@@ -25,7 +25,7 @@ class TreeSum:
 
     @property
     def predicts_first(self) -> bool:
-        """Whether the outputs are a distribution's parameters, and the first alone gives the mean."""
+        """Whether the outputs are a distribution's parameters, the first giving its mean."""
         return self.bounds is not None and self.link in ("identity", "exp")
 
     def first_output(self) -> Self:
@@ -42,7 +42,7 @@ def tree_sum(model: Any) -> TreeSum:
     if found is None:
         raise TypeError(
             f"This needs a sum or mean of skensemble's own trees, which {type(model).__name__} is "
-            "not. Stacks, blends, ensembles of your own estimators and AdaBoost.R2's median are not."
+            "not. Stacks, blends, ensembles of other estimators and AdaBoost.R2's median are not."
         )
     return found
 

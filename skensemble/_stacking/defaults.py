@@ -57,10 +57,10 @@ class LogPool(ClassifierMixin, BaseEstimator):
         self.methods, self.n_classes, self.seen = methods, n_classes, seen
 
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
+        self.classes_, y = np.unique(y, return_inverse=True)
         X, y, weight = merged_rows(X, y, sample_weight)
         logs, n_members = self._logs(X), len(self.methods)
-        self.classes_ = np.arange(len(self.seen))
-        truth = y[:, None] == self.classes_
+        truth = y[:, None] == np.arange(len(self.seen))
         prior = np.append(np.full(n_members, 1 / n_members), np.zeros(len(self.seen)))
 
         def objective(theta: Array) -> tuple[float, Array]:
@@ -79,7 +79,7 @@ class LogPool(ClassifierMixin, BaseEstimator):
         return softmax(_pooled(self._logs(X), self.coef_) + self.intercept_, axis=1)
 
     def predict(self, X: Array) -> Array:
-        return self.predict_proba(X).argmax(axis=1)
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
     def _logs(self, X: Array) -> Array:
         widths = [

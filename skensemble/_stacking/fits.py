@@ -96,4 +96,6 @@ class FoldAverage(BaseEstimator):
         return [model.estimator for model in self.models]
 
     def answer(self, method: str, X: Any) -> Array:
+        if method == "predict" and self.models[0].seen is not None:  # Labels have no mean.
+            return self.answer("vote", X).argmax(axis=1)[:, None].astype(float)
         return np.mean([model.answer(method, X) for model in self.models], axis=0)

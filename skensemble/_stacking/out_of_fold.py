@@ -13,6 +13,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted, check_memory
 
+from skensemble._data.holdout import find_units
 from skensemble._data.sample import Sample
 from skensemble._data.table import count_rows
 from skensemble._data.target import read_numbers
@@ -51,6 +52,7 @@ from skensemble._stacking.folds import Split, content_folds, given_folds
 from skensemble._stacking.roster import Roster
 
 _DEFAULT_FOLDS = 5
+_TINY_WEIGHT = 0.1
 
 
 @estimator
@@ -89,7 +91,7 @@ class OutOfFold(Roster):
 
     estimators_: list[Any] = fitted(
         "list",
-        """The fitted members. Classifiers know each class by its position in `classes_`. With
+        """The fitted members. With
         ``refit=False``, each entry holds its fold models as its own `estimators_`.""",
     )
     named_estimators_: Bunch = fitted("Bunch", 'The same by name, with "drop" for dropped ones.')
@@ -136,6 +138,8 @@ class OutOfFold(Roster):
                 sample = self._read_training(given, team)[0]
             else:
                 sample = self._read_unsorted(given)
+            if self._mode() == "oob" and groups is None:  # Out of bag, too, copies go together.
+                sample = _with_copies_as_groups(sample, team)
             lesson, used = self._lesson(sample, sample_weight), np.unique(sample.rows)
 
             splits = self._splits(sample, lesson, used, groups, routed, team)
@@ -143,7 +147,8 @@ class OutOfFold(Roster):
             self.oof_predictions_ = self._side_by_side(answers)
             complete = used[~np.isnan(self.oof_predictions_[used]).any(axis=1)]
             if not complete.size:
-                raise ValueError("No row has an out-of-fold prediction from every member.")
+                gaps = [n for n, part in zip(self._active(), answers) if np.isnan(part[used]).any()]
+                raise ValueError(f"No row has a prediction from every member: {gaps} gave NaN.")
 
             lesson, answers = lesson.take(complete), [part[complete] for part in answers]
             self._report(answers, lesson, seconds)
@@ -171,6 +176,8 @@ class OutOfFold(Roster):
             weight = np.bincount(sample.rows, sample.weight_or_ones(), n_rows)
         elif np.ndim(np.asarray(sample_weight)):
             weight = read_numbers(sample_weight, "sample_weight", n_rows)
+            if weight[sample.rows].mean() < _TINY_WEIGHT:  # Members' penalties would swamp them.
+                weight = np.bincount(sample.rows, sample.weight_or_ones(), n_rows)
 
         def by_row(values: Array) -> Array:
             spread = np.zeros(n_rows, values.dtype)
@@ -258,7 +265,10 @@ class OutOfFold(Roster):
 
     def _adopt(self, name: str, member: Any) -> Hosted:
         """Take a member that is fitted already, and knows classes by their labels."""
-        check_is_fitted(member, msg=f'With cv="prefit", the member {name!r} must be fitted.')
+        check_is_fitted(
+            member,
+            msg=f"The prefit member {name!r} must be fitted, and in a search be frozen.",
+        )
         if not (is_classifier(self) and hasattr(member, "classes_")):
             return Hosted(member)
         labels, seen = self.classes_.tolist(), np.asarray(member.classes_).tolist()
@@ -319,3 +329,9 @@ class OutOfFold(Roster):
 
     def _second_level(self, answers: list[Array], lesson: Lesson, rows: Array, routed: Any) -> None:
         raise NotImplementedError
+
+
+def _with_copies_as_groups(sample: Sample, team: Team) -> Sample:
+    units = find_units(sample, team)
+    has_copies = units.max() + 1 < np.unique(sample.rows).size
+    return replace(sample, groups=units) if has_copies else sample

@@ -14,6 +14,7 @@ from skensemble._tree.deep_split import Tally, Totals, best_prefix, class_term, 
 from skensemble._tree.fixed_point import Counting, to_mass, unit_for
 from skensemble._tree.format import LEVEL_SET_BYTES, NODE, Trees
 from skensemble._tree.layout import ByColumn, lay_out, locate_column, partition
+from skensemble._tree.screen import MAX_ROWS, Screen, screen_features
 from skensemble._tree.split import middle_cut, sort_by_key, write_levels
 
 _PLACE = np.dtype([("start", "i4"), ("stop", "i4"), ("depth", "i4"), ("cut", "i4")])
@@ -62,6 +63,7 @@ class _Rows(NamedTuple):
     features: Array
     present: Array  # The classes in the current node, and each class's place among them, or -1.
     place_of: Array
+    screen: Screen
 
 
 class _Tree(NamedTuple):
@@ -140,6 +142,7 @@ class DeepGrower:
             np.empty(self.data.categorical.size, np.int64),
             np.empty(n_classes, np.int64),
             np.full(n_classes, -1, np.int64),
+            Screen.of(self.rules.max_features),
         )
         tree = _Tree(
             np.empty(size, NODE),
@@ -334,12 +337,24 @@ def _open_node(
     if pure or place.depth >= rules.max_depth or here.size < rules.min_rows_to_split:
         return False
 
-    best, n_features = -np.inf, rows.features.size
+    best, n_features, n_screened = -np.inf, rows.features.size, 0
+    is_plain = not (
+        rules.random_cuts or rules.counting.bits or rules.min_weight or totals.n_classes
+    )
+    if is_plain and 2 < here.size <= MAX_ROWS:
+        n_screened = rules.max_features
+        for tried in range(n_screened):
+            draw_next(rows.features, tried, n_features, key)
+        drawn = rows.features[:n_screened]
+        screen_features(columns, here, rows.pairs, drawn, data.categorical, rows.screen)
     for tried in range(n_features):
         # Any split of two rows is perfect.
         if (tried >= rules.max_features or here.size == 2) and best > -np.inf:
             break
-        draw_next(rows.features, tried, n_features, key)
+        if tried >= n_screened:
+            draw_next(rows.features, tried, n_features, key)
+        elif not rows.screen.wanted[tried]:
+            continue
         feature = rows.features[tried]
         column = columns.dense[locate_column(columns, feature, here) :]
         size = count_rows(column, here, rows.pairs, totals, tally)

@@ -53,7 +53,7 @@ def count_rows(column: Array, rows: Array, pairs: Array, totals: Totals, tally: 
     With classes, the first of a row's pair is its class.
     """
     n_classes, occupied = U(totals.n_classes), tally.occupied
-    is_small = rows.size < 512  # Otherwise it is quicker to look through all bins afterwards.
+    is_small = rows.size < 96  # Otherwise it is quicker to look through all bins afterwards.
     for k in range(rows.size):
         b, target, mass = U(column[rows[k]]), pairs[U(2 * k)], pairs[U(2 * k + 1)]
         add_pair(tally.pairs, U(2) * b, target, mass)

@@ -54,8 +54,8 @@ def shap_values(model: Any, X: Any) -> ShapValues:
 
     What is split is the sum of the trees: `decision_function` for boosted classifiers, the
     prediction before any log link for boosted regressors, the distribution's parameters for
-    `NaturalBoostRegressor`, and `predict_proba` or `predict` for forests. An offset is not included.
-    Target statistics of a pair of columns play as one, and the two share the result evenly.
+    `NaturalBoostRegressor`, and `predict_proba` or `predict` for forests. An offset is not
+    included. A pair of columns with target statistics plays as one, and shares the result evenly.
 
     Parameters
     ----------

@@ -47,7 +47,9 @@ class StackDisplay(Display):
         ax.set_xlabel("out-of-fold score (higher is better)")
         label_rows(ax, self.names)
         if self.weights is not None:
-            beside = ax.inset_axes([1.05, 0, 0.6, 1], sharey=ax)
+            left, right = ax.get_subplotspec().subgridspec(1, 2, width_ratios=[3, 2])
+            ax.set_subplotspec(left)
+            beside = ax.figure.add_subplot(right, sharey=ax)
             beside.bar_label(beside.barh(rows, self.weights, 0.6), fmt="%.2f", padding=3)
             beside.margins(x=0.2)
             beside.tick_params(labelleft=False)

@@ -32,7 +32,7 @@ class TreeDisplay(Display):
     def from_estimator(
         cls, estimator: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None
     ) -> Self:
-        """Plot tree number `tree` down to `max_depth`. Dots mark a node whose splits are left out."""
+        """Plot tree number `tree` down to `max_depth`. Dots mark splits that are left out."""
         one, schema = one_tree(estimator, tree)
         labels, depths, children = {}, {}, {}
         for node, depth, opens in depth_first(one, max_depth):

@@ -21,7 +21,7 @@ class Test:
 
     column: str
     threshold: Any
-    levels: list[Any] | None
+    levels: list[Any] | None  # Those that part ways with missing values and unknown levels.
     missing_left: bool
 
     def lines(self) -> list[str]:
@@ -31,7 +31,7 @@ class Test:
         else:
             more = len(self.levels) - _MAX_LISTED
             listed = [*map(repr, self.levels[:_MAX_LISTED]), *[f"{more} more"] * (more > 0)]
-            rule = f"in {{{', '.join(listed)}}}"
+            return [self.column, f"{'not ' * self.missing_left}in {{{', '.join(listed)}}}"]
         return [self.column, rule, *["or missing"] * self.missing_left]
 
 
@@ -42,7 +42,12 @@ def describe(node: Record, trees: Trees, schema: Schema) -> Test:
         field = schema.fields.get(origin[0], Field())
         return Test(name, field.decode(float(node["threshold"])), None, missing_left)
     levels, sides = schema.sides(node["feature"], node["threshold"], trees.levels_left(node))
-    return Test(name, None, [level for level, left in zip(levels, sides) if left], bool(sides[-1]))
+    return Test(
+        name,
+        None,
+        [level for level, left in zip(levels, sides) if left != sides[-1]],
+        bool(sides[-1]),
+    )
 
 
 def trees_of(model: Any) -> tuple[Trees, Schema]:
@@ -99,7 +104,7 @@ def export_text(model: Any, tree: int = 0, max_depth: int | None = None) -> str:
     >>> from skensemble.inspection import export_text
     >>> X = pd.DataFrame({"city": ["Oslo", "Oslo", "Lima", "Lima", "Lima"]})
     >>> print(export_text(AdaBoostStumpsRegressor().fit(X, [5, 5, 20, 20, 20])))
-    city in {'Lima'} or missing?
+    city not in {'Oslo'}?
       yes: 20
       no: 5
     """
@@ -129,8 +134,9 @@ def tree_table(model: Any, tree: int | None = None) -> dict[str, Any]:
     -------
     dict
         "tree" and "node" name a node; "left" and "right" are its children, or -1 in a leaf. A row
-        goes left if its "feature" is at most "threshold" or is one of "levels"; or is missing, if
-        "missing_left". "value" is added to the raw score number "output", or has an entry for
+        goes left if its "feature" is at most "threshold", or is missing and "missing_left" is
+        true. Those in "levels" go the other way from missing values, and all other levels with
+        them. "value" is added to the raw score number "output", or has an entry for
         each. A split on two columns' statistics names both, and its levels are pairs.
         "cover" is the training weight or Hessian in the node, and "gain" that of the split.
     """

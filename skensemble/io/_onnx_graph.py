@@ -86,8 +86,8 @@ def _matrix(graph: Graph, inputs: list[Any], schema: Schema) -> str:
     for position, field in schema.fields.items():
         if field.kind != "categories":
             raise ValueError(
-                f"Column {schema.labels[position]!r} cannot be exported exactly: ONNX's trees take no "
-                "dates, durations or integers past 2**53. Turn it into plain numbers before fitting."
+                f"Column {schema.labels[position]!r} cannot be exported exactly: ONNX's trees take "
+                "no dates, durations or integers past 2**53. Make it plain numbers before fitting."
             )
         columns[position] = graph(
             "Gather",

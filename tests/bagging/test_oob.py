@@ -237,7 +237,7 @@ def test_intervals_cover_and_follow_the_noise(cls):
 @pytest.mark.parametrize(
     "model",
     [
-        RandomForestOOB(7, voting="hard", max_depth=2),
+        RandomForestOOB(7, voting="hard", max_depth=4, random_state=0),
         BaggingOOB(KNeighborsClassifier(), n_estimators=7, voting="hard"),
         BaggingOOB(LinearSVC(), n_estimators=7),
     ],

@@ -6,6 +6,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.metrics import log_loss, mean_squared_error
 
 from skensemble import NewtonBoost, NewtonBoostRegressor, losses
+from skensemble._boosting import presets
 from skensemble._boosting.presets import PLAIN, blend_weights
 from skensemble._data.sample import Sample
 from tests.common import each, many_levels, numbers, output
@@ -113,3 +114,22 @@ def test_a_model_with_statistics_cannot_be_resumed():
     model = NewtonBoost(n_estimators=3).fit(X, y)
     with pytest.raises(ValueError, match="Set warm_start=True before the first fit"):
         model.set_params(warm_start=True, n_estimators=6).fit(X, y)
+
+
+@pytest.mark.parametrize("reason", ["warm start", "many rows", "far target"])
+def test_one_recipe_still_stops_early(reason, monkeypatch):
+    X, y = numbers(NewtonBoostRegressor, noise=100)
+    y[0] *= 1e4 if reason == "far target" else 1
+    if reason == "many rows":
+        monkeypatch.setattr(presets, "MAX_ROWS_FOR_TRIALS", 10)
+    model = NewtonBoostRegressor(warm_start=reason == "warm start", random_state=0).fit(X, y)
+    assert len(model.settings_) == 1
+    assert model.n_estimators_ == model.validation_score_.argmax() + 1 < 500
+
+
+@pytest.mark.parametrize(("scoring", "n_rare"), [("roc_auc", 2), ("neg_log_loss", 1)])
+def test_a_scorer_copes_with_a_rare_class(scoring, n_rare):
+    X, _ = numbers(NewtonBoost)
+    model = NewtonBoost(scoring=scoring, random_state=0).fit(X, np.arange(300) < n_rare)
+    assert np.isfinite(model.validation_score_).all()
+    assert (model.validation_score_ >= 0).all() == (scoring == "roc_auc")

@@ -1,3 +1,5 @@
+import datetime as dt
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -37,7 +39,13 @@ def column(values, dtype=None):
         (column([0, 2.5], pd.SparseDtype(float, 0)), None, [0, 2.5]),
         (column(pd.to_timedelta([1, None, 3], "min")), None, [0, NAN, 120]),
         (column(pd.cut([1, 1, 9, 9], [0, 5, 10])), None, [0, 0, 1, 1]),
-        (column(pd.PeriodIndex(["2020-02"] * 2 + ["2020-01"] * 2, freq="M")), None, [1, 1, 0, 0]),
+        (
+            column(pd.PeriodIndex(["2020-02"] * 2 + ["2020-01"] * 2, freq="M")),
+            None,
+            [31 * 86400] * 2 + [0, 0],
+        ),
+        (column([dt.time(0, 1), dt.time(0, 3)]), None, [0, 120]),
+        (column(["007", "007", "010", "010"]), column([10, 7]), [1, 0]),
         (column(np.array(["1970-01-01", "9999-01-01"], "M8[s]")), None, [0, 253370764800]),
         (column([2**62 + 1, 2**62 + 2, None], "Int64"), column([2**62 + 3]), [3]),
         (pl.DataFrame({"x": [1.0, None, NAN]}), None, [1, NAN, NAN]),
@@ -86,3 +94,14 @@ def test_reordered_columns_are_refused_when_names_are_numbers():
     X = pd.DataFrame(np.eye(3))
     with pytest.raises(ValueError, match="at fit it had"):
         RandomForestOOBRegressor(2).fit(X, [1, 2, 3]).predict(X[[2, 1, 0]])
+
+
+def test_one_level_too_many_costs_only_that_level():
+    assert np.isnan(encoded(column([f"k{k}" for k in range(256)] * 4))).sum() == 4
+
+
+def test_stray_text_among_numbers_is_refused():
+    X = column([*np.linspace(0, 1, 50), "?"], object)
+    with pytest.raises(ValueError, match=r"'x' holds numbers, and also text such as '\?'"):
+        encoded(X)
+    assert np.isnan(encoded(X, categorical=[0])).all()

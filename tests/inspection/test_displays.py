@@ -78,7 +78,7 @@ def test_a_stacks_scores_and_weights(cls):
     display.figure_.canvas.draw()
     assert_array_equal(display.ax_.lines[0].get_xdata(), model.oof_results_["score"])
     weights = model.weights_ if hasattr(model, "weights_") else model.final_estimator_.coef_
-    assert_allclose([bar.get_width() for bar in display.ax_.child_axes[0].patches], weights)
+    assert_allclose([bar.get_width() for bar in display.figure_.axes[1].patches], weights)
 
 
 def test_a_missing_extra_names_the_install_command(forest, monkeypatch):

@@ -21,7 +21,11 @@ def follow(nodes, row):
         if pd.isna(value):
             left = node["missing_left"]
         else:
-            left = value <= node["threshold"] if node["levels"] is None else value in node["levels"]
+            left = (
+                value <= node["threshold"]
+                if node["levels"] is None
+                else (value in node["levels"]) != node["missing_left"]
+            )
         node = nodes[node["left"] if left else node["right"]]
     return node["value"]
 

@@ -138,7 +138,9 @@ def test_statistics_of_pairs_of_columns():
     rng = np.random.default_rng(0)
     pair = rng.integers(400, size=2000)
     X = pd.DataFrame(rng.integers(120, size=(400, 2))[pair].astype(str), columns=["user", "item"])
-    model = ske.NewtonBoostRegressor(n_estimators=5).fit(X, rng.normal(size=400)[pair])
+    model = ske.NewtonBoostRegressor(n_estimators=5, category_penalty=1e9).fit(
+        X, rng.normal(size=400)[pair]
+    )
     X = pd.concat([X, X.assign(item=X["item"].shift()), X[:5].assign(user="new")])
     assert "user & item" in ske.inspection.tree_table(model)["feature"]
     found = ske.inspection.shap_values(model, X)

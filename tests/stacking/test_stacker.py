@@ -11,6 +11,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.ensemble import RandomForestRegressor, StackingClassifier, StackingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import (
     GridSearchCV,
@@ -141,6 +142,7 @@ def noise(n_copies=1, jitter=0.0):
         (5, 3, 0),
         (TimeSeriesSplit(), 1, 0),
         ("oob", 1, 0),
+        ("oob", 3, 0),
         (5, 3, 1e-4),
         (GroupKFold(), 3, 1e-4),
     ],
@@ -343,7 +345,8 @@ def test_other_libraries_pipelines_and_regressors_are_members():
     ]
     model = KFoldStacker(members).fit(table, y, sample_weight=np.linspace(1, 2, 300))
     assert model.score(table, y) > 0.9
-    assert model.named_estimators_.pipeline[-1].class_weight == {0: 2, 1: 1, 2: 1, 3: 1}
+    assert model.named_estimators_.pipeline[-1].class_weight == {"a": 2}
+    assert model.named_estimators_.pipeline.classes_.tolist() == list("abcd")
     assert model.named_estimators_.lightgbm.n_jobs is None
 
 
@@ -393,3 +396,33 @@ def test_parallel_fits_share_the_cores(fits):
     )
     assert {fit["cores"] for fit in fits} == {1}
     assert threadpoolctl.threadpool_info() == before
+
+
+def test_tiny_weights_do_not_let_members_penalties_take_over():
+    model = KFoldStackerRegressor(REGRESSORS[:1], Ridge())
+    assert_allclose(
+        clone(model).fit(X, Y, np.full(120, 1e-9)).predict(X), model.fit(X, Y).predict(X)
+    )
+
+
+def test_under_routing_a_pipeline_gets_weights_and_a_refusal_is_obeyed(fits):
+    with config_context(enable_metadata_routing=True):
+        refusing = Spy().set_fit_request(sample_weight=False)
+        members = [
+            ("no", refusing),
+            (
+                "yes",
+                make_pipeline(
+                    StandardScaler(with_mean=False).set_fit_request(sample_weight=False), Spy()
+                ),
+            ),
+        ]
+        KFoldStackerRegressor(members, cv="insample", n_jobs=1).fit(X, Y, sample_weight=Y**2)
+    assert [fit["weight"] is None for fit in fits] == [True, False]
+
+
+def test_frozen_members_and_searches_over_groups():
+    search = GridSearchCV(Ridge(), {"alpha": [1]}, cv=GroupKFold(2))
+    members = [("frozen", FrozenEstimator(Ridge().fit(X, Y))), ("search", search)]
+    model = KFoldStackerRegressor(members, random_state=0).fit(X, Y, groups=np.arange(120) % 10)
+    assert_allclose(model.oof_predictions_[:, 0], members[0][1].predict(X))
