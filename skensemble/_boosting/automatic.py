@@ -84,11 +84,11 @@ class Automatic(TreeBooster):
         sample, stops = training.sample, self._stops(held is not None)
         is_small = len(sample) <= presets.MAX_ROWS_FOR_TRIALS
         if stops and held is None and is_small and self._tries_recipes(sample):
-            rest, held_out = self._hold_out(
-                training, self.validation_fraction or presets.TRIAL_FRACTION
-            )
-            if held_out is not None:
-                return self._try_recipes(training, rest, held_out)
+            fraction = self.validation_fraction or presets.TRIAL_FRACTION
+            seeds = [derive(training.seed, -4, k) for k in range(presets.count_trials(len(sample)))]
+            splits = [self._hold_out(replace(training, seed=seed), fraction) for seed in seeds]
+            if usable := [(rest, out) for rest, out in splits if out is not None]:
+                return self._try_recipes(training, usable)
             stops = False
         model = self._following(self._recipe(sample, stops)).set_params(early_stopping=stops)
         (run,) = super(Automatic, model)._make_runs(training, held)
@@ -106,26 +106,28 @@ class Automatic(TreeBooster):
             return presets.PLAIN
         return presets.single_recipe(self._shape(sample), stops)
 
-    def _try_recipes(self, training: Training, rest: Sample, held: Sample) -> list[Run]:
-        """Stop each recipe on the held rows and weigh it there, then fit it on all rows."""
+    def _try_recipes(self, training: Training, splits: list[tuple[Sample, Sample]]) -> list[Run]:
+        """Stop each recipe on held-out rows and weigh it there, then fit it on all rows."""
         models = [*map(self._following, presets.recipes_to_try(self._shape(training.sample)))]
-        trial = replace(training, sample=rest, keeps_facts=False)
-        trials = self._run_all([Job(model, trial, held, stops=True) for model in models])
+        parts = [(replace(training, sample=rest, keeps_facts=False), out) for rest, out in splits]
+        done = self._run_all([Job(model, *part, stops=True) for model in models for part in parts])
+        trials = [done[k : k + len(splits)] for k in range(0, len(done), len(splits))]
+
+        held = Sample.join([out for _, out in splits])
         start = self._raw_of(self._initial_state(held))
-        sums = np.array([run.raw - start for run in trials])
+        sums = np.array([np.concatenate([run.raw for run in own]) - start for own in trials])
         weights = presets.blend_weights(self._judged_loss_, held, start, sums)
 
-        more_rows = len(training.sample) / len(rest)  # They bear that many more rounds.
-        for model, run, weight in zip(models, trials, weights):
-            model.n_estimators = min(math.ceil(run.n_kept * more_rows), model.n_estimators) * bool(
-                weight
-            )
+        more_rows = len(training.sample) / len(splits[0][0])  # They bear that many more rounds.
+        for model, own, weight in zip(models, trials, weights):
+            wanted = math.ceil(np.mean([run.n_kept for run in own]) * more_rows)
+            model.n_estimators = min(wanted, model.n_estimators) if weight else 0
         self.settings_ = [m._settings(m.n_estimators, w) for m, w in zip(models, weights)]
         kept, lead = np.flatnonzero(weights), weights.argmax()
         jobs = [Job(models[k], replace(training, keeps_facts=k == lead), None, False) for k in kept]
         runs = dict(zip(kept, self._run_all(jobs)))
         for k, run in runs.items():
-            run.weight, run.scores = weights[k], trials[k].scores
+            run.weight, run.scores = weights[k], trials[k][0].scores
         return [runs.pop(lead), *runs.values()]
 
     def _following(self, recipe: presets.Recipe) -> Self:

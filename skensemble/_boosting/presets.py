@@ -59,6 +59,11 @@ class Shape(NamedTuple):
     has_far_target: bool  # Which anything random would smear over the rows around it.
 
 
+def count_trials(n_rows: int) -> int:
+    """One hold-out of a small table is noisy. Of a tiny one, even three would tell little."""
+    return 3 if 500 < n_rows <= 2500 else 1
+
+
 def _usual(shape: Shape) -> Recipe:
     rows_per_output = shape.n_rows / shape.n_outputs**2
     return PLAIN | {

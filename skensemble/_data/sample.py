@@ -34,6 +34,13 @@ class Sample:
         columns = {name: getattr(self, name) for name in _PER_ROW}
         return replace(self, **{n: c[index] for n, c in columns.items() if c is not None})
 
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        """Put selections of one table's rows one after another."""
+        given = [name for name in _PER_ROW if getattr(parts[0], name) is not None]
+        columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in given}
+        return replace(parts[0], **columns)
+
     def on(self, matrix: Matrix) -> Self:
         return replace(self, matrix=matrix)
 

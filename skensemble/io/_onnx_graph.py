@@ -40,7 +40,7 @@ class Graph:
 
 
 def add_model(graph: Graph, inputs: list[Any], total: TreeSum, classes: Array | None) -> list[str]:
-    """Return the names of the prediction and the raw scores, or of the label and the probabilities."""
+    """Name the prediction and the raw scores, or else the label and the probabilities."""
     summed = graph(
         "TreeEnsembleRegressor",
         _matrix(graph, inputs, total.schema),
