@@ -1,3 +1,5 @@
+import re
+
 import skensemble
 
 project = "skensemble"
@@ -23,3 +25,12 @@ sphinx_gallery_conf = {
     "write_computation_times": False,
     "within_subsection_order": "FileNameSortKey",
 }
+
+
+def drop_foreign_links(app, what, name, obj, options, lines):
+    """Inherited docstrings link to labels in scikit-learn's manual."""
+    lines[:] = [re.sub(r":ref:`(.*?) <.*?>`", r"\1", line) for line in lines]
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", drop_foreign_links)

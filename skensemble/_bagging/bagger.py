@@ -82,7 +82,7 @@ class Bagger(Learner):
         "float", "The score of the out-of-bag predictions, on the rows that have one."
     )
     oob_error_curve_: Array = fitted(
-        "ndarray of shape (n_estimators_,)",
+        "ndarray of shape (n_members,)",
         "The out-of-bag error rate, or mean squared error, after each member.",
     )
     oob_importances_: Array = fitted(
