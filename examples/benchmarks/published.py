@@ -6,7 +6,7 @@ python examples/benchmarks/published.py FOLDER [--only spheres spam rank breiman
 import numpy as np
 from common import parser_with_data, print_row, read_index, read_splits, read_table
 from sklearn.datasets import load_svmlight_files, make_hastie_10_2
-from sklearn.model_selection import ShuffleSplit, cross_val_score
+from sklearn.model_selection import ShuffleSplit
 
 import skensemble as ske
 
@@ -67,9 +67,12 @@ def breiman(folder):
     print_row("Breiman's forests, % error, 100 hold-outs", "ours", "published", first=46)
     for name, published in BREIMAN.items():
         X, y = read_table(folder / "breiman", name)
-        splits = ShuffleSplit(100, test_size=0.1, random_state=0)
-        scores = cross_val_score(ske.RandomForestOOB(random_state=0), X, y, cv=splits)
-        print_row(f"  {name}", 100 * (1 - scores.mean()), published, first=46)
+        splits = ShuffleSplit(100, test_size=0.1, random_state=0).split(X)
+        errors = [
+            error(ske.RandomForestOOB(random_state=seed), X.to_numpy(), y, *split)
+            for seed, split in enumerate(splits)
+        ]
+        print_row(f"  {name}", np.mean(errors), published, first=46)
 
 
 def main():
