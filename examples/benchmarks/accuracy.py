@@ -60,11 +60,14 @@ def measure(make, X, y, is_regression):
 def draw(summary, path):
     _, axes = plt.subplots(layout="constrained")
     for name, (loss, seconds) in summary.iterrows():
-        axes.plot(seconds, loss, "o", color="tab:blue" if hasattr(ske, name) else "0.5")
-        axes.annotate(name, (seconds, loss), (6, 4), textcoords="offset points")
+        colour, side, shift = (
+            ("tab:blue", "right", -7) if hasattr(ske, name) else ("0.5", "left", 7)
+        )
+        axes.plot(seconds, loss, "o", color=colour)
+        axes.annotate(name, (seconds, loss), (shift, -3), textcoords="offset points", ha=side)
     axes.set(xscale="log", xlabel="fit time over CatBoost's", ylabel="test loss over CatBoost's")
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.margins(0.15, 0.08)
+    axes.margins(0.2, 0.08)
     plt.savefig(path, dpi=110)
 
 
