@@ -1,5 +1,7 @@
 import os
 
+import numpy as np
+import pytest
 from hypothesis import HealthCheck, settings
 
 # scikit-learn skips its array API check without this, and SciPy reads it on import.
@@ -18,3 +20,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded_global_generator():
+    """Estimators without a `random_state` draw their seed from it."""
+    np.random.seed(0)  # noqa: NPY002
