@@ -20,6 +20,7 @@ _CELLS_PER_TASK = 2**18
 # When one value fills most of a column, the others get at most this many times their share of
 # the bins. Wide sparse tables would otherwise have huge histograms of nearly empty bins.
 _MAX_ZOOM = 16
+_LARGEST = np.finfo(float).max
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,7 @@ def _merge_equal(values: Array, weights: Array) -> int:
 @inline
 def midpoint(low: float, high: float) -> float:
     """Return a threshold t with ``low <= t < high``, even for neighbours and infinities."""
-    middle = low / 2 + high / 2
+    middle = min(low / 2 + high / 2, _LARGEST)  # New finite values stay with the finite ones.
     return middle if low <= middle < high else low
 
 

@@ -24,7 +24,7 @@ def in_parallel(
     workers = max(1, min(cores, len(items)))
     share = Share(cores // workers)
     calls = (delayed(_within)(share, function, item) for item in items)
-    with _BLAS.limited(share.cores), share:
+    with BLAS.limited(share.cores), share:
         yield from Parallel(workers, prefer="threads", return_as="generator")(calls)
 
 
@@ -57,24 +57,29 @@ def _libraries(n_modules: int, api: str) -> ThreadpoolController:
 
 
 class _BlasLimit:
-    """One limit for the whole process, lifted when the last of its concurrent users is done."""
+    """One limit for the whole process: the lowest that any of its concurrent users wants."""
 
     def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
+        self.lock = threading.Lock()
+        self.wanted: list[int] = []
 
     @contextlib.contextmanager
     def limited(self, cores: int) -> Iterator[None]:
+        libraries = _libraries(len(sys.modules), "blas")
         with self.lock:
-            if not self.users:
-                self.limiter = _libraries(len(sys.modules), "blas").limit(limits=cores)
-            self.users += 1
+            limiter = libraries.limit(limits=min([cores, *self.wanted]))
+            if not self.wanted:
+                self.first = limiter
+            self.wanted.append(cores)
         try:
             yield
         finally:
             with self.lock:
-                self.users -= 1
-                if not self.users:
-                    self.limiter.restore_original_limits()
+                self.wanted.remove(cores)
+                if self.wanted:
+                    libraries.limit(limits=min(self.wanted))
+                else:
+                    self.first.restore_original_limits()
 
 
-_BLAS = _BlasLimit()
+BLAS = _BlasLimit()

@@ -11,6 +11,7 @@ from skensemble._bagging.forest import RandomForestOOB, RandomForestOOBRegressor
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
+from skensemble._stacking.smoother import Smoother, SmootherRegressor
 
 # A member that gives a class no chance must not veto it.
 _LEAST_PROBABILITY = 1e-3
@@ -25,6 +26,7 @@ def default_members(for_classes: bool) -> list[tuple[str, Any]]:
         ("booster", booster()),
         ("forest", forest(max_features=0.33)),
         ("extra_trees", forest(max_features=0.6, splitter="random")),
+        ("smoother", Smoother() if for_classes else SmootherRegressor()),
     ]
 
 
