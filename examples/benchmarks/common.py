@@ -1,7 +1,10 @@
 """What the benchmarks share: the data folder, timing, and tables that print as they grow."""
 
 import argparse
+import multiprocessing
+import re
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +56,25 @@ def timed(function, *args, **kwargs):
     began = time.perf_counter()
     function(*args, **kwargs)
     return time.perf_counter() - began
+
+
+def in_fresh_process(function, *args):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+class Peak:
+    """How far this process's resident memory rises from now on, by Linux's own record."""
+
+    def __init__(self):
+        Path("/proc/self/clear_refs").write_text("5")
+        self.before = self._read("VmRSS")
+
+    def megabytes(self):
+        return round((self._read("VmHWM") - self.before) * 1024 / 1e6)
+
+    def _read(self, name):
+        return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def geometric_mean(values):

@@ -29,9 +29,8 @@ class TreeLearners:
         """Return the learners, with their outputs held within the limits, and their fits."""
         trees, values, fits = [], [], np.empty(targets.shape)
         for k, (target, limit) in enumerate(zip(targets, limits)):
-            tree = self.grower.grow(
-                -target * self.weight, self.weight, active, derive(key, k), self.leaves
-            )
+            derivatives = np.column_stack([-target * self.weight, self.weight])
+            tree = self.grower.grow(derivatives, active, derive(key, k), self.leaves)
             values.append(np.minimum(np.maximum(tree.values[:, 0], -limit), limit))
             fits[k] = values[k].take(self.leaves)
             # The parameters have different units, so gains count as shares of what there was.

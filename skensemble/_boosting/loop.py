@@ -227,7 +227,7 @@ class Booster(Learner):
                     training = replace(job.training, team=own, seed=derive(self._seed_, -2, number))
                     return job.model._run(replace(job, training=training), tick_or_stop)
 
-            return list(team.stream(run, range(len(jobs)), jobs[0].training.binned.codes.size))
+            return list(team.stream(run, range(len(jobs)), jobs[0].training.sample.n_cells))
 
     def _run(self, job: Job, tick: Callable[[], Any]) -> Run:
         """The loop."""

@@ -135,7 +135,7 @@ class NewtonBoostRanker(Newton):
 
     def _differentiator(self, descent: Descent) -> Any:
         queries = Queries(descent.sample, self.ndcg_at)
-        arrays = descent.raw[:, 0], descent.gradient[0], descent.hessian[0]
+        arrays = descent.raw[:, 0], *descent.derivatives[0].T
         return lambda: queries.lambdas(*arrays, descent.team)
 
     def _rows_to_score(self, sample: Sample) -> slice:

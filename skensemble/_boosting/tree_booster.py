@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
 
 from skensemble._boosting.additive import Additive, stage_of
 from skensemble._boosting.loop import Round, Training
+from skensemble._data.matrix import frozen
 from skensemble._data.sample import Sample
 from skensemble._estimator.parameters import (
     FLAG,
@@ -19,7 +20,7 @@ from skensemble._estimator.parameters import (
 from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.seeds import derive
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import FEW_CELLS, Team
 from skensemble._tree.format import Trees
 from skensemble._tree.grower import Grower
 from skensemble.losses._base import ClassificationLoss, Loss
@@ -36,6 +37,7 @@ _LINKS = {
 }
 CELLS_PER_TASK = 2**15
 MAX_SCORED_ROWS = 10_000
+_MAX_CELLS_PER_GROWER = 2**21
 
 
 @dataclass
@@ -46,8 +48,7 @@ class Descent:
     team: Team
     loss: Loss
     raw: Array
-    gradient: Array
-    hessian: Array
+    derivatives: Array  # Each row's weighted gradient and Hessian.
     leaves: Array
     active: Array | None = None
 
@@ -70,22 +71,20 @@ class TreeBooster(Additive):
 
     def _rounds(self, training: Training) -> Iterator[Round]:
         sample, team = training.sample, training.team
-        raw = self._state_of(sample, team, training.first_round)
-        gradient, hessian = np.empty((2, *raw.T.shape))
-        leaves = np.empty(raw.T.shape, np.uint32)
-        descent = Descent(sample, team, self._loss_, raw, gradient, hessian, leaves)
-        grower, differentiate = self._make_grower(training), self._differentiator(descent)
-        scored = self._rows_to_score(sample)
+        scored, growers = self._rows_to_score(sample), self._make_growers(training)
         judge = self._judge(sample.take(scored))
+        raw = self._state_of(sample, team, training.first_round)
+        leaves = np.empty(raw.T.shape, np.uint32)
+        derivatives = growers[0].room[None] if len(leaves) == 1 else np.empty((*leaves.shape, 2))
+        descent = Descent(sample, team, self._loss_, raw, derivatives, leaves)
+        differentiate = self._differentiator(descent)
 
         for number in itertools.count(training.first_round):
             descent.loss = self._loss_.adapt(sample.y, self._raw_of(raw), sample.weight)
             descent.active = self._draw_rows(sample, derive(training.seed, number))
             differentiate()
-            trees = [
-                self._grow(grower, descent, output, derive(training.seed, number, output))
-                for output in range(len(leaves))
-            ]
+            keys = [derive(training.seed, number, output) for output in range(len(leaves))]
+            trees = self._grow_all(growers, descent, keys)
             steps = self._steps(trees, descent)
             stage = stage_of(trees, [self.learning_rate * step for step in steps])
             facts = self._descend(descent, stage)
@@ -106,21 +105,48 @@ class TreeBooster(Additive):
 
     def _differentiator(self, descent: Descent) -> Callable[[], Any]:
         """Return a function that brings the weighted gradient and Hessian up to date."""
-        sample, raw = descent.sample, self._raw_of(descent.raw)
+        sample, size = descent.sample, CELLS_PER_TASK // len(descent.leaves)
 
         def work(rows: slice) -> None:
-            gradient, hessian = descent.loss.derivatives(sample.y[rows], raw[rows])
-            descent.gradient[:, rows] = gradient.T
-            descent.hessian[:, rows] = np.transpose(self._curvature(hessian, descent.loss))
-            if sample.weight is not None:
-                descent.gradient[:, rows] *= sample.weight[rows]
-                descent.hessian[:, rows] *= sample.weight[rows]
+            weight = None if sample.weight is None else sample.weight[rows]
+            given = descent.loss, sample.y[rows], descent.raw[rows], weight
+            self._differentiate(*given, descent.derivatives, rows.start)
 
-        return lambda: descent.team.blocks(work, len(sample), CELLS_PER_TASK // len(descent.leaves))
+        return lambda: descent.team.blocks(work, len(sample), size)
+
+    def _differentiate(
+        self, loss: Loss, y: Array, raw: Array, weight: Array | None, out: Array, first: int = 0
+    ) -> None:
+        """Write some rows' weighted gradients and Hessians into ``out[:, first:]``."""
+        gradient, hessian = loss.derivatives(y, self._raw_of(raw))
+        pair = gradient, self._curvature(hessian, loss)
+        gradient, hessian = (frozen(np.broadcast_to(d, gradient.shape), float) for d in pair)
+        weight = frozen([] if weight is None else weight, float)
+        _interleave(gradient.reshape(raw.shape), hessian.reshape(raw.shape), weight, out, first)
+
+    def _make_growers(self, training: Training) -> list[Grower]:
+        """On a small table, threads do better with a class's tree each than with a share of one."""
+        n_threads, n_cells = training.team.size, training.sample.n_cells
+        if self._start_.size < n_threads or not FEW_CELLS < n_cells < _MAX_CELLS_PER_GROWER:
+            return [self._make_grower(training)]
+        return training.team.each(
+            self._make_grower, [replace(training, team=Team(1)) for _ in range(n_threads)]
+        )
+
+    def _grow_all(self, growers: list[Grower], descent: Descent, keys: list[int]) -> list[Trees]:
+        trees: list[Any] = [None] * len(keys)
+        outputs = iter(range(len(keys)))
+
+        def work(grower: Grower) -> None:
+            for output in outputs:
+                descent.team.check()
+                trees[output] = self._grow(grower, descent, output, keys[output])
+
+        descent.team.together(work, growers)
+        return trees
 
     def _grow(self, grower: Grower, descent: Descent, output: int, key: int) -> Trees:
-        arrays = descent.gradient[output], descent.hessian[output], descent.active
-        return grower.grow(*arrays, key, descent.leaves[output])
+        return grower.grow(descent.derivatives[output], descent.active, key, descent.leaves[output])
 
     def _loss_steps(self, trees: list[Trees], descent: Descent) -> list[Array]:
         """Set the leaves by the loss's own rule."""
@@ -136,7 +162,7 @@ class TreeBooster(Additive):
         """Add the round's trees to the training rows' scores."""
         arrays = stage.values, stage.starts, descent.leaves, descent.raw
         descent.team.blocks(
-            lambda rows: _add_leaves(*arrays, rows.start, rows.stop),
+            lambda rows: add_leaves(*arrays, rows.start, rows.stop),
             len(descent.sample),
             4 * CELLS_PER_TASK // len(stage),
         )
@@ -184,7 +210,16 @@ class TreeBooster(Additive):
 
 
 @kernel
-def _add_leaves(
+def _interleave(gradient: Array, hessian: Array, weight: Array, out: Array, first: int) -> None:
+    for output in range(len(out)):
+        for row in range(len(gradient)):
+            factor = weight[row] if weight.size else 1.0
+            out[output, U(first + row), 0] = gradient[row, output] * factor
+            out[output, U(first + row), 1] = hessian[row, output] * factor
+
+
+@kernel
+def add_leaves(
     values: Array, starts: Array, leaves: Array, raw: Array, first: int, last: int
 ) -> None:
     for output in range(len(leaves)):

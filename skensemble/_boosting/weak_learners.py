@@ -108,7 +108,8 @@ class WeakLearner:
         if not self.n_classes:
             mean = y[0] + ((y - y[0]) * weight).sum()
             leaves = np.empty(len(y), np.uint32)
-            tree = self.regressor.grow((mean - y) * weight, weight, None, key, leaves)
+            derivatives = np.column_stack([(mean - y) * weight, weight])
+            tree = self.regressor.grow(derivatives, None, key, leaves)
             return Stump(replace(tree, values=mean + tree.values))
         tree = self.classifier.grow(weight, self.smoothing is not None, self.min_share)
         if self.smoothing is not None:

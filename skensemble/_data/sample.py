@@ -1,11 +1,12 @@
 """The rows that a model learns from, in an order that depends on their content alone."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from skensemble._data.bins import Bins, content_hashes
+from skensemble._data.bins import Bins, apply_bins, content_hashes
 from skensemble._data.matrix import Matrix
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import Team
@@ -30,6 +31,12 @@ class Sample:
     def __len__(self) -> int:
         return self.rows.size
 
+    @property
+    def n_cells(self) -> int:
+        """About how many values the rows store."""
+        stored = self.matrix.singles.size + self.matrix.doubles.size
+        return stored * len(self) // max(self.matrix.n_rows, 1)
+
     def take(self, index: Any) -> Self:
         columns = {name: getattr(self, name) for name in _PER_ROW}
         return replace(self, **{n: c[index] for n, c in columns.items() if c is not None})
@@ -53,12 +60,19 @@ class Sample:
         return np.ones(len(self)) if self.weight is None else self.weight
 
 
-@dataclass(frozen=True)
 class Binned:
     """A table's bins, and the bin of each value that its matrix stores, row after row."""
 
-    bins: Bins
-    codes: Array
+    def __init__(self, bins: Bins, matrix: Matrix, codes: Array) -> None:
+        self.bins, self.matrix, self.codes = bins, matrix, codes
+
+    @cached_property
+    def codes(self) -> Array:
+        return apply_bins(self.matrix, self.bins, Team(1))[0]
+
+    def free(self) -> None:
+        """Let the codes go, until someone asks for them again."""
+        vars(self).pop("codes", None)
 
 
 def in_content_order(sample: Sample, keys: Array, team: Team) -> Sample:
@@ -66,10 +80,10 @@ def in_content_order(sample: Sample, keys: Array, team: Team) -> Sample:
 
     Every later sum and random draw follows this order, so the caller's order leaves no trace.
     Bins come first because, unlike raw values, they do not change with a column's unit.
+    The keys are left sorted.
     """
-    keys = keys[sample.rows]
     order = np.argsort(keys)
-    keys = keys[order]
+    keys.sort()
     same = keys[1:] == keys[:-1]
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
     if tied.size:

@@ -65,7 +65,8 @@ class Learner(Ensemble):
             n_levels = self._schema_.n_levels
         bins = learn_bins(matrix, sample.rows, sample.weight, n_levels, bin_limit, team)
         codes, keys = apply_bins(matrix, bins, team)
-        return in_content_order(sample.on(matrix), keys, team), Binned(bins, codes)
+        keys = keys[sample.rows]
+        return in_content_order(sample.on(matrix), keys, team), Binned(bins, matrix, codes)
 
     def _read_unsorted(self, given: Given) -> Sample:
         is_new = "_schema_" not in vars(self)

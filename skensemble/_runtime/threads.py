@@ -180,6 +180,12 @@ def aborted(signals: Array) -> bool:
     return atomic_load(signals, _ABORTED) != 0
 
 
+@inline
+def count_meetings(signals: Array, size: int) -> int:
+    """Return how often `size` threads have met. Between two meetings, all get the same answer."""
+    return atomic_load(signals, _ARRIVALS) // size
+
+
 @step
 def meet(signals: Array, size: int) -> bool:
     """Wait until `size` threads have arrived. Return False if the team was aborted instead."""

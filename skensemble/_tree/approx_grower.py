@@ -116,7 +116,9 @@ class _Rebinning(HistogramGrower):
 
     def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
         bins = self.sketcher.propose(self.pairs)
-        self.load(Binned(bins, apply_bins(self.sample.matrix, bins, self.team)[0]))
+        self.load(
+            Binned(bins, self.sample.matrix, apply_bins(self.sample.matrix, bins, self.team)[0])
+        )
         super()._grow(penalties, active, leaves)
 
 

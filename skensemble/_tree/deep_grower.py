@@ -13,7 +13,7 @@ from skensemble._runtime.threads import aborted
 from skensemble._tree.deep_split import Tally, Totals, best_prefix, class_term, count_rows, forget
 from skensemble._tree.fixed_point import Counting, to_mass, unit_for
 from skensemble._tree.format import LEVEL_SET_BYTES, NODE, Trees
-from skensemble._tree.layout import ByColumn, lay_out, locate_column, partition
+from skensemble._tree.layout import ByColumn, locate_column, partition
 from skensemble._tree.screen import MAX_ROWS, Screen, screen_features
 from skensemble._tree.split import middle_cut, sort_by_key, write_levels
 
@@ -81,7 +81,7 @@ class DeepGrower:
 
     def __init__(self, sample: Sample, binned: Binned, n_classes: int, growth: DeepGrowth) -> None:
         n_rows, bins = len(sample), binned.bins
-        self.columns = lay_out(binned, sample.matrix, sample.rows)[1]
+        self.columns = ByColumn.of(binned, sample.rows)
         self.distinct, labels = np.unique(sample.y, return_inverse=True)
         self.centre = 0.0 if n_classes else float(np.median(sample.y))
         # Two-class Gini is twice the squared error of 0 and 1.
@@ -132,7 +132,7 @@ class DeepGrower:
         return Trees.one(tree.nodes[:size], values, cover, gain, tree.level_sets)
 
     def _allocate(self) -> tuple[ByColumn, _Rows, Tally, _Tree]:
-        n_rows, n_classes = self.columns.n_rows, self.rules.n_classes
+        n_rows, n_classes = self.data.labels.size, self.rules.n_classes
         size = 2 * self.rules.max_leaves
         rows = _Rows(
             np.empty(n_rows + 1, np.uint32),
@@ -417,7 +417,9 @@ def _grow(
         here = rows.rows[place.start : place.stop]
         column = columns.dense[locate_column(columns, node.feature, here) :]
         cut, missing_left, level_set = S(place.cut), S(node.missing_left), tree.level_sets[parent]
-        middle = place.start + partition(column, cut, missing_left, level_set, here, rows.spare)
+        middle = place.start + partition(
+            column, S(1), cut, missing_left, level_set, here, rows.spare
+        )
         left, right = places[size], places[size + 1]
         left.start, left.stop, right.start, right.stop = place.start, middle, middle, place.stop
         left.depth = right.depth = place.depth + 1

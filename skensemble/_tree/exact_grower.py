@@ -75,7 +75,7 @@ class ExactGrower(Grower):
         self.sample, self.proposal, n_levels = sample, Proposal(), binned.bins.n_levels
         self.columns = columns = sort_columns(sample.matrix, sample.rows, n_levels, team)
         n_threads = max(1, min(team.size, n_features, columns.rows.size // _MIN_VALUES_PER_THREAD))
-        super().__init__(growth, n_rows, n_features, bool(n_levels), n_threads, team)
+        super().__init__(growth, n_rows, n_features, n_threads, team)
         shared = np.empty_like(columns.rows), np.empty_like(columns.values), columns.starts.copy()
         self.blocks = [
             Block(
@@ -111,9 +111,9 @@ def _copy_active(columns: SortedColumns, block: Block, active: Array) -> None:
         kept = U(columns.starts[feature])
         for k in range(kept, U(columns.starts[feature + 1])):
             block.rows[kept], block.values[kept] = columns.rows[k], columns.values[k]
-            kept += U(active[columns.rows[k]])
+            kept += U(active.size == 0 or active[columns.rows[k]])
         block.stops[feature] = kept
-    for row in range(active.size):
+    for row in range(block.span_start.size):
         block.span_start[row] = 0
 
 

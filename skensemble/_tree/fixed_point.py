@@ -13,6 +13,8 @@ from skensemble._runtime.jit import Array, S, U, inline, kernel
 from skensemble._runtime.threads import Team
 
 MAX_COUNTED_ROWS = 2**27
+#: In place of a flag for each row, this says that all are active.
+EVERYONE = np.empty(0, bool)
 
 _SUM_BITS = 62
 _ROWS_PER_TASK = 2**16
@@ -35,12 +37,21 @@ class Counting(NamedTuple):
 
 
 class Units(NamedTuple):
-    """What one step of each integer is worth, and the sums over all rows."""
+    """What one step of each integer is worth."""
 
     gradient: float
     hessian: float
-    total_g: int
-    total_mass: int
+    count_bits: int
+    square_shift: int  # The low bits that a gradient drops, so that the sum of squares fits.
+
+
+class Totals(NamedTuple):
+    """Sums over the active rows."""
+
+    g: int
+    mass: int
+    n_rows: int
+    squares: int  # Of the gradients.
 
 
 def unit_for(largest: float, n_rows: int, spare_bits: int = 0) -> float:
@@ -49,56 +60,57 @@ def unit_for(largest: float, n_rows: int, spare_bits: int = 0) -> float:
     return math.ldexp(1, max(exponent, -1000))
 
 
-def quantize(
-    gradient: Array, hessian: Array, active: Array, counting: Counting, pairs: Array, team: Team
-) -> Units:
-    """Fill `pairs`. Rows that are not `active` get zeros."""
-    n_rows = gradient.size
-    peaks = team.blocks(lambda s: _peaks(gradient[s], hessian[s]), n_rows, _ROWS_PER_TASK)
+def units_for(peaks: list[tuple[float, float]], n_rows: int, counting: Counting) -> Units:
+    """Choose the units from the `peaks_of` all parts of the rows."""
     if not all(math.isfinite(g + h) for g, h in peaks):
         raise ValueError(
             "The loss gave a gradient or Hessian that is not finite. Lower learning_rate, or "
             "check the loss and the size of y."
         )
-    g_unit = unit_for(max(g for g, _ in peaks), n_rows)
-    h_unit = unit_for(max(h for _, h in peaks), n_rows, counting.bits)
+    g, h = map(max, zip(*peaks))
+    shift = (_SUM_BITS - n_rows.bit_length() + 1) // 2
+    return Units(unit_for(g, n_rows), unit_for(h, n_rows, counting.bits), counting.bits, shift)
 
-    def work(s: slice) -> tuple[int, int]:
-        out = pairs[2 * s.start : 2 * s.stop]
-        return _round(
-            gradient[s], hessian[s], active[s], 1 / g_unit, 1 / h_unit, counting.bits, out
-        )
 
-    totals = team.blocks(work, n_rows, _ROWS_PER_TASK)
-    return Units(g_unit, h_unit, sum(g for g, _ in totals), sum(mass for _, mass in totals))
+def quantize(
+    derivatives: Array, active: Array, counting: Counting, pairs: Array, team: Team
+) -> tuple[Units, Totals]:
+    """Fill `pairs`, which may be the memory of the derivatives, and sum them."""
+    n_rows, rows = len(derivatives), pairs.reshape(-1, 2)
+    peaks = team.blocks(lambda s: peaks_of(derivatives[s].ravel()), n_rows, _ROWS_PER_TASK)
+    units = units_for(peaks, n_rows, counting)
+    sums = team.blocks(
+        lambda s: round_pairs(derivatives[s].ravel(), active[s], units, rows[s].ravel()),
+        n_rows,
+        _ROWS_PER_TASK,
+    )
+    return units, Totals(*map(sum, zip(*sums)))
 
 
 @kernel
-def _peaks(gradient: Array, hessian: Array) -> tuple[float, float]:
+def peaks_of(derivatives: Array) -> tuple[float, float]:
+    """Return the largest gradient and Hessian, which take turns in the array."""
     g = h = 0  # As bits, NaN is the largest of all.
-    for i in range(gradient.size):
-        g = max(g, bits_of(abs(gradient[i])))
-        h = max(h, bits_of(abs(hessian[i])))
+    for i in range(derivatives.size // 2):
+        g = max(g, bits_of(abs(derivatives[U(2 * i)])))
+        h = max(h, bits_of(abs(derivatives[U(2 * i + 1)])))
     return S(g).view(np.float64), S(h).view(np.float64)
 
 
 @kernel
-def _round(
-    gradient: Array,
-    hessian: Array,
-    active: Array,
-    g_scale: float,
-    h_scale: float,
-    count_bits: int,
-    pairs: Array,
-) -> tuple[int, int]:
-    total_g = total_mass = 0
-    for i in range(gradient.size):
-        g = S(gradient[i] * g_scale) * active[i]
-        mass = to_mass(hessian[i] * h_scale, count_bits) * active[i]
+def round_pairs(derivatives: Array, active: Array, units: Units, pairs: Array) -> tuple[int, ...]:
+    """Fill `pairs`, with zeros for the rows that are not `active`, and return their `Totals`."""
+    total_g = total_mass = n_active = squares = 0
+    g_scale, h_scale = 1 / units.gradient, 1 / units.hessian
+    for i in range(pairs.size // 2):
+        counts = active.size == 0 or active[i]
+        g = S(derivatives[U(2 * i)] * g_scale) * counts
+        mass = to_mass(derivatives[U(2 * i + 1)] * h_scale, units.count_bits) * counts
         pairs[U(2 * i)], pairs[U(2 * i + 1)] = g, mass
-        total_g, total_mass = total_g + g, total_mass + mass
-    return total_g, total_mass
+        total_g, total_mass, n_active = total_g + g, total_mass + mass, n_active + counts
+        coarse = abs(g) >> units.square_shift
+        squares += coarse * coarse
+    return total_g, total_mass, n_active, squares
 
 
 @inline

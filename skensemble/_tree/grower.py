@@ -8,7 +8,7 @@ import numpy as np
 
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import Team
-from skensemble._tree.fixed_point import Counting, Units, quantize
+from skensemble._tree.fixed_point import EVERYONE, Counting, Totals, Units, quantize
 from skensemble._tree.format import Trees
 from skensemble._tree.frontier import Frontier, Limits
 from skensemble._tree.split import Penalties
@@ -50,70 +50,63 @@ class Growth:
             *shape, per_tree, per_level, per_node, monotonic, groups, self.max_interacting
         )
 
+    def penalties(self, units: Units, totals: Totals, counting: Counting) -> Penalties:
+        """Return the settings in a tree's integer units."""
+        hessian = totals.mass >> counting.bits
+        min_hessian = max(self.min_hessian / units.hessian, self.min_share * hessian)
+        return Penalties(
+            l2=float(self.l2) / units.hessian,
+            l1=float(self.l1) / units.gradient,
+            min_gain=float(self.min_gain) / units.gradient * units.hessian / units.gradient,
+            min_hessian=math.ceil(min(min_hessian, 2**62 - 1)),
+            counting=counting,
+            level_smoothing=float(self.level_smoothing) * hessian / totals.n_rows,
+            level_cost=float(self.level_cost)
+            * (totals.squares << 2 * units.square_shift)
+            / hessian,
+            random_cuts=self.random_cuts,
+        )
+
+    def plant(self, frontier: Frontier, units: Units, totals: Totals, key: int) -> None:
+        frontier.plant(totals.g, totals.mass, key, self.max_step / (units.gradient / units.hessian))
+
+
+def harvest(frontier: Frontier, units: Units) -> Trees:
+    """Return a finished tree, in the units of the loss."""
+    size, value_unit = frontier.sizes[0], units.gradient / units.hessian
+    states = frontier.states[:size]
+    return Trees.one(
+        frontier.nodes[:size],
+        values=states["value"][:, None] * value_unit,
+        cover=(states["mass"] >> units.count_bits) * units.hessian,
+        gain=states["gain"] * (units.gradient * value_unit),
+        level_sets=frontier.splits["levels"],
+    )
+
 
 class Grower(ABC):
     """Grows one tree after another on the same rows."""
 
     def __init__(
-        self,
-        growth: Growth,
-        n_rows: int,
-        n_features: int,
-        has_levels: bool,
-        n_threads: int,
-        team: Team,
+        self, growth: Growth, n_rows: int, n_features: int, n_threads: int, team: Team
     ) -> None:
         self.growth, self.team = growth, team
         self.limits = growth.limits(n_rows, n_features)
         self.counting = Counting.of(int(growth.min_rows), n_rows)
         self.pairs = np.empty(2 * n_rows, np.int64)
-        self.has_levels = has_levels
-        self.everyone = np.ones(n_rows, bool)
+        #: Derivatives that are written here take no memory of their own, but are lost in `grow`.
+        self.room = self.pairs.view(float).reshape(-1, 2)
         self.frontiers = [Frontier.of(self.limits.max_leaves, n_features) for _ in range(n_threads)]
 
-    def grow(
-        self, gradient: Array, hessian: Array, active: Array | None, key: int, leaves: Array
-    ) -> Trees:
-        """Fit a tree to the `active` rows, and write the leaf of every row into `leaves`."""
-        active = self.everyone if active is None else active
-        units = quantize(gradient, hessian, active, self.counting, self.pairs, self.team)
-        value_unit = units.gradient / units.hessian
+    def grow(self, derivatives: Array, active: Array | None, key: int, leaves: Array) -> Trees:
+        """Fit a tree to the `active` rows' gradients and Hessians, and write every row's leaf."""
+        active = EVERYONE if active is None else active
+        units, totals = quantize(derivatives, active, self.counting, self.pairs, self.team)
         for frontier in self.frontiers:
-            frontier.plant(units.total_g, units.total_mass, key, self.growth.max_step / value_unit)
-        self._grow(self._penalties(units, active), active, leaves)
-
-        frontier = self.frontiers[0]
-        size = frontier.sizes[0]
-        states = frontier.states[:size]
-        return Trees.one(
-            frontier.nodes[:size],
-            values=states["value"][:, None] * value_unit,
-            cover=(states["mass"] >> self.counting.bits) * units.hessian,
-            gain=states["gain"] * (units.gradient * value_unit),
-            level_sets=frontier.splits["levels"],
-        )
+            self.growth.plant(frontier, units, totals, key)
+        self._grow(self.growth.penalties(units, totals, self.counting), active, leaves)
+        return harvest(self.frontiers[0], units)
 
     @abstractmethod
     def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
         """Grow every thread's frontier from its root."""
-
-    def _penalties(self, units: Units, active: Array) -> Penalties:
-        growth = self.growth
-        hessian = units.total_mass >> self.counting.bits
-        min_hessian = max(growth.min_hessian / units.hessian, growth.min_share * hessian)
-        smoothing = cost = 0.0
-        if self.has_levels and (growth.level_smoothing or growth.level_cost):
-            smoothing = growth.level_smoothing * hessian / np.count_nonzero(active)
-            cost = (
-                growth.level_cost * float(np.square(self.pairs[::2], dtype=float).sum()) / hessian
-            )
-        return Penalties(
-            l2=float(growth.l2) / units.hessian,
-            l1=float(growth.l1) / units.gradient,
-            min_gain=float(growth.min_gain) / units.gradient * units.hessian / units.gradient,
-            min_hessian=math.ceil(min(min_hessian, 2**62 - 1)),
-            counting=self.counting,
-            level_smoothing=float(smoothing),
-            level_cost=cost,
-            random_cuts=growth.random_cuts,
-        )

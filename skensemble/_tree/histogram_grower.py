@@ -1,7 +1,9 @@
-"""Growth from histograms, with one shard of rows and one range of features per thread.
+"""Growth from histograms, with a range of features per thread to search.
 
-For each new node, every thread adds its own rows into a histogram. The threads meet; each then
-merges and searches its own features; and they meet again to compare their best splits.
+A tall table is shared out by rows. For each new node, every thread adds its own rows into a
+histogram; the threads meet; and each merges and searches its own features. Where merging would
+cost more than it saves, every thread holds all rows but only its own features, and they need not
+meet for that. Either way they then meet to compare their best splits.
 """
 
 from typing import NamedTuple
@@ -11,7 +13,7 @@ import numpy as np
 from skensemble._data.bins import Bins
 from skensemble._data.sample import Binned, Sample
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
-from skensemble._runtime.threads import Team, even_slices, meet
+from skensemble._runtime.threads import Team, count_meetings, even_slices, meet
 from skensemble._runtime.vectors import filled, load, store
 from skensemble._tree.frontier import (
     Frontier,
@@ -24,7 +26,7 @@ from skensemble._tree.frontier import (
     split_next,
 )
 from skensemble._tree.grower import SPLITS_PER_CALL, Grower, Growth
-from skensemble._tree.layout import lay_out
+from skensemble._tree.layout import SPARE_CELLS, ByColumn, ByRow
 from skensemble._tree.shard import (
     Places,
     Shard,
@@ -46,7 +48,11 @@ from skensemble._tree.split import (
 
 POOL_BYTES = 2**29
 _MAX_SLOTS = 512
-_MIN_WORK_PER_THREAD = 150_000  # In cell updates per tree. Less does not repay waking a thread.
+MIN_WORK_PER_THREAD = 150_000  # In cell updates per tree. Less does not repay waking a thread.
+#: A table is tall if a tree moves this many rows for each bin that it searches.
+TALL = 1
+#: A larger table gets no second copy of its bins, by column.
+MAX_COPIED_CELLS = 2**27
 
 
 class Features(NamedTuple):
@@ -63,47 +69,62 @@ class Features(NamedTuple):
 class Board(NamedTuple):
     """What the threads share."""
 
-    partials: Array  # A histogram for each shard; zeros between nodes, but for the spare bin.
+    partials: Array  # A histogram for each shard; zeros between nodes, but for the spare cells.
     pool: Array  # Cumulative histograms of leaves, kept so that a sibling can be subtracted.
-    candidates: Array  # The best split of two nodes, according to each thread.
+    # The best split of two nodes, according to each thread. There are two sets, so that a thread
+    # can go on to the next search while others still read the last.
+    candidates: Array
     signals: Array
+    is_by_rows: bool
 
 
 class HistogramGrower(Grower):
-    def __init__(
-        self, sample: Sample, binned: Binned, growth: Growth, team: Team, n_shards: int = 0
-    ) -> None:
+    def __init__(self, sample: Sample, binned: Binned, growth: Growth, team: Team) -> None:
         n_rows, n_features = len(sample), sample.matrix.n_columns
         max_leaves = growth.limits(n_rows, n_features).max_leaves
-        cells = binned.codes.size * n_rows // sample.matrix.n_rows
-        work = cells * max_leaves.bit_length() // 2 + 3 * binned.bins.edges.size * max_leaves
-        n_shards = n_shards or max(1, min(team.size, work // _MIN_WORK_PER_THREAD))
-        super().__init__(growth, n_rows, n_features, bool(binned.bins.n_levels), n_shards, team)
-        self.sample, self.parts = sample, even_slices(n_rows, n_shards)
+        depth, n_searched = max_leaves.bit_length(), binned.bins.edges.size * max_leaves
+        work = sample.n_cells * depth // 2 + 3 * n_searched
+        n_threads = max(1, min(team.size, work // MIN_WORK_PER_THREAD))
+        super().__init__(growth, n_rows, n_features, n_threads, team)
+        is_tall = n_rows * depth > TALL * n_searched or n_features < 2 * n_threads
+        self.sample, self.is_by_rows = sample, is_tall and n_threads > 1
+        self.parts = even_slices(n_rows, n_threads) if is_tall else [slice(0, n_rows)] * n_threads
         self.scratch = [Scratch.of(0) for _ in self.parts]
         self.load(binned)
 
     def load(self, binned: Binned) -> None:
         """Lay the rows out in shards."""
-        sample, max_leaves = self.sample, self.limits.max_leaves
+        sample, n_threads = self.sample, len(self.parts)
+        self.features = _share_features(binned.bins, n_threads)
+        shares_columns = n_threads > 1 and not self.is_by_rows
+        is_huge = sample.n_cells > MAX_COPIED_CELLS and not sample.matrix.is_sparse
+        shared = ByColumn.of(binned, sample.rows) if shares_columns else None
 
-        def make_shard(part: slice) -> Shard:
+        def make_shard(me: int) -> Shard:
+            part, own = self.parts[me], self.features[me]
             rows = sample.rows[part]
-            places = Places.of(rows.size, 2 * max_leaves - 1)
+            columns = range(own.first, own.last) if shared else range(sample.matrix.n_columns)
+            by_row = ByRow.of(binned, rows, columns)
+            if shared:
+                by_column = shared.for_another_thread()
+            else:
+                by_column = ByColumn.within(by_row) if is_huge else ByColumn.of(binned, rows)
+            places = Places.of(rows.size, 2 * self.limits.max_leaves - 1)
             pairs = self.pairs[2 * part.start : 2 * part.stop]
-            by_row, by_column = lay_out(binned, sample.matrix, rows)
             return Shard(by_row, by_column, places, pairs, Tile.of(by_row))
 
-        self.shards = self.team.each(make_shard, self.parts)
-        self.features = _share_features(binned.bins, len(self.parts))
+        self.shards = self.team.each(make_shard, range(n_threads))
+        if is_huge:
+            binned.free()
         n_cells = 2 * binned.bins.edges.size
-        n_slots = max(2, min(max_leaves, _MAX_SLOTS, POOL_BYTES // (8 * n_cells)))
+        n_slots = max(2, min(self.limits.max_leaves, _MAX_SLOTS, POOL_BYTES // (8 * n_cells)))
         self.owners = [np.empty(n_slots, np.int64) for _ in self.parts]
         self.board = Board(
-            np.zeros((len(self.parts), n_cells + 16), np.int64),
+            np.zeros((n_threads, n_cells + SPARE_CELLS), np.int64),
             np.empty((n_slots, n_cells), np.int64),
-            np.empty((2, len(self.parts)), SPLIT),
+            np.empty((2, 2, n_threads), SPLIT),
             self.team.signals,
+            self.is_by_rows,
         )
 
     def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
@@ -223,6 +244,7 @@ def _grow_some(
 ) -> bool:
     """Make some splits, and return whether there are more to make."""
     places, states, n_threads = shard.places, frontier.states, len(board.partials)
+    partials = board.partials if board.is_by_rows else board.partials[me : me + 1]
     for _ in range(SPLITS_PER_CALL):
         if frontier.sizes[0] == 0:
             open_root(frontier, penalties)
@@ -233,7 +255,8 @@ def _grow_some(
         else:
             parent = split_next(frontier, limits, penalties)
             if parent < 0:
-                label_rows(places, frontier.nodes[: frontier.sizes[0]], leaves)
+                if board.is_by_rows or me == 0:
+                    label_rows(places, frontier.nodes[: frontier.sizes[0]], leaves)
                 return False
             left = S(frontier.nodes[parent].left)
             split_rows(shard.by_column, places, parent, left, frontier.splits[parent])
@@ -254,17 +277,18 @@ def _grow_some(
             slots = _take_slot(owners, frontier, node, inherited), inherited
             rows = places.rows[places.spans[node, 0, 0] : places.spans[node, 0, 1]]
             add_rows(shard.by_row, rows, shard.pairs, shard.tile, board.partials[me])
-            if not meet(board.signals, n_threads):
+            if board.is_by_rows and not meet(board.signals, n_threads):
                 return False
+            candidates = board.candidates[count_meetings(board.signals, n_threads) & 1]
             whole = board.pool[inherited][: board.pool.shape[1] * (inherited >= 0)]
-            merge(board.partials, features, states[node], board.pool[slots[0]], whole)
+            merge(partials, features, states[node], board.pool[slots[0]], whole)
             for k in range(n_found):
-                node, best = pair[built + k], board.candidates[k, me]
+                node, best = pair[built + k], candidates[k, me]
                 owners[slots[k]] = node
                 sums = board.pool[slots[k]]
                 search(sums, features, frontier, node, limits, penalties, scratch, best)
             if not meet(board.signals, n_threads):
                 return False
             for k in range(n_found):
-                adopt_best(frontier, pair[built + k], board.candidates[k])
+                adopt_best(frontier, pair[built + k], candidates[k])
     return True

@@ -1,82 +1,113 @@
 """Binned rows laid out for their readers: by row for histograms, by column for partitions."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from skensemble._data.matrix import Matrix, lower_bound
+from skensemble._data.bins import Bins
+from skensemble._data.matrix import lower_bound
 from skensemble._data.sample import Binned
 from skensemble._runtime.intrinsics import prefetch
 from skensemble._runtime.jit import Array, S, U, inline, kernel, step
 
+#: Rows are read this many words at a time, so that many must follow the last one.
+WORDS_AT_ONCE = 8
+#: A histogram is followed by this many cells, to which the padding of rows adds.
+SPARE_CELLS = 512
+
+_NO_STARTS, _NO_INDICES, _NO_BYTES = (np.empty(0, t) for t in (np.int64, np.uint32, np.uint8))
+_AHEAD = 32  # How many rows early a bin is asked for.
+
 
 class ByRow(NamedTuple):
     words: Array  # If dense: four columns to a word, and each row padded to whole words.
-    offsets: Array  # Where each column starts in a histogram. The padding adds to a spare bin.
-    starts: Array  # If sparse: CSR row starts, and each stored value's histogram cell.
-    cells: Array
+    offsets: Array  # Where each column starts in a histogram.
+    starts: Array = _NO_STARTS  # If sparse: CSR row starts, and each stored value's histogram cell.
+    cells: Array = _NO_INDICES
+
+    @classmethod
+    def of(cls, binned: Binned, rows: Array, columns: range) -> Self:
+        """Copy the bins of some columns of `rows`, in that order."""
+        offsets = offsets_of(binned.bins, columns)
+        if binned.matrix.is_sparse:
+            csr = _sparse_codes(binned)[rows][:, columns.start : columns.stop]
+            cells = offsets[csr.indices] + 2 * csr.data.astype(np.uint32)
+            return cls(_NO_INDICES, offsets, csr.indptr.astype(np.int64), cells)
+        codes = np.empty(rows.size * offsets.size + 4 * WORDS_AT_ONCE, np.uint8)
+        source, width = binned.codes[columns.start :], binned.matrix.n_columns
+        _copy_rows(source, width, rows, len(columns), offsets.size, codes)
+        return cls(codes.view("<u4").astype(np.uint32, copy=False), offsets)
 
 
 class ByColumn(NamedTuple):
     dense: Array  # If sparse: room to unpack one column, which each thread needs for itself.
-    n_rows: int
-    starts: Array  # If sparse: CSC arrays.
-    rows: Array
-    codes: Array
-    zero_bins: Array
+    row_step: int  # A dense bin is at row * row_step + column * column_step.
+    column_step: int
+    starts: Array = _NO_STARTS  # If sparse: CSC arrays.
+    rows: Array = _NO_INDICES
+    codes: Array = _NO_BYTES
+    zero_bins: Array = _NO_BYTES
 
-    def for_another_thread(self) -> "ByColumn":
+    @classmethod
+    def of(cls, binned: Binned, rows: Array) -> Self:
+        """Copy the bins of `rows`, in that order."""
+        if binned.matrix.is_sparse:
+            csc = _sparse_codes(binned)[rows].tocsc()
+            arrays = csc.indptr.astype(np.int64), csc.indices.astype(np.uint32), csc.data
+            return cls(np.empty(rows.size, np.uint8), 1, 0, *arrays, binned.bins.zero_bins)
+        dense = np.empty(rows.size * binned.matrix.n_columns, np.uint8)
+        _copy_columns(binned.codes, binned.matrix.n_columns, rows, dense)
+        return cls(dense, 1, rows.size)
+
+    @classmethod
+    def within(cls, by_row: ByRow) -> Self:
+        """Read the columns of dense rows where they lie: slower, but in no more memory."""
+        return cls(by_row.words.view(np.uint8), by_row.offsets.size, 1)
+
+    def for_another_thread(self) -> Self:
         return self._replace(dense=np.empty_like(self.dense)) if self.starts.size else self
 
 
-def lay_out(binned: Binned, matrix: Matrix, rows: Array) -> tuple[ByRow, ByColumn]:
-    """Copy the bins of `rows`, in that order, into both layouts."""
-    width, zero_bins = -(-matrix.n_columns // 4) * 4, binned.bins.zero_bins
-    offsets = 2 * binned.bins.starts.take(np.arange(width), mode="clip").astype(np.uint32)
-    no_starts, no_indices, no_bytes = (np.empty(0, t) for t in (np.int64, np.uint32, np.uint8))
-    if not matrix.is_sparse:
-        by_row = np.zeros(rows.size * width, np.uint8)
-        by_column = np.empty(rows.size * matrix.n_columns, np.uint8)
-        _gather(binned.codes, rows, by_row, by_column)
-        return (
-            ByRow(by_row.view("<u4").astype(np.uint32, copy=False), offsets, no_starts, no_indices),
-            ByColumn(by_column, rows.size, no_starts, no_indices, no_bytes, zero_bins),
-        )
+def offsets_of(bins: Bins, columns: range) -> Array:
+    padding = np.full(-len(columns) % 4, bins.starts[-1])
+    return 2 * np.append(bins.starts[columns.start : columns.stop], padding).astype(np.uint32)
+
+
+def _sparse_codes(binned: Binned) -> sparse.csr_array:
+    matrix = binned.matrix
     shape = matrix.n_rows, matrix.n_columns
-    csr = sparse.csr_array((binned.codes, matrix.columns, matrix.starts), shape)[rows]
-    cells = offsets[csr.indices] + 2 * csr.data.astype(np.uint32)
-    csc = csr.tocsc()
-    columns = csc.indptr.astype(np.int64), csc.indices.astype(np.uint32), csc.data
-    return (
-        ByRow(no_indices, offsets, csr.indptr.astype(np.int64), cells),
-        ByColumn(np.empty(rows.size, np.uint8), rows.size, *columns, zero_bins),
-    )
+    return sparse.csr_array((binned.codes, matrix.columns, matrix.starts), shape)
 
 
 @kernel
-def _gather(codes: Array, rows: Array, by_row: Array, by_column: Array) -> None:
-    n_rows = rows.size
-    width, padded = by_column.size // max(n_rows, 1), by_row.size // max(n_rows, 1)
-    for first in range(0, n_rows, 256):
-        last = min(first + 256, n_rows)
-        for k in range(first, last):
-            prefetch(codes, U(rows[min(k + 16, n_rows - 1)] * width))
-            source = rows[k] * width
-            for column in range(width):
-                by_row[U(k * padded + column)] = codes[U(source + column)]
+def _copy_rows(codes: Array, width: int, rows: Array, count: int, padded: int, out: Array) -> None:
+    for k in range(rows.size):
+        prefetch(codes, U(rows[min(k + _AHEAD, rows.size - 1)] * width))
+        source = rows[k] * width
+        for column in range(count):
+            out[U(k * padded + column)] = codes[U(source + column)]
+        for column in range(count, padded):  # Adds to one spare bin would wait for each other.
+            out[U(k * padded + column)] = (4 * k + column) & 255
+
+
+@kernel
+def _copy_columns(codes: Array, width: int, rows: Array, out: Array) -> None:
+    for first in range(0, rows.size, 256):
+        block = rows[first : first + 256]
+        for row in block:
+            prefetch(codes, U(row * width))
         for column in range(width):
-            for k in range(first, last):
-                by_column[U(column * n_rows + k)] = by_row[U(k * padded + column)]
+            for k in range(block.size):
+                out[U(column * rows.size + first + k)] = codes[U(block[k] * width + column)]
 
 
 @inline
 def locate_column(columns: ByColumn, feature: int, rows: Array) -> int:
-    """Return p such that ``columns.dense[p + row]`` is the feature's bin for each of `rows`."""
-    if columns.starts.size == 0:
-        return S(feature) * columns.n_rows
-    _unpack(columns, S(feature), rows)
-    return 0
+    """Return where in `columns.dense` the feature starts, which then holds at least `rows`."""
+    if columns.starts.size:
+        _unpack(columns, S(feature), rows)
+    return S(feature) * columns.column_step
 
 
 @step
@@ -97,7 +128,13 @@ def _unpack(columns: ByColumn, feature: int, rows: Array) -> None:
 
 @step
 def partition(
-    column: Array, cut: int, missing_left: int, level_set: Array, rows: Array, spare: Array
+    column: Array,
+    row_step: int,
+    cut: int,
+    missing_left: int,
+    level_set: Array,
+    rows: Array,
+    spare: Array,
 ) -> int:
     """Move the rows that go left to the front, keeping their order, and count them.
 
@@ -107,7 +144,11 @@ def partition(
     shift, last = np.uint8(missing_left - 1), np.uint8(cut + missing_left - 1)
     for k in range(rows.size):
         row = rows[k]
-        code = column[row]
+        if row_step == 1:
+            code = column[row]
+        else:
+            prefetch(column, rows[U(min(k + 2 * _AHEAD, rows.size - 1))] * U(row_step))
+            code = column[row * U(row_step)]
         if cut < 0:
             goes_left = U(level_set[code >> U(3)] >> (code & U(7))) & U(1)
         else:  # A shift of 255 wraps the missing bin round to the top.

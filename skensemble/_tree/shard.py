@@ -10,11 +10,11 @@ import numpy as np
 from skensemble._runtime.intrinsics import add_pair, prefetch
 from skensemble._runtime.jit import Array, Record, S, U, inline, step
 from skensemble._runtime.vectors import load, store
-from skensemble._tree.layout import ByColumn, ByRow, locate_column, partition
+from skensemble._tree.layout import WORDS_AT_ONCE, ByColumn, ByRow, locate_column, partition
 
 TILE_ROWS = 1024
-_TILE_STRIDE = TILE_ROWS + 16  # Not a power of two, at which columns would evict each other.
-_AHEAD = 24  # How many rows early a row's data is asked for.
+_RUN = 7  # Rows that are added between two requests for rows of the next tile.
+_AHEAD = 24  # How many rows early a sparse row is asked for.
 
 
 class Places(NamedTuple):
@@ -32,7 +32,7 @@ class Places(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """Room to gather some rows, with their words transposed."""
+    """Room to gather some rows, with their words in bands of `WORDS_AT_ONCE`."""
 
     pairs: Array
     words: Array
@@ -40,7 +40,9 @@ class Tile(NamedTuple):
     @classmethod
     def of(cls, by_row: ByRow) -> "Tile":
         n_words = by_row.offsets.size // 4 if by_row.words.size else 0
-        return cls(np.empty(2 * TILE_ROWS, np.int64), np.empty((n_words, _TILE_STRIDE), np.uint32))
+        # Bands are not a power of two apart, at which they would evict each other.
+        shape = -(-n_words // WORDS_AT_ONCE), (TILE_ROWS + 2) * WORDS_AT_ONCE
+        return cls(np.empty(2 * TILE_ROWS, np.int64), np.empty(shape, np.uint32))
 
 
 class Shard(NamedTuple):
@@ -53,9 +55,14 @@ class Shard(NamedTuple):
 
 @step
 def gather_at_root(places: Places, active: Array) -> None:
+    """Put the `active` rows first. If that is empty, all are active."""
     rows, spare, spans = places
     kept = dropped = U(0)
-    for row in range(rows.size):
+    if active.size == 0:
+        for row in range(rows.size):
+            rows[row] = row
+        kept = U(rows.size)
+    for row in range(active.size):
         rows[kept] = spare[dropped] = row
         kept += U(active[row])
         dropped += U(1) - U(active[row])
@@ -79,7 +86,9 @@ def split_rows(columns: ByColumn, places: Places, parent: int, left: int, split:
         rows = places.rows[places.spans[parent, kind, 0] : places.spans[parent, kind, 1]]
         column = columns.dense[locate_column(columns, split.feature, rows) :]
         cut, missing_left = S(split.cut), S(split.missing_left)
-        n_left = partition(column, cut, missing_left, split.levels, rows, places.spare)
+        n_left = partition(
+            column, columns.row_step, cut, missing_left, split.levels, rows, places.spare
+        )
         divide_span(places, parent, left, kind, n_left)
 
 
@@ -99,35 +108,46 @@ def add_rows(by_row: ByRow, rows: Array, pairs: Array, tile: Tile, histogram: Ar
     if by_row.starts.size:
         _add_sparse(by_row.starts, by_row.cells, rows, pairs, histogram)
         return
-    # The whole histogram does not fit in the fastest cache, but four columns' worth does.
+    words, width = by_row.words, U(by_row.offsets.size // 4)
     for first in range(0, rows.size, TILE_ROWS):
-        count = _gather_tile(by_row.words, rows[first:], pairs, tile)
-        for word in range(len(tile.words)):
-            offsets, words = by_row.offsets[4 * word :], tile.words[word]
+        here, coming = rows[first : first + TILE_ROWS], rows[first + TILE_ROWS :][:TILE_ROWS]
+        _gather_tile(words, width, here, pairs, tile)
+        # The whole histogram does not fit in the fastest cache, but four columns' worth does.
+        for word in range(S(width)):
+            offsets = by_row.offsets[4 * word :]
             a, b = histogram[offsets[0] :], histogram[offsets[1] :]
-            c, d = histogram[offsets[2] :], histogram[offsets[3] :]
-            for k in range(count):
-                bins, g, mass = U(words[k]), tile.pairs[U(2) * k], tile.pairs[U(2) * k + U(1)]
-                add_pair(a, U(2) * (bins & U(255)), g, mass)
-                add_pair(b, U(2) * (bins >> U(8) & U(255)), g, mass)
-                add_pair(c, U(2) * (bins >> U(16) & U(255)), g, mass)
-                add_pair(d, U(2) * (bins >> U(24)), g, mass)
+            cells = a, b, histogram[offsets[2] :], histogram[offsets[3] :]
+            band = tile.words[word // WORDS_AT_ONCE][word % WORDS_AT_ONCE :]
+            n_runs = here.size // _RUN
+            wanted = coming[word * n_runs :]
+            for run in range(n_runs):
+                if run < wanted.size:  # Memory is idle while we add, so it can fetch the next tile.
+                    prefetch(words, wanted[run] * width)
+                    prefetch(words, wanted[run] * width + width - U(1))
+                    prefetch(pairs, wanted[run] * U(2))
+                for k in range(_RUN):
+                    _add_word(cells, band, tile.pairs, U(run * _RUN + k))
+            for k in range(n_runs * _RUN, here.size):
+                _add_word(cells, band, tile.pairs, U(k))
 
 
 @inline
-def _gather_tile(words: Array, rows: Array, pairs: Array, tile: Tile) -> int:
-    width, count = U(len(tile.words)), U(min(TILE_ROWS, rows.size))
-    for k in range(count):
-        if k + U(_AHEAD) < U(rows.size):
-            ahead = U(rows[k + U(_AHEAD)])
-            prefetch(words, ahead * width)
-            prefetch(words, ahead * width + width - U(1))
-            prefetch(pairs, U(2) * ahead)
-        row = U(rows[k])
-        store(tile.pairs, U(2) * k, load(pairs, U(2) * row, 2))
-        for word in range(width):
-            tile.words[word, k] = words[row * width + word]
-    return count
+def _gather_tile(words: Array, width: int, rows: Array, pairs: Array, tile: Tile) -> None:
+    for k in range(rows.size):
+        store(tile.pairs, 2 * k, load(pairs, U(2) * rows[k], 2))
+    for band in range(len(tile.words)):
+        source, target = words[band * WORDS_AT_ONCE :], tile.words[band]
+        for k in range(rows.size):
+            store(target, k * WORDS_AT_ONCE, load(source, rows[k] * width, WORDS_AT_ONCE))
+
+
+@inline
+def _add_word(cells: tuple[Array, ...], band: Array, pairs: Array, k: int) -> None:
+    bins, g, mass = U(band[k * U(WORDS_AT_ONCE)]), pairs[U(2) * k], pairs[U(2) * k + U(1)]
+    add_pair(cells[0], U(2) * (bins & U(255)), g, mass)
+    add_pair(cells[1], U(2) * (bins >> U(8) & U(255)), g, mass)
+    add_pair(cells[2], U(2) * (bins >> U(16) & U(255)), g, mass)
+    add_pair(cells[3], U(2) * (bins >> U(24)), g, mass)
 
 
 @inline

@@ -98,6 +98,16 @@ def _first_cut(sums: Array, base: int, sign: int, penalties: Penalties, enough: 
     return low
 
 
+@inline
+def _fraction(
+    g: int, mass: int, g_all: int, mass_all: int, penalties: Penalties
+) -> tuple[float, float]:
+    """Return G_L² / (H_L + λ) + G_R² / (H_R + λ) as a numerator and a denominator."""
+    gl, gr = to_float(g), to_float(g_all - g)
+    hl, hr = _curvature(mass, penalties), _curvature(mass_all - mass, penalties)
+    return gl * gl * hr + gr * gr * hl, hl * hr
+
+
 @step
 def _best_cut(
     sums: Array,
@@ -105,12 +115,13 @@ def _best_cut(
     node: Record,
     sign: int,
     luck: int,
+    to_beat: float,
     penalties: Penalties,
     scores: Array,
 ) -> tuple[float, int]:
     """Score each allowed cut. Return the best score, and the cut that `scores` starts with.
 
-    Unless `luck` is 0, it picks the only cut that is scored.
+    Unless `luck` is 0, it picks the only cut that is scored. A score under `to_beat` may be 0.
     """
     g_out, mass_out = sums[0] * skip_missing, sums[1] * skip_missing
     g_all, mass_all = node.g, node.mass
@@ -120,12 +131,18 @@ def _best_cut(
         first, count = first + below(luck, 0, count), 1
     sums = sums[2 * first :]
     best = 0
-    if sign == 0 and node.lower == -np.inf and node.upper == np.inf:
+    if sign == 0 and penalties.l1 == 0 and node.lower == -np.inf and node.upper == np.inf:
+        # Most columns cannot win, which shows without a division.
+        bar, may_win = to_beat * (1 - 1e-12), False
         for i in range(count):
             g, mass = sums[U(2 * i)] - g_out, sums[U(2 * i + 1)] - mass_out
-            gl, gr = _shrunk(g, penalties.l1), _shrunk(g_all - g, penalties.l1)
-            hl, hr = _curvature(mass, penalties), _curvature(mass_all - mass, penalties)
-            scores[i] = (gl * gl * hr + gr * gr * hl) / (hl * hr)
+            above, under = _fraction(g, mass, g_all, mass_all, penalties)
+            may_win |= above > bar * under
+        count *= may_win
+        for i in range(count):
+            g, mass = sums[U(2 * i)] - g_out, sums[U(2 * i + 1)] - mass_out
+            above, under = _fraction(g, mass, g_all, mass_all, penalties)
+            scores[i] = above / under
     else:
         for i in range(count):
             g, mass = sums[U(2 * i)] - g_out, sums[U(2 * i + 1)] - mass_out
@@ -166,7 +183,9 @@ def search_numbers(
     has_missing = sums[1] > 0
     luck = mix(node.key, 4 + feature) * U(penalties.random_cuts)
     for missing_left in range(1 + has_missing):
-        score, first = _best_cut(sums, not missing_left, node, sign, luck, penalties, scores)
+        score, first = _best_cut(
+            sums, not missing_left, node, sign, luck, best.score, penalties, scores
+        )
         if score > best.score:
             cut = first + _find(scores, score)
             best.score, best.feature, best.cut = score, feature, cut
@@ -225,7 +244,9 @@ def search_levels(
     ranked[0] = ranked[1] = 0
     for cell in range(2 * size):
         ranked[cell + 2] = ranked[cell] + in_bin(sums, 2 * order[cell >> 1] + (cell & 1))
-    score, first = _best_cut(ranked[: 2 * size + 2], False, node, S(0), U(0), penalties, scores)
+    score, first = _best_cut(
+        ranked[: 2 * size + 2], False, node, S(0), U(0), best.score, penalties, scores
+    )
     charged = score - penalties.level_cost * max(size - 2, 0)
     if charged > best.score:
         n_left = first + _find(scores, score)

@@ -26,7 +26,7 @@ def prepare(X, y=None, weight=None, n_levels=N_LEVELS, as_sparse=False):
     matrix, rows = Matrix.of(sparse.csr_array(X) if as_sparse else X), np.arange(len(X))
     bins = learn_bins(matrix, rows, None, n_levels, 255, Team(1))
     sample = Sample(X, matrix, rows, np.zeros(len(X)) if y is None else y, weight)
-    return sample, Binned(bins, apply_bins(matrix, bins, Team(1))[0])
+    return sample, Binned(bins, matrix, apply_bins(matrix, bins, Team(1))[0])
 
 
 def all_splits(X, n_levels=N_LEVELS):

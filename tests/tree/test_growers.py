@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -26,10 +27,10 @@ GROWERS = {
 seeds = st.integers(0, 10**6)
 
 
-def grow(make, data, growth, g, h, active=None, n_threads=1, **options):
+def grow(make, data, growth, g, h, active=None, n_threads=1):
     leaves = np.empty(len(g), np.uint32)
     with Team(n_threads) as team:
-        return make(*data, growth, team, **options).grow(g, h, active, 7, leaves), leaves
+        return make(*data, growth, team).grow(np.column_stack([g, h]), active, 7, leaves), leaves
 
 
 def problem(seed, n_rows):
@@ -72,14 +73,20 @@ def test_every_node_has_the_best_split_and_value(method, seed, as_sparse, limite
             assert best <= growth.min_gain
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [{"TALL": 0}, {"TALL": 10**6}, {"TALL": 0, "MAX_COPIED_CELLS": 0}],
+    ids=["by rows", "by columns", "one copy"],
+)
 @given(seeds, st.booleans())
-def test_one_two_and_three_shards_give_the_same_tree(seed, as_sparse):
+def test_one_two_and_three_threads_give_the_same_tree(layout, seed, as_sparse):
     X, g, h = problem(seed, 300)
-    data, growth = prepare(X, as_sparse=as_sparse), Growth(max_leaves=20, features=(4, 3, 2))
-    (tree, leaves), *others = (
-        grow(HistogramGrower, data, growth, g, h, np.arange(300) % 5 > 0, n, n_shards=n)
-        for n in (1, 2, 3)
-    )
+    X = np.hstack([X, problem(seed + 1, 300)[0]])
+    data, growth = prepare(X, as_sparse=as_sparse), Growth(max_leaves=20, features=(7, 5, 3))
+    arguments = HistogramGrower, data, growth, g, h, np.arange(300) % 5 > 0
+    tree, leaves = grow(*arguments)
+    with mock.patch.multiple(histogram_grower, MIN_WORK_PER_THREAD=1, **layout):
+        others = [grow(*arguments, n_threads) for n_threads in (1, 2, 3)]
     for other_tree, other_leaves in others:
         assert_same_trees(tree, other_tree)
         assert_array_equal(leaves, other_leaves)
@@ -97,9 +104,8 @@ def test_a_small_pool_of_histograms_gives_the_same_tree(monkeypatch, growth):
     X, g, h = problem(0, 2000)
     expected = grow(HistogramGrower, prepare(X), growth, g, h)[0]
     monkeypatch.setattr(histogram_grower, "POOL_BYTES", 0)
-    assert_same_trees(
-        grow(HistogramGrower, prepare(X), growth, g, h, None, 2, n_shards=2)[0], expected
-    )
+    monkeypatch.setattr(histogram_grower, "MIN_WORK_PER_THREAD", 1)
+    assert_same_trees(grow(HistogramGrower, prepare(X), growth, g, h, None, 2)[0], expected)
 
 
 @pytest.mark.parametrize("method", ["hist", "exact"])

@@ -30,8 +30,10 @@ def random_trees(rng, n_trees, max_leaves):
     grower = ExactGrower(
         *prepare(table(rng, 600), n_levels={0: 20}), Growth(None, max_leaves), Team(1)
     )
-    arrays = np.ones(600), None, 0, np.empty(600, np.uint32)
-    return Trees.join([grower.grow(rng.normal(size=600), *arrays) for _ in range(n_trees)])
+    arrays = None, 0, np.empty(600, np.uint32)
+    return Trees.join(
+        [grower.grow(np.c_[rng.normal(size=600), np.ones(600)], *arrays) for _ in range(n_trees)]
+    )
 
 
 @settings(max_examples=12)
