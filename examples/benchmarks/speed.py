@@ -49,23 +49,33 @@ def newton(**params):
     )
 
 
-def boosters(depth=None, skip=(), **xgboost):
+def boosters(depth=None, skip=(), n_classes=2, **xgboost):
     """Return the peers with 100 trees of 63 leaves, or of a depth, and XGBoost's penalties."""
-    same = {"n_estimators": 100, "learning_rate": 0.1, "reg_lambda": 1, "n_jobs": THREADS}
-    leaves = 2**depth if depth else 63
-    light = {"num_leaves": leaves, "max_depth": depth or -1, "verbose": -1, **same}
-    light |= {"min_child_weight": 1, "min_child_samples": 1}
+
+    def same(hessian=2):
+        # With several classes each library has its own multiple of p(1 − p) as the Hessian. The
+        # same steps need the rate and the penalty in proportion.
+        factor = hessian / 2 if n_classes > 2 else 1
+        return {"learning_rate": 0.1 * factor, "reg_lambda": factor}
+
+    leaves, size = 2**depth if depth else 63, {"n_estimators": 100, "n_jobs": THREADS}
+    light = {"num_leaves": leaves, "max_depth": depth or -1, "verbose": -1, **size}
+    light |= same(n_classes / (n_classes - 1))
+    light |= {"min_child_weight": light["reg_lambda"], "min_child_samples": 1}
     shape = (
         {"max_depth": depth}
         if depth
         else {"max_depth": 0, "max_leaves": 63, "grow_policy": "lossguide"}
     )
-    histogram = {"max_leaf_nodes": leaves, "max_depth": depth, "l2_regularization": 1}
+    histogram = {"max_leaf_nodes": leaves, "max_depth": depth, **same(1)}
+    histogram["l2_regularization"] = histogram.pop("reg_lambda")
     peers = {
         "LightGBM": LGBMClassifier(force_col_wise=True, **light),
         "LightGBM row-wise": LGBMClassifier(force_row_wise=True, **light),
         "LightGBM quantised": LGBMClassifier(force_row_wise=True, use_quantized_grad=True, **light),
-        "XGBoost": XGBClassifier(enable_categorical=not xgboost, **shape, **same, **xgboost),
+        "XGBoost": XGBClassifier(
+            enable_categorical=not xgboost, **shape, **size, **same(), **xgboost
+        ),
         "scikit-learn": ensemble.HistGradientBoostingClassifier(
             early_stopping=False, min_samples_leaf=5, **histogram
         ),
@@ -83,7 +93,7 @@ def forests(task):
 
 
 def synthetic(make, n_rows, **params):
-    return lambda: (*make(n_rows, **params), *make(n_rows, seed=1, **params))
+    return lambda: (*make(n_rows, **params), *make(max(n_rows, 100_000), seed=1, **params))
 
 
 def as_frames(data):
@@ -109,8 +119,9 @@ def races(folder):
     yield Race(
         "fit sparse", 1.5, synthetic(mostly_zero, 200_000), newton(), boosters(skip="scikit")
     )
-    for name in ("adult", "letter") if folder else ():
-        yield Race(f"fit {name}", 1.5, partial(real, folder, name), newton(), boosters())
+    for name, n_classes in [("adult", 2), ("letter", 26)] if folder else ():
+        peers = boosters(n_classes=n_classes)
+        yield Race(f"fit {name}", 1.5, partial(real, folder, name), newton(), peers)
     yield Race("predict 1,000,000 rows", 8, large, newton(), boosters(), "predict")
     yield Race("predict one row, array", 4, small, newton(), boosters(), "one row")
     yield Race("predict one row, frame", 4, as_frames(small), newton(), boosters(), "one row")

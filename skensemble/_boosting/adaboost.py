@@ -162,9 +162,9 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
         for number in itertools.count():
             weak = learner.fit(weight, derive(training.seed, number))
             output = self._initial_state(sample)
-            weak.add_to(output, sample, training.team)
+            weak.add_to(output, learner.sample, training.team)
             wrong = self._positions(self._raw_of(output)) != sample.y
-            log_error = _log_sum(log_weight[wrong]) if wrong.any() else -np.inf
+            log_error = _log_sum(log_weight.compress(wrong)) if wrong.any() else -np.inf
             error = np.exp(log_error)
 
             alpha, is_last = self.learning_rate, False
@@ -286,7 +286,7 @@ class AdaBoostStumpsRegressor(_AdaBoost, BoostedRegressor):
         for number in itertools.count():
             weight = _normalized(log_weight)
             weak = learner.fit(weight, derive(training.seed, number))
-            miss = np.abs(_output(weak, sample, training.team) - sample.y)
+            miss = np.abs(_output(weak, learner.sample, training.team) - sample.y)
             if miss.max() <= _ROUNDING * np.ptp(sample.y):
                 miss[:] = 0
             share = miss / (miss.max() or 1.0)

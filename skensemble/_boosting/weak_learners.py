@@ -85,9 +85,10 @@ class WeakLearner:
         min_share: float,
     ) -> None:
         n_classes = 0 if classes is None else max(len(classes), 2)
-        self.sample, self.estimator, self.n_classes = training.sample, estimator, n_classes
-        self.min_share = min_share
         sample, team = training.sample, training.team
+        #: The training rows, in the form in which the learners read them fastest.
+        self.sample = sample if estimator is not None else sample.by_column()
+        self.estimator, self.n_classes, self.min_share = estimator, n_classes, min_share
         self.smoothing = 1 / len(sample) if real else None
         if estimator is not None:
             self.lesson = Lesson(rows_of(sample), sample.y, classes, groups=sample.groups)

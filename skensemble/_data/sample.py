@@ -51,6 +51,12 @@ class Sample:
     def on(self, matrix: Matrix) -> Self:
         return replace(self, matrix=matrix)
 
+    def by_column(self) -> Self:
+        """Return the rows on a table of their own, whose columns can be read straight through."""
+        table = self.matrix.unwrap()[self.rows]
+        matrix = Matrix.of(table if self.matrix.is_sparse else np.asfortranarray(table))
+        return replace(self, X=None, matrix=matrix, rows=np.arange(len(self)))
+
     def mean(self, values: Array) -> float:
         if self.weight is None:
             return float(values.sum()) / len(values)

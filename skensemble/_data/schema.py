@@ -141,7 +141,7 @@ class Schema:
                 schema.fields[position] = learned
             return learned.encode(column, table.name(position))
 
-        return schema, _assemble(table, categorical.tolist(), learn_column)
+        return schema, _assemble(table, table.numbers(), categorical.tolist(), learn_column)
 
     def encode(self, table: Table) -> Matrix:
         """Turn a table with the same columns into the numbers that the model knows."""
@@ -159,7 +159,8 @@ class Schema:
                 )
             return known.encode(column, table.name(position))
 
-        return self.extend(_assemble(table, list(self.fields), encode_column), table)
+        plain = table.numbers(expected=not self.fields)
+        return self.extend(_assemble(table, plain, list(self.fields), encode_column), table)
 
     def extend(self, matrix: Matrix, table: Table) -> Matrix:
         """Append the lookups' columns."""
@@ -216,9 +217,8 @@ class Schema:
 _PLAIN = Field()
 
 
-def _assemble(table: Table, special: list[int], encode: Any) -> Matrix:
-    """Build the matrix, leaving numeric input as it is but for its `special` columns."""
-    plain = table.numbers()
+def _assemble(table: Table, plain: Any, special: list[int], encode: Any) -> Matrix:
+    """Build the matrix, leaving the `plain` numbers, if any, but for their `special` columns."""
     if plain is not None and not special:
         return Matrix.of(plain)
     positions = range(table.shape[1]) if plain is None else special

@@ -12,6 +12,7 @@ from skensemble._runtime.jit import Array
 
 #: Past this, floats no longer tell neighbouring integers apart.
 EXACT_INTEGERS = 2**53
+_FEW_ROWS = 100
 
 
 class Table:
@@ -44,10 +45,15 @@ class Table:
     def frame(self) -> Any:
         return nw.from_native(self.native, eager_only=True)
 
-    def numbers(self) -> Any:
-        """Return the table as it is if it holds only numbers that are exact as floats, or None."""
+    def numbers(self, expected: bool = False) -> Any:
+        """Return the table as it is if it holds only numbers that are exact as floats, or None.
+
+        If plain numbers are `expected`, they count whatever type of column holds them.
+        """
         array = self.array
-        if _is_pandas(self.native):
+        if _is_pandas(self.native) and expected and self.shape[0] <= _FEW_ROWS:
+            array = self.native.to_numpy()  # Quicker than even asking for the types.
+        elif _is_pandas(self.native):
             types = set(self.native.dtypes.values)
             if all(isinstance(t, np.dtype) and t.kind == "f" for t in types):
                 array = self.native.to_numpy()

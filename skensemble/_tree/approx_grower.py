@@ -26,7 +26,9 @@ class Sketcher:
     def __init__(self, sample: Sample, binned: Binned, eps: float, team: Team) -> None:
         self.eps, self.fixed, self.team = eps, binned.bins, team
         self.parts = even_slices(len(sample), -(-len(sample) // ROWS_PER_BLOCK))
-        self.blocks = [sort_columns(sample.matrix, sample.rows[p], {}, team) for p in self.parts]
+        self.blocks = [
+            sort_columns(sample.take(p).by_column().matrix, {}, team) for p in self.parts
+        ]
         per_block = min(math.ceil(1 / (eps * _BLOCK_SHARE)) + 1, ROWS_PER_BLOCK)
         room = sum(np.minimum(np.diff(block.starts) + 1, per_block) for block in self.blocks)
         self.starts = np.append(0, np.cumsum(room + 1))

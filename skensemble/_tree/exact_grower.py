@@ -71,9 +71,10 @@ class Proposal(NamedTuple):
 
 class ExactGrower(Grower):
     def __init__(self, sample: Sample, binned: Binned, growth: Growth, team: Team) -> None:
+        sample = sample.by_column()
         n_rows, n_features = len(sample), sample.matrix.n_columns
-        self.sample, self.proposal, n_levels = sample, Proposal(), binned.bins.n_levels
-        self.columns = columns = sort_columns(sample.matrix, sample.rows, n_levels, team)
+        self.matrix, self.proposal, n_levels = sample.matrix, Proposal(), binned.bins.n_levels
+        self.columns = columns = sort_columns(sample.matrix, n_levels, team)
         n_threads = max(1, min(team.size, n_features, columns.rows.size // _MIN_VALUES_PER_THREAD))
         super().__init__(growth, n_rows, n_features, n_threads, team)
         shared = np.empty_like(columns.rows), np.empty_like(columns.values), columns.starts.copy()
@@ -97,7 +98,7 @@ class ExactGrower(Grower):
     def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
         def work(me: int) -> None:
             mine = self.blocks[me], self.frontiers[me], self.scratch[me]
-            data = self.columns, self.sample.matrix, self.sample.rows, self.pairs, self.proposal
+            data = self.columns, self.matrix, self.pairs, self.proposal
             board = self.candidates, self.team.signals
             while _grow_some(me, *mine, *data, *board, self.limits, penalties, active, leaves):
                 pass
@@ -130,9 +131,7 @@ def _find_start(block: Block, low: int, high: int, span_start: int) -> int:
 
 
 @step
-def _split_places(
-    block: Block, matrix: Matrix, table_rows: Array, parent: int, node: Record, levels: Array
-) -> None:
+def _split_places(block: Block, matrix: Matrix, parent: int, node: Record, levels: Array) -> None:
     """Hand a node's rows to its children, without yet moving them within the columns."""
     rows, spare, spans = block.places
     for kind in range(2):
@@ -140,7 +139,7 @@ def _split_places(
         left, right = U(start), U(0)
         for k in range(start, spans[parent, kind, 1]):
             row = rows[U(k)]
-            value = value_at(matrix, table_rows[row], node.feature)
+            value = value_at(matrix, row, node.feature)
             side = U(goes_left(node, levels, value))
             rows[left] = spare[right] = row
             left, right = left + side, right + U(1) - side
@@ -192,7 +191,6 @@ def _grow_some(
     scratch: Scratch,
     columns: SortedColumns,
     matrix: Matrix,
-    table_rows: Array,
     pairs: Array,
     proposal: Proposal,
     candidates: Array,
@@ -217,7 +215,7 @@ def _grow_some(
                     label_rows(block.places, frontier.nodes[: frontier.sizes[0]], leaves)
                 return False
             node, n_new = frontier.nodes[parent], 2
-            _split_places(block, matrix, table_rows, parent, node, frontier.splits["levels"])
+            _split_places(block, matrix, parent, node, frontier.splits["levels"])
             left = S(node.left)
         # Columns are left as they are below a node whose children stay leaves. Their rows still
         # sort between those of the neighbouring leaves, which is all that `_find_start` needs.

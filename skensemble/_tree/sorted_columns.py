@@ -32,18 +32,15 @@ class SortedColumns(NamedTuple):
         return list(itertools.pairwise(bounds))
 
 
-def sort_columns(
-    matrix: Matrix, rows: Array, n_levels: dict[int, int], team: Team
-) -> SortedColumns:
-    """Sort the columns of `rows`, which are then numbered by their position."""
-    table = matrix.unwrap()[rows].tocsc() if matrix.is_sparse else matrix.unwrap()
+def sort_columns(matrix: Matrix, n_levels: dict[int, int], team: Team) -> SortedColumns:
+    table = matrix.unwrap().tocsc() if matrix.is_sparse else matrix.unwrap()
 
     def sort(column: int) -> tuple[Array, Array]:
         if matrix.is_sparse:
             span = slice(*table.indptr[column : column + 2])
             values, places = table.data[span], table.indices[span]
         else:
-            values, places = table[:, column][rows], np.arange(rows.size)
+            values, places = table[:, column], np.arange(matrix.n_rows)
         order = np.argsort(values)
         order = order[values[order] != 0]
         return places[order].astype(np.uint32), values[order]

@@ -49,7 +49,7 @@ class StumpGrower:
         self, sample: Sample, n_levels: dict[int, int], n_classes: int, team: Team
     ) -> None:
         self.y, self.n_classes, self.team = sample.y, n_classes, team
-        self.columns = sort_columns(sample.matrix, sample.rows, n_levels, team)
+        self.columns = sort_columns(sample.by_column().matrix, n_levels, team)
         n_threads = max(1, min(team.size, self.columns.rows.size // _MIN_VALUES_PER_THREAD))
         self.shares = self.columns.share(n_threads)
         n_pairs, max_bins = (n_classes + 1) // 2, self.columns.max_bins
@@ -132,7 +132,9 @@ def _purity(sums: Array, cut: int, skip: int, problem: _Problem) -> float:
 
 
 @step
-def _best_cut(sums: Array, n_bins: int, skip: int, problem: _Problem) -> tuple[float, int]:
+def _best_cut(
+    sums: Array, n_bins: int, skip: int, to_beat: float, problem: _Problem
+) -> tuple[float, int]:
     best, best_cut = -np.inf, 0
     if problem.n_classes != 2:
         for cut in range(1, n_bins):
@@ -142,6 +144,13 @@ def _best_cut(sums: Array, n_bins: int, skip: int, problem: _Problem) -> tuple[f
         return best, best_cut
     pair, total_a, total_b = sums[0], problem.totals[0], problem.totals[1]
     skip_a, skip_b = skip * pair[0], skip * pair[1]
+    if not problem.real:  # Most columns cannot win, which a loop without branches shows.
+        most = 0
+        for cut in range(1, n_bins):
+            a, b = pair[U(2 * cut)] - skip_a, pair[U(2 * cut + 1)] - skip_b
+            most = max(most, max(a, b) + max(total_a - a, total_b - b))
+        if most <= to_beat:
+            return best, best_cut
     for cut in range(1, n_bins):
         a, b = pair[U(2 * cut)] - skip_a, pair[U(2 * cut + 1)] - skip_b
         if not problem.real:
@@ -176,7 +185,7 @@ def _search_numbers(feature: int, n_bins: int, problem: _Problem, work: _Workspa
     sums, best, n_classes = work.sums, work.best[0], problem.n_classes
     has_missing = _total(sums, 0, n_classes) > 0
     for missing_left in range(1 + has_missing):
-        purity, cut = _best_cut(sums, n_bins, 1 - missing_left, problem)
+        purity, cut = _best_cut(sums, n_bins, 1 - missing_left, best.score, problem)
         if purity > best.score:
             heavier = _keep_left(sums, cut, 1 - missing_left, problem, work.left)
             after = cut + 1
@@ -207,7 +216,7 @@ def _search_levels(feature: int, n_bins: int, problem: _Problem, work: _Workspac
             for cell in range(2 * size):
                 added = in_bin(sums[p], 2 * order[cell >> 1] + (cell & 1))
                 ranked[p, cell + 2] = ranked[p, cell] + added
-        purity, n_left = _best_cut(ranked, size + 1, S(0), problem)
+        purity, n_left = _best_cut(ranked, size + 1, S(0), best.score, problem)
         if purity > best.score:
             heavier = _keep_left(ranked, n_left, 0, problem, work.left)
             best.score, best.feature, best.cut = purity, feature, -1
@@ -221,7 +230,7 @@ def _begin(problem: _Problem, work: _Workspace, best: Record) -> float:
         work.ranked[k >> 1, k & 1], work.ranked[k >> 1, 2 + (k & 1)] = 0, problem.totals[k]
     pairs, totals, n_classes, rivals, real, _ = problem
     unlimited = _Problem(pairs, totals, n_classes, rivals, real, 0.0)
-    best.score, best.feature = _best_cut(work.ranked, S(2), S(0), unlimited)[0], -1
+    best.score, best.feature = _best_cut(work.ranked, S(2), S(0), -np.inf, unlimited)[0], -1
     return best.score
 
 

@@ -5,9 +5,12 @@ import numpy as np
 from skensemble._data.bins import BLOCK
 from skensemble._data.matrix import Matrix, frozen, value_at
 from skensemble._runtime.intrinsics import prefetch
-from skensemble._runtime.jit import Array, U, kernel, step
+from skensemble._runtime.jit import Array, U, inline, kernel, step
 from skensemble._runtime.threads import Team
+from skensemble._runtime.vectors import where
 from skensemble._tree.format import Trees, goes_left
+
+_LEVELS_AT_ONCE = 6
 
 
 def add_by_walking(trees: Trees, matrix: Matrix, rows: Array, out: Array, team: Team) -> None:
@@ -16,7 +19,7 @@ def add_by_walking(trees: Trees, matrix: Matrix, rows: Array, out: Array, team: 
     values, outputs = frozen(trees.values, float), frozen(trees.outputs, np.int64)
 
     def work(part: slice) -> None:
-        lists, at = np.empty((2, BLOCK), np.uint64), np.empty(BLOCK, np.uint32)
+        lists, at = np.empty((3, BLOCK), np.uint64), np.empty(BLOCK, np.uint32)
         _add(*arrays, values, outputs, matrix, rows[part], lists, at, out[part])
 
     # A task takes all its rows through one tree before the next, so large trees want many rows.
@@ -32,7 +35,7 @@ def find_leaves(trees: Trees, matrix: Matrix, rows: Array, team: Team) -> Array:
     leaves = np.empty((len(trees), rows.size), np.uint32)
 
     def work(tree: int) -> None:
-        _find(*arrays, tree, matrix, rows, np.empty((2, BLOCK), np.uint64), leaves[tree])
+        _find(*arrays, tree, matrix, rows, np.empty((3, BLOCK), np.uint64), leaves[tree])
 
     team.each(work, range(len(trees)))
     return leaves
@@ -47,23 +50,56 @@ def _kernel_arrays(trees: Trees) -> tuple[Array, Array, Array]:
 def _walk(
     nodes: Array, level_sets: Array, matrix: Matrix, rows: Array, lists: Array, at: Array
 ) -> None:
+    """Write the leaf of each row into `at`. Each kind of matrix gets a loop of its own."""
+    if matrix.starts.size:
+        for i in range(rows.size):
+            node = nodes[0]
+            at[i] = 0
+            while node.left:
+                value = value_at(matrix, rows[i], node.feature)
+                at[i] = node.left + (not goes_left(node, level_sets, value))
+                node = nodes[at[i]]
+    elif matrix.singles.size:
+        _walk_dense(nodes, level_sets, matrix, matrix.singles, rows, lists, at)
+    else:
+        _walk_dense(nodes, level_sets, matrix, matrix.doubles, rows, lists, at)
+
+
+@inline
+def _walk_dense(
+    nodes: Array,
+    level_sets: Array,
+    matrix: Matrix,
+    values: Array,
+    rows: Array,
+    lists: Array,
+    at: Array,
+) -> None:
     """Move all rows down a level at a time, so that no step waits for the one before it."""
-    # Two lists of (row, node) take turns. Were one read and written at once, loads would stall.
-    now, later = lists[0], lists[1]
+    index, origins, lanes, column_step = lists[0], lists[1], lists[2], U(matrix.column_step)
     for i in range(rows.size):
-        now[i] = i
+        index[i], origins[i], lanes[i] = 0, rows[i] * matrix.row_step, i
+        prefetch(values, origins[i] + U(nodes[0].feature) * column_step)
     count = U(rows.size)
     while count:
+        # Rows at a leaf idle there for a few levels, which is cheaper than dropping them at once.
+        for _ in range(_LEVELS_AT_ONCE):
+            deeper = U(0)
+            for k in range(count):
+                node = nodes[index[k]]
+                left, value = U(node.left), values[origins[k] + U(node.feature) * column_step]
+                side = U(value > node.threshold)
+                if node.level_set >= 0 or value != value:  # Apart, as it costs twice the rest.
+                    side = U(not goes_left(node, level_sets, value))
+                index[k], deeper = where(left != 0, left + side, index[k]), deeper | left
+            if not deeper:
+                break
         kept = U(0)
         for k in range(count):
-            i, index = now[k] & U(0xFFFFFFFF), now[k] >> U(32)
-            node = nodes[index]
-            value = value_at(matrix, rows[i], node.feature)
-            child = U(node.left) + U(not goes_left(node, level_sets, value))
-            prefetch(nodes, child)
-            at[i], later[kept] = index, child << U(32) | i
-            kept += U(node.left != 0)
-        now, later, count = later, now, kept
+            node, origin, lane = index[k], origins[k], lanes[k]
+            at[lane], index[kept], origins[kept], lanes[kept] = node, node, origin, lane
+            kept += U(nodes[node].left != 0)
+        count = kept
 
 
 @kernel
