@@ -69,8 +69,8 @@ class _Friedman(TreeBooster):
         kind = ExactGrower if self.max_bins is None else HistogramGrower
         return kind(training.sample, training.binned, growth, training.team)
 
-    def _curvature(self, hessian: Array, loss: Loss) -> float:
-        return 1.0  # Which makes it a least-squares tree.
+    def _curvature(self, hessian: Array, loss: Loss) -> Array:
+        return np.ones(hessian.shape)  # Which makes it a least-squares tree.
 
     def _grow(self, grower: Grower, descent: Descent, output: int, key: int) -> Trees:
         tree = super()._grow(grower, descent, output, key)

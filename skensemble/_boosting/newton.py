@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
+
 from skensemble._boosting.automatic import Automatic
 from skensemble._boosting.constraints import made_monotonic, read_interactions, read_monotonic
 from skensemble._boosting.loop import Training
@@ -148,9 +150,9 @@ class Newton(Automatic):
         make = global_grower if self.sketch == "global" else local_grower
         return make(sample, binned, growth, float(self.sketch_eps), team)
 
-    def _curvature(self, hessian: Array, loss: Loss) -> Any:
+    def _curvature(self, hessian: Array, loss: Loss) -> Array:
         if not loss.has_hessian:
-            return 1.0
+            return np.ones(np.shape(hessian))
         # The classes' trees all step at once. Twice the diagonal bounds the full Hessian.
         return 2 * hessian if hessian.ndim == 2 else hessian
 

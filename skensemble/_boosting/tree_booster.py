@@ -9,8 +9,8 @@ import numpy as np
 
 from skensemble._boosting.additive import Additive, stage_of
 from skensemble._boosting.loop import Round, Training
-from skensemble._data.matrix import frozen
-from skensemble._data.sample import Sample
+from skensemble._data.exact import target_sums
+from skensemble._data.sample import Sample, condensed
 from skensemble._estimator.parameters import (
     FLAG,
     MinSamplesLeaf,
@@ -26,7 +26,8 @@ from skensemble._tree.grower import Grower
 from skensemble.losses._base import ClassificationLoss, Loss
 from skensemble.losses._exponential import Exponential
 from skensemble.losses._log_loss import LogLoss
-from skensemble.losses._tweedie import Tweedie
+from skensemble.losses._squared import SquaredError
+from skensemble.losses._tweedie import Gamma, Poisson, Tweedie
 
 _LINKS = {
     Loss.inverse_link: ("identity", 1),
@@ -35,6 +36,7 @@ _LINKS = {
     LogLoss.inverse_link: ("logistic", 1),
     Exponential.inverse_link: ("logistic", 2),
 }
+_FOR_THE_MEAN = SquaredError, Tweedie, Poisson, Gamma
 CELLS_PER_TASK = 2**15
 MAX_SCORED_ROWS = 10_000
 _MAX_CELLS_PER_GROWER = 2**21
@@ -119,9 +121,9 @@ class TreeBooster(Additive):
     ) -> None:
         """Write some rows' weighted gradients and Hessians into ``out[:, first:]``."""
         gradient, hessian = loss.derivatives(y, self._raw_of(raw))
-        pair = gradient, self._curvature(hessian, loss)
-        gradient, hessian = (frozen(np.broadcast_to(d, gradient.shape), float) for d in pair)
-        weight = frozen([] if weight is None else weight, float)
+        hessian = hessian if np.ndim(hessian) else np.full(len(y), hessian)
+        arrays = gradient, self._curvature(hessian, loss), () if weight is None else weight
+        gradient, hessian, weight = (np.ascontiguousarray(a, float) for a in arrays)
         _interleave(gradient.reshape(raw.shape), hessian.reshape(raw.shape), weight, out, first)
 
     def _make_growers(self, training: Training) -> list[Grower]:
@@ -169,7 +171,17 @@ class TreeBooster(Additive):
         return {}
 
     def _begin(self, training: Training) -> None:
-        sample = training.sample
+        sample, n_classes = training.sample, len(getattr(self, "classes_", ()))
+        if sample.offset is None and self._starts_from_sums():
+            sample = condensed(target_sums(sample.y, sample.weight, n_classes), n_classes)
+        self._start_from(sample)
+
+    def _starts_from_sums(self) -> bool:
+        """Whether the best constant depends only on the classes' weights, or on the mean."""
+        loss = type(self._loss_)
+        return loss.adapt is Loss.adapt and (hasattr(self, "classes_") or loss in _FOR_THE_MEAN)
+
+    def _start_from(self, sample: Sample) -> None:
         self._start_ = np.zeros(self._count_outputs())
         offset = self._raw_of(self._initial_state(sample))
         self._start_ += self._loss_.start(sample.y, offset, sample.weight_or_ones())
@@ -200,7 +212,7 @@ class TreeBooster(Additive):
     def _make_grower(self, training: Training) -> Grower:
         raise NotImplementedError
 
-    def _curvature(self, hessian: Array, loss: Loss) -> Any:
+    def _curvature(self, hessian: Array, loss: Loss) -> Array:
         """Return what the trees are to take as each row's Hessian."""
         raise NotImplementedError
 

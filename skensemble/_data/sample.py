@@ -81,6 +81,15 @@ class Binned:
         vars(self).pop("codes", None)
 
 
+def condensed(sums: Array, n_classes: int) -> Sample:
+    """Return the fewest rows, without features, that have these `target_sums`."""
+    if n_classes:
+        y, weight = np.arange(n_classes, dtype=np.int32), sums.astype(float)
+    else:
+        y, weight = np.array([float(sums[1] / sums[0])]), None
+    return Sample(None, Matrix.of(np.empty((y.size, 0))), np.arange(y.size), y, weight)
+
+
 def in_content_order(sample: Sample, keys: Array, team: Team) -> Sample:
     """Sort rows by `keys`, the hashes of their bins, and then by everything else they hold.
 

@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -13,10 +14,13 @@ from scipy import sparse
 from skensemble._data.columns import Column, Kind, Labels, as_measures
 from skensemble._data.matrix import Matrix
 from skensemble._data.table import EXACT_INTEGERS, Table
+from skensemble._data.witnesses import Witnesses
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 
 MAX_LEVELS = 255
+#: Of more levels than this, a table that is read in parts can find only those that are common.
+MAX_COUNTED_LEVELS = 2**15
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 
@@ -33,15 +37,20 @@ class Field:
     @classmethod
     def learn(cls, column: Column, rows: Array, pool_rare: bool) -> Self:
         if isinstance(column, Labels):
-            return cls("categories", levels=_learn_levels(column, rows, pool_rare))
+            counts = count_levels(column, rows)
+            levels = common_levels(counts, rows.size, len(counts)) if pool_rare else sorted(counts)
+            return cls("categories", levels=tuple(levels))
         if column.fine is None:
             return cls(column.kind)
-        values = column.coarse[rows]
-        values = values[np.isfinite(values)]
-        if not values.size or (column.kind == "numbers" and abs(values).max() < EXACT_INTEGERS):
-            return cls(column.kind)
+        return cls.around(column.kind, Witnesses.of(column.coarse[rows]))
+
+    @classmethod
+    def around(cls, kind: Kind, seen: Witnesses) -> Self:
+        """Make the field of measures that may be too large to be exact as floats."""
+        if not seen.values.size or (kind == "numbers" and seen.largest < EXACT_INTEGERS):
+            return cls(kind)
         # The median keeps the bulk of the values exact, whatever sentinels lie far from them.
-        return cls(column.kind, float(np.quantile(values, 0.5, method="lower")))
+        return cls(kind, float(np.quantile(seen.values, 0.5, method="lower")))
 
     def encode(self, column: Column, name: Any) -> Array:
         if self.kind == "categories":
@@ -135,7 +144,7 @@ class Schema:
         def learn_column(position: int) -> Array:
             column = table.column(position, position in categorical)
             if pool_rare and position not in categorical and isinstance(column, Labels):
-                _refuse_stray_text(column, table.name(position))
+                refuse_stray_text(column, table.name(position))
             learned = Field.learn(column, rows, pool_rare)
             if learned != _PLAIN:
                 schema.fields[position] = learned
@@ -248,23 +257,27 @@ def level_text(value: Any) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def _learn_levels(column: Labels, rows: Array, pool_rare: bool) -> tuple[str, ...]:
+def count_levels(column: Labels, rows: Array) -> Counter[str]:
+    """Count the rows of each level. A row may be listed several times."""
+    tally = np.bincount(column.codes[rows] + 1, minlength=len(column.values) + 1)[1:].tolist()
+    counts: Counter[str] = Counter()
+    for value, count in zip(column.values, tally):
+        if count:
+            counts[level_text(value)] += count
+    return counts
+
+
+def common_levels(counts: Counter[str], n_rows: int, n_distinct: int) -> list[str]:
     """List the levels with enough rows to learn from. The others will count as missing."""
-    tally = np.bincount(column.codes[rows] + 1, minlength=len(column.values) + 1)[1:]
-    counts: dict[str, int] = {}
-    for position in np.flatnonzero(tally):
-        text = level_text(column.values[position])
-        counts[text] = counts.get(text, 0) + tally[position]
-    if not pool_rare:
-        return tuple(sorted(counts))
-    common = sorted((-count, text) for text, count in counts.items() if count > 1)[:MAX_LEVELS]
-    if len(counts) > MAX_LEVELS and -sum(count for count, _ in common) < rows.size / 2:
+    least = max(1, n_rows / MAX_COUNTED_LEVELS) if n_distinct > MAX_COUNTED_LEVELS else 1
+    common = sorted((-count, text) for text, count in counts.items() if count > least)[:MAX_LEVELS]
+    if n_distinct > MAX_LEVELS and -sum(count for count, _ in common) < n_rows / 2:
         # Among so many levels some are frequent by chance alone, and a tree would memorise them.
-        common = [(count, text) for count, text in common if -count >= max(20, rows.size / 2000)]
-    return tuple(sorted(text for _, text in common))
+        common = [(count, text) for count, text in common if -count >= max(20, n_rows / 2000)]
+    return sorted(text for _, text in common)
 
 
-def _refuse_stray_text(column: Labels, name: Any) -> None:
+def refuse_stray_text(column: Labels, name: Any) -> None:
     """As a category, a column of measurements with a "?" among them would silently be lost."""
     n_numbers = sum(isinstance(value, numbers.Real) for value in column.values)
     if max(20, len(column.values) / 2) < n_numbers < len(column.values):

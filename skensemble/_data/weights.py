@@ -5,13 +5,14 @@ algorithm gives the model of the repeated rows. Any other weights are importance
 ignore them, since a much-repeated row would never be left out, and each drawn row carries its own.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from skensemble._data.exact import exact_sum, exact_totals
 from skensemble._data.target import read_numbers
 from skensemble._runtime.jit import Array
 
@@ -49,20 +50,19 @@ def weigh_classes(weights: Weights, class_weight: Any, classes: Array, y: Array)
         return weights
     rows = weights.rows
     importance = np.ones(y.size) if weights.importance is None else weights.importance
-    if isinstance(class_weight, Mapping):
-        factors = _class_factors(class_weight, classes.tolist())
-    else:
-        ascending = rows[np.argsort(importance[rows])]  # Sums must not follow the rows' order.
-        totals = np.bincount(y[ascending], importance[ascending], len(classes))
-        factors = totals.mean() / np.where(totals > 0, totals, 1)
-    importance = importance * factors[y]
+    totals = exact_totals(y[rows], importance[rows], len(classes))
+    importance = importance * class_factors(class_weight, classes, totals)[y]
     rows = rows[importance[rows] > 0]
     if not rows.size:
         raise ValueError("class_weight gives every row a weight of zero.")
     return _importances(rows, importance)
 
 
-def _class_factors(class_weight: Mapping[Any, float], labels: list[Any]) -> Array:
+def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
+    """Return each class's factor, given the exact total of its weights."""
+    if not isinstance(class_weight, Mapping):
+        return np.array([float(sum(totals) / (len(totals) * (t or 1))) for t in totals])
+    labels = classes.tolist()
     # A fold may lack a class, so a spare key is a mistake only when a class lacks one too.
     spare = [key for key in class_weight if key not in labels]
     if spare and any(label not in class_weight for label in labels):
@@ -73,11 +73,11 @@ def _class_factors(class_weight: Mapping[Any, float], labels: list[Any]) -> Arra
     return factors
 
 
-def _importances(rows: Array, weight: Array) -> Weights:
+def divisor_for(total: Fraction, n_rows: int) -> float:
     """Scale weights up to a mean of 1, lest penalties that are counted in rows swamp them."""
-    largest = weight[rows].max()
-    relative = weight / largest
-    mean = math.fsum(relative[rows].tolist()) / rows.size
-    if mean * largest < 1:
-        weight = relative / mean
+    return float(min(total / n_rows, 1))
+
+
+def _importances(rows: Array, weight: Array) -> Weights:
+    weight = weight / divisor_for(exact_sum(weight[rows]), rows.size)
     return Weights(rows, None if (weight[rows] == 1).all() else weight)

@@ -3,6 +3,8 @@
 import hashlib
 import struct
 
+import numpy as np
+
 from skensemble._runtime.jit import Array, S, U, inline, kernel
 
 
@@ -41,6 +43,19 @@ def choose(key: int, count: int, chosen: Array) -> None:
         take = below(key, i, chosen.size - i) < count
         chosen[i] = take
         count -= take
+
+
+def hash_each(words: Array, key: int) -> Array:
+    """Return 64 random bits for each 64-bit word."""
+    hashes = np.empty(words.size, np.uint64)
+    _hash_each(words, key, hashes)
+    return hashes
+
+
+@kernel
+def _hash_each(words: Array, key: int, hashes: Array) -> None:
+    for i in range(words.size):
+        hashes[i] = mix(mix(key, 0) ^ words[i], 0)
 
 
 def derive(seed: int, *path: int) -> int:

@@ -62,7 +62,7 @@ def unit_for(largest: float, n_rows: int, spare_bits: int = 0) -> float:
 
 def units_for(peaks: list[tuple[float, float]], n_rows: int, counting: Counting) -> Units:
     """Choose the units from the `peaks_of` all parts of the rows."""
-    if not all(math.isfinite(g + h) for g, h in peaks):
+    if not all(map(math.isfinite, map(sum, peaks))):
         raise ValueError(
             "The loss gave a gradient or Hessian that is not finite. Lower learning_rate, or "
             "check the loss and the size of y."

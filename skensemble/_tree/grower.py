@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skensemble._runtime.jit import Array
+from skensemble._runtime.jit import Array, kernel
 from skensemble._runtime.threads import Team
 from skensemble._tree.fixed_point import EVERYONE, Counting, Totals, Units, quantize
 from skensemble._tree.format import Trees
@@ -73,15 +73,18 @@ class Growth:
 
 def harvest(frontier: Frontier, units: Units) -> Trees:
     """Return a finished tree, in the units of the loss."""
-    size, value_unit = frontier.sizes[0], units.gradient / units.hessian
-    states = frontier.states[:size]
-    return Trees.one(
-        frontier.nodes[:size],
-        values=states["value"][:, None] * value_unit,
-        cover=(states["mass"] >> units.count_bits) * units.hessian,
-        gain=states["gain"] * (units.gradient * value_unit),
-        level_sets=frontier.splits["levels"],
-    )
+    size = frontier.sizes[0]
+    values, cover, gain = table = np.empty((3, size))
+    _read_states(frontier.states, units.gradient, units.hessian, units.count_bits, table)
+    return Trees.one(frontier.nodes[:size], values[:, None], cover, gain, frontier.splits["levels"])
+
+
+@kernel
+def _read_states(states: Array, g_unit: float, h_unit: float, count_bits: int, out: Array) -> None:
+    for node in range(out.shape[1]):
+        out[0, node] = states[node].value * (g_unit / h_unit)
+        out[1, node] = (states[node].mass >> count_bits) * h_unit
+        out[2, node] = states[node].gain * (g_unit * (g_unit / h_unit))
 
 
 class Grower(ABC):
