@@ -88,6 +88,7 @@ def main():
     X, y = read_table(folder, "hpc_jobs")
     for labels in (y, y == y[0]):  # Compile.
         ske.KFoldStacker(cv=2).fit(X[::10], labels[::10])
+    ske.KFoldStackerRegressor(cv=2).fit(X[::10], (y[::10] == y[0]).astype(float))
     print_row(
         "table", *(f"{m[:9]} {what}" for m in arguments.models for what in ("loss", "s")), width=15
     )

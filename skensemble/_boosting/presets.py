@@ -11,6 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from skensemble._data.sample import Sample
+from skensemble._estimator.parallel import BLAS
 from skensemble._runtime.jit import Array
 from skensemble.losses._base import ClassificationLoss, Loss
 
@@ -118,7 +119,8 @@ def blend_weights(loss: Loss, rows: Sample, start: Array, sums: Array) -> Array:
         total = (loss.value(rows.y, scores) * weight).sum() + _PRIOR_ROWS * (distance**2).sum() / 2
         return total, (sums * pull).reshape(len(sums), -1).sum(axis=1) + _PRIOR_ROWS * distance
 
-    weights = minimize(objective, equal, jac=True, bounds=[(0, 1.5)] * len(sums)).x
+    with BLAS.limited(1):  # Once woken, its threads would spin beside ours for a while.
+        weights = minimize(objective, equal, jac=True, bounds=[(0, 1.5)] * len(sums)).x
     if not weights.any():
         return equal
     kept = np.where(weights >= _LEAST_SHARE * weights.sum(), weights, 0)

@@ -156,11 +156,12 @@ def merge(partials: Array, features: Features, node: Record, sums: Array, parent
             for cell in range(own.size):
                 first[cell] += other[cell]
                 other[cell] = 0
-        running = nothing = filled(load(first, 0, 2), 0)
+        running = filled(load(first, 0, 2), 0)
         for cell in range(0, own.size, 2):
             running = running + load(first, cell, 2)
             store(own, cell, running)
-            store(first, cell, nothing)
+        for cell in range(first.size):
+            first[cell] = 0
         g, mass = own[-2], own[-1]
         if mass != node.mass:  # The rest are the zeros that sparse rows leave out.
             g, mass = node.g - g, node.mass - mass
