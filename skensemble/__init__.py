@@ -1,6 +1,6 @@
 """Boosting, forests and stacking for raw tables, as scikit-learn estimators."""
 
-from skensemble import distributions, inspection, io, losses
+from skensemble import dask, disk, distributions, inspection, io, losses
 from skensemble._bagging.bagging import BaggingOOB, BaggingOOBRegressor
 from skensemble._bagging.forest import RandomForestOOB, RandomForestOOBRegressor
 from skensemble._bagging.search import GridSearchOOB
@@ -34,6 +34,8 @@ __all__ = [
     "NewtonBoostRegressor",
     "RandomForestOOB",
     "RandomForestOOBRegressor",
+    "dask",
+    "disk",
     "distributions",
     "inspection",
     "io",

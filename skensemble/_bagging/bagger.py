@@ -15,7 +15,7 @@ from skensemble._data.bins import MAX_BINS, content_hashes
 from skensemble._data.sample import Binned, Sample
 from skensemble._data.table import count_rows
 from skensemble._estimator.members import check_task, rows_of
-from skensemble._estimator.parallel import in_parallel
+from skensemble._estimator.parallel import cluster_threads, in_parallel
 from skensemble._estimator.parameters import (
     AUTO,
     FLAG,
@@ -36,7 +36,7 @@ from skensemble._estimator.scoring import SCORING, make_judge
 from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import Team, even_slices
 from skensemble._tree.deep_grower import DeepGrower, DeepGrowth
 from skensemble._tree.format import Trees
 from skensemble._tree.predictor import Predictor
@@ -172,15 +172,19 @@ class Bagger(Learner):
         total = None if isinstance(self.n_estimators, str) else self.n_estimators
         keys = (derive(self._seed_, n) for n in range(total or max(_MOST_AUTOMATIC, len(old))))
         jobs = itertools.zip_longest(keys, old)
-        if not self._members():
-            return with_progress(
-                team.stream(workshop, jobs, len(workshop.ledger.y) * self.n_features_in_),
-                self,
-                total,
-            )
-        batches = iter(lambda: list(itertools.islice(jobs, total or _BATCH)), [])
-        made = (in_parallel(workshop, batch, self.n_jobs) for batch in batches)
-        return with_progress(itertools.chain.from_iterable(made), self, total)
+        n_remote = cluster_threads(self.n_jobs)
+        if not (self._members() or n_remote):
+            n_cells = len(workshop.ledger.y) * self.n_features_in_
+            return with_progress(team.stream(workshop, jobs, n_cells), self, total)
+
+        def made() -> Iterator[tuple[Any, Report]]:
+            while batch := list(itertools.islice(jobs, total or _BATCH)):
+                # Every task sent to a cluster takes the rows along, so it gets few and long ones.
+                parts = even_slices(len(batch), min(len(batch), n_remote or len(batch)))
+                for done in in_parallel(workshop.several, [batch[p] for p in parts], self.n_jobs):
+                    yield from done
+
+        return with_progress(made(), self, total)
 
     def _keep(self, members: list[Any]) -> None:
         self.n_estimators_ = len(members)

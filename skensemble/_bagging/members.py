@@ -103,6 +103,9 @@ class Workshop:
     ledger: Ledger
     n_permuted: int  # The number of features to permute: all or none.
 
+    def several(self, jobs: list[tuple[int, Any]]) -> list[tuple[Any, Report]]:
+        return [*map(self, jobs)]
+
     def __call__(self, job: tuple[int, Any]) -> tuple[Any, Report]:
         key, member = job
         counts = self.draws.counts(key)

@@ -13,7 +13,6 @@ from skensemble._estimator.parameters import SHARE, count_of, estimator, fitted
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import choose
 from skensemble._runtime.threads import Team
-from skensemble._tree.check import check_trees
 from skensemble._tree.format import Trees
 from skensemble._tree.predictor import Predictor
 from skensemble._tree.walk import add_by_walking
@@ -71,9 +70,8 @@ class Additive(Booster):
         gains = self._predictor_.trees.gain_by_feature(len(origins))
         self.feature_importances_ = self._schema_.share_out(gains, origins)
 
-    def _restore(self) -> None:
-        if self._schema_ is not None:  # The state is as wide as the start.
-            check_trees(self._predictor_.trees, self._schema_.categorical(), self._start_.size)
+    def _width(self) -> int:
+        return self._start_.size  # The state is as wide as the start.
 
     def _stages(self) -> Iterator[Any]:
         return (self._predictor_.trees[a:b] for a, b in itertools.pairwise(self._round_starts_))

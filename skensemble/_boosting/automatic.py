@@ -73,7 +73,8 @@ class Automatic(TreeBooster):
             return sample
         sample = self._bin_and_sort(sample, team, MAX_BINS)[0]
         units, rng = find_units(sample, team), np.random.default_rng(derive(self._seed_, -3))
-        targets = targets_to_average(sample, len(getattr(self, "classes_", ())))
+        class_counts = np.bincount(sample.y) if is_classifier(self) else np.empty(0)
+        targets = targets_to_average(sample.y, class_counts)
         self._schema_, sample = learn_statistics(schema, sample, targets, units, rng)
         return sample
 

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import numpy as np
 
+from skensemble._boosting.descent import Descent
 from skensemble._boosting.loop import Training
 from skensemble._boosting.tasks import LossClassifier, LossRegressor
-from skensemble._boosting.tree_booster import Descent, TreeBooster
+from skensemble._boosting.tree_booster import TreeBooster
 from skensemble._data.bins import MAX_BINS
 from skensemble._estimator.parameters import (
     NONE,
@@ -69,7 +70,8 @@ class _Friedman(TreeBooster):
         kind = ExactGrower if self.max_bins is None else HistogramGrower
         return kind(training.sample, training.binned, growth, training.team)
 
-    def _curvature(self, hessian: Array, loss: Loss) -> Array:
+    @staticmethod
+    def _curvature(hessian: Array, loss: Loss) -> Array:
         return np.ones(hessian.shape)  # Which makes it a least-squares tree.
 
     def _grow(self, grower: Grower, descent: Descent, output: int, key: int) -> Trees:

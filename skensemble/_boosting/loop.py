@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 
+from skensemble._boosting.descent import squeezed
 from skensemble._data.bins import MAX_BINS
 from skensemble._data.holdout import hold_out
 from skensemble._data.sample import Binned, Sample
@@ -53,12 +54,14 @@ Patience = Annotated[
 
 # A smaller gain, as a share of the score or for classes outright, does not renew the patience.
 _LEAST_GAIN = 1e-4
+HELD_OUT = 0.1
 
 
 @dataclass(frozen=True)
 class Round:
     stage: Any
     facts: dict[str, float] = field(default_factory=dict)  # Become attributes, a value per round.
+    score: float | None = None  # On held-out rows, if only the algorithm can reach them.
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,13 @@ class Run:
     @property
     def stages(self) -> list[Any]:
         return [done.stage for done in self.rounds[: self.n_kept]]
+
+
+def check_validation(validation: Given) -> None:
+    if (validation.X is None) != (validation.y is None):
+        raise ValueError("X_val and y_val go together: pass both or neither.")
+    if validation.X is None and not (validation.sample_weight is validation.offset is None):
+        raise ValueError("sample_weight_val and offset_val need X_val and y_val.")
 
 
 @estimator
@@ -165,10 +175,7 @@ class Booster(Learner):
     def _fit(self, given: Given, validation: Given) -> Self:
         resume = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
         with self._fitting(resume) as team:
-            if (validation.X is None) != (validation.y is None):
-                raise ValueError("X_val and y_val go together: pass both or neither.")
-            if validation.X is None and not (validation.sample_weight is validation.offset is None):
-                raise ValueError("sample_weight_val and offset_val need X_val and y_val.")
+            check_validation(validation)
             sample, binned = self._read_training(given, team, self._bin_limit())
             held = None if validation.X is None else self._read_labelled(validation)
             for rows in filter(None, (sample, held)):
@@ -199,7 +206,7 @@ class Booster(Learner):
             )
         stops = self._stops(held is not None)
         if stops and held is None:
-            rest, held = self._hold_out(training, self.validation_fraction or 0.1)
+            rest, held = self._hold_out(training, self.validation_fraction or HELD_OUT)
             training = replace(training, sample=rest)
         return self._run_all([Job(self, training, held, stops)])
 
@@ -230,27 +237,41 @@ class Booster(Learner):
             return list(team.stream(run, range(len(jobs)), jobs[0].training.sample.n_cells))
 
     def _run(self, job: Job, tick: Callable[[], Any]) -> Run:
+        training = job.training
+        rounds = self._rounds(training)
+        return self._boost(rounds, training.first_round, job.held, job.stops, training.team, tick)
+
+    def _boost(
+        self,
+        rounds: Iterator[Round],
+        first: int,
+        held: Sample | None,
+        stops: bool,
+        team: Team,
+        tick: Callable[[], Any],
+    ) -> Run:
         """The loop."""
-        training, held, stops = job.training, job.held, job.stops
-        run, first, best = Run(held), training.first_round, -np.inf
+        run, best = Run(held), None
         least_size, mark, n_marked = float(hasattr(self, "classes_")), -np.inf, 0
         if held is not None:
-            state, judge = self._state_of(held, training.team, first), self._judge(held)
+            state, judge = self._state_of(held, team, first), self._judge(held)
             if first:
                 run.raw = self._raw_of(state).copy()
                 best = mark = judge(run.raw)
 
-        for new in itertools.islice(self._rounds(training), self.n_estimators - first):
+        for new in itertools.islice(rounds, self.n_estimators - first):
             tick()
             run.rounds.append(new)
-            if held is None:
+            score, raw = new.score, None
+            if held is not None:
+                self._advance(state, new.stage, held, team)
+                score = judge(raw := self._raw_of(state))
+            if score is None:
                 run.n_kept += 1
                 continue
-            self._advance(state, new.stage, held, training.team)
-            raw = self._raw_of(state)
-            run.scores.append(judge(raw))
-            if run.raw is None or not stops or run.scores[-1] > best:
-                best, run.n_kept, run.raw = run.scores[-1], len(run.rounds), raw.copy()
+            run.scores.append(score)
+            if best is None or not stops or score > best:
+                best, run.n_kept, run.raw = score, len(run.rounds), copy.copy(raw)
             if best - mark > _LEAST_GAIN * max(abs(best), least_size):
                 mark, n_marked = best, len(run.rounds)
             if stops and len(run.rounds) - n_marked >= self.n_iter_no_change:
@@ -338,8 +359,8 @@ class Booster(Learner):
         raise NotImplementedError
 
     def _raw_of(self, state: Any) -> Array:
-        """Return the raw predictions: a vector, or a column per output if there are several."""
-        return state[:, 0] if state.shape[1] == 1 else state
+        """Return the raw predictions that a state stands for."""
+        return squeezed(state)
 
     def _mean_loss(self, rows: Sample, raw: Array) -> float:
         raise NotImplementedError

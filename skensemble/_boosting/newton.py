@@ -7,10 +7,10 @@ import numpy as np
 
 from skensemble._boosting.automatic import Automatic
 from skensemble._boosting.constraints import made_monotonic, read_interactions, read_monotonic
+from skensemble._boosting.descent import Descent
 from skensemble._boosting.loop import Training
 from skensemble._boosting.presets import LEVEL_SMOOTHING
 from skensemble._boosting.tasks import LossClassifier, LossRegressor
-from skensemble._boosting.tree_booster import Descent
 from skensemble._data.bins import MAX_BINS
 from skensemble._data.sample import Sample
 from skensemble._estimator.parameters import (
@@ -150,7 +150,8 @@ class Newton(Automatic):
         make = global_grower if self.sketch == "global" else local_grower
         return make(sample, binned, growth, float(self.sketch_eps), team)
 
-    def _curvature(self, hessian: Array, loss: Loss) -> Array:
+    @staticmethod
+    def _curvature(hessian: Array, loss: Loss) -> Array:
         if not loss.has_hessian:
             return np.ones(np.shape(hessian))
         # The classes' trees all step at once. Twice the diagonal bounds the full Hessian.

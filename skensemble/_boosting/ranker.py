@@ -8,10 +8,11 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from skensemble._boosting import presets
 from skensemble._boosting.automatic import Automatic
+from skensemble._boosting.descent import Descent
 from skensemble._boosting.loop import Training
 from skensemble._boosting.ndcg import MAX_RELEVANCE, Queries
 from skensemble._boosting.newton import Newton
-from skensemble._boosting.tree_booster import MAX_SCORED_ROWS, Descent
+from skensemble._boosting.tree_booster import MAX_SCORED_ROWS
 from skensemble._data.bins import MAX_BINS
 from skensemble._data.sample import Binned, Sample
 from skensemble._estimator.parameters import NONE, estimator, whole
@@ -135,7 +136,7 @@ class NewtonBoostRanker(Newton):
 
     def _differentiator(self, descent: Descent) -> Any:
         queries = Queries(descent.sample, self.ndcg_at)
-        arrays = descent.raw[:, 0], *descent.derivatives[0].T
+        arrays = descent.raw[:, 0], descent.derivatives[0, :, 0], descent.derivatives[0, :, 1]
         return lambda: queries.lambdas(*arrays, descent.team)
 
     def _rows_to_score(self, sample: Sample) -> slice:

@@ -2,12 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from skensemble._boosting.additive import Additive, stage_of
+from skensemble._boosting.descent import Descent
 from skensemble._boosting.loop import Round, Training
 from skensemble._data.exact import target_sums
 from skensemble._data.sample import Sample, condensed
@@ -18,7 +20,7 @@ from skensemble._estimator.parameters import (
     fitted,
 )
 from skensemble._estimator.tree_sum import TreeSum
-from skensemble._runtime.jit import Array, U, kernel
+from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import FEW_CELLS, Team
 from skensemble._tree.format import Trees
@@ -37,26 +39,8 @@ _LINKS = {
     Exponential.inverse_link: ("logistic", 2),
 }
 _FOR_THE_MEAN = SquaredError, Tweedie, Poisson, Gamma
-CELLS_PER_TASK = 2**15
 MAX_SCORED_ROWS = 10_000
 _MAX_CELLS_PER_GROWER = 2**21
-
-
-@dataclass
-class Descent:
-    """The training rows during a round. Arrays but `raw` have a row per output."""
-
-    sample: Sample
-    team: Team
-    loss: Loss
-    raw: Array
-    derivatives: Array  # Each row's weighted gradient and Hessian.
-    leaves: Array
-    active: Array | None = None
-
-    def drawn(self, *arrays: Array) -> list[Array]:
-        """Select this round's rows."""
-        return [array if self.active is None else array[self.active] for array in arrays]
 
 
 @estimator
@@ -107,24 +91,7 @@ class TreeBooster(Additive):
 
     def _differentiator(self, descent: Descent) -> Callable[[], Any]:
         """Return a function that brings the weighted gradient and Hessian up to date."""
-        sample, size = descent.sample, CELLS_PER_TASK // len(descent.leaves)
-
-        def work(rows: slice) -> None:
-            weight = None if sample.weight is None else sample.weight[rows]
-            given = descent.loss, sample.y[rows], descent.raw[rows], weight
-            self._differentiate(*given, descent.derivatives, rows.start)
-
-        return lambda: descent.team.blocks(work, len(sample), size)
-
-    def _differentiate(
-        self, loss: Loss, y: Array, raw: Array, weight: Array | None, out: Array, first: int = 0
-    ) -> None:
-        """Write some rows' weighted gradients and Hessians into ``out[:, first:]``."""
-        gradient, hessian = loss.derivatives(y, self._raw_of(raw))
-        hessian = hessian if np.ndim(hessian) else np.full(len(y), hessian)
-        arrays = gradient, self._curvature(hessian, loss), () if weight is None else weight
-        gradient, hessian, weight = (np.ascontiguousarray(a, float) for a in arrays)
-        _interleave(gradient.reshape(raw.shape), hessian.reshape(raw.shape), weight, out, first)
+        return lambda: descent.differentiate(self._curvature)
 
     def _make_growers(self, training: Training) -> list[Grower]:
         """On a small table, threads do better with a class's tree each than with a share of one."""
@@ -162,24 +129,19 @@ class TreeBooster(Additive):
 
     def _descend(self, descent: Descent, stage: Trees) -> dict[str, float]:
         """Add the round's trees to the training rows' scores."""
-        arrays = stage.values, stage.starts, descent.leaves, descent.raw
-        descent.team.blocks(
-            lambda rows: add_leaves(*arrays, rows.start, rows.stop),
-            len(descent.sample),
-            4 * CELLS_PER_TASK // len(stage),
-        )
+        descent.add(stage)
         return {}
 
     def _begin(self, training: Training) -> None:
         sample, n_classes = training.sample, len(getattr(self, "classes_", ()))
-        if sample.offset is None and self._starts_from_sums():
+        if sample.offset is None and self._starts_from_sums(self._loss_):
             sample = condensed(target_sums(sample.y, sample.weight, n_classes), n_classes)
         self._start_from(sample)
 
-    def _starts_from_sums(self) -> bool:
+    def _starts_from_sums(self, loss: Loss) -> bool:
         """Whether the best constant depends only on the classes' weights, or on the mean."""
-        loss = type(self._loss_)
-        return loss.adapt is Loss.adapt and (hasattr(self, "classes_") or loss in _FOR_THE_MEAN)
+        adapts = type(loss).adapt is not Loss.adapt
+        return not adapts and (is_classifier(self) or type(loss) in _FOR_THE_MEAN)
 
     def _start_from(self, sample: Sample) -> None:
         self._start_ = np.zeros(self._count_outputs())
@@ -212,29 +174,11 @@ class TreeBooster(Additive):
     def _make_grower(self, training: Training) -> Grower:
         raise NotImplementedError
 
-    def _curvature(self, hessian: Array, loss: Loss) -> Array:
+    @staticmethod
+    def _curvature(hessian: Array, loss: Loss) -> Array:
         """Return what the trees are to take as each row's Hessian."""
         raise NotImplementedError
 
     def _steps(self, trees: list[Trees], descent: Descent) -> list[Array]:
         """Return the values of each tree's nodes, before shrinkage."""
         raise NotImplementedError
-
-
-@kernel
-def _interleave(gradient: Array, hessian: Array, weight: Array, out: Array, first: int) -> None:
-    for output in range(len(out)):
-        for row in range(len(gradient)):
-            factor = weight[row] if weight.size else 1.0
-            out[output, U(first + row), 0] = gradient[row, output] * factor
-            out[output, U(first + row), 1] = hessian[row, output] * factor
-
-
-@kernel
-def add_leaves(
-    values: Array, starts: Array, leaves: Array, raw: Array, first: int, last: int
-) -> None:
-    for output in range(len(leaves)):
-        root = U(starts[output])
-        for row in range(U(first), U(last)):
-            raw[row, output] += values[root + leaves[output, row], 0]

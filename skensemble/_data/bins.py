@@ -15,7 +15,7 @@ from skensemble._runtime.vectors import where
 MAX_BINS = 255
 BLOCK = 256  # Rows that are binned, or predicted, side by side.
 
-_SAMPLE_ROWS = 200_000
+SAMPLE_ROWS = 200_000
 _CELLS_PER_TASK = 2**18
 # When one value fills most of a column, the others get at most this many times their share of
 # the bins. Wide sparse tables would otherwise have huge histograms of nearly empty bins.
@@ -63,22 +63,19 @@ def learn_bins(
     team: Team,
 ) -> Bins:
     """Give each level or distinct value a bin, or cut at weighted quantiles if there are more."""
-    everything = _Columns(matrix, rows, weight)
-    sample = everything
-    if rows.size > _SAMPLE_ROWS:  # Picked by content, so that their order makes no difference.
-        picked = content_hashes(matrix, rows, team) < 2**64 * _SAMPLE_ROWS // rows.size
+    weight = None if weight is None else whole_weights(weight, weight.max())
+    everything = sample = _Columns(matrix, rows, weight)
+    if rows.size > SAMPLE_ROWS:
+        picked = in_sample(matrix, rows, rows.size, team)
         sample = _Columns(matrix, rows[picked], None if weight is None else weight[picked])
 
     def edges_of(column: int) -> Array:
         if column in n_levels:
-            edges = np.arange(n_levels[column]) + 0.5
-            edges[-1:] = np.inf
-            return edges
-        values, weights = sample.distinct(column)
-        if values.size <= max_bins and sample is not everything:  # It may lack a rare value.
-            values, weights = everything.distinct(column)
-        edges = np.empty(max_bins)
-        return edges[: _place_edges(values, weights, edges)]
+            return level_edges(n_levels[column])
+        found = sample.distinct(column)
+        if found.values.size <= max_bins and sample is not everything:  # It may lack a rare value.
+            found = everything.distinct(column)
+        return found.edges(max_bins)
 
     parts = team.blocks(
         lambda part: [edges_of(column) for column in range(part.start, part.stop)],
@@ -89,44 +86,70 @@ def learn_bins(
     return Bins.of(edges, np.isin(np.arange(matrix.n_columns), list(n_levels)))
 
 
+def level_edges(n_levels: int) -> Array:
+    edges = np.arange(n_levels) + 0.5
+    edges[-1:] = np.inf
+    return edges
+
+
+def whole_weights(weight: Array, largest: float) -> Array:
+    """Round weights up to integers, so that their sums are exact."""
+    return np.ceil(np.ldexp(weight, 20 - np.frexp(largest)[1])).astype(np.int64)
+
+
+def in_sample(matrix: Matrix, rows: Array, n_rows: int, team: Team) -> Array:
+    """Pick by content, so that neither the order of all `n_rows` nor their division matters."""
+    return content_hashes(matrix, rows, team) <= min(2**64 * SAMPLE_ROWS // n_rows, 2**64 - 1)
+
+
 def content_hashes(matrix: Matrix, rows: Array, team: Team) -> Array:
     hashes = np.empty(rows.size, np.uint64)
     team.blocks(lambda part: hash_rows(matrix, rows[part], hashes[part]), rows.size, 2**15)
     return hashes
 
 
-class _Columns:
-    """Some rows of a matrix, read a column at a time."""
+@dataclass(frozen=True)
+class Distinct:
+    """A column's distinct values, ascending, and the whole-number weight of each."""
 
-    def __init__(self, matrix: Matrix, rows: Array, weight: Array | None) -> None:
-        self.matrix, self.rows, self.weights = matrix, rows, None
-        self.total = rows.size
-        if weight is not None and rows.size:  # As integers, so that sums are exact.
-            shift = 20 - np.frexp(weight.max())[1]
-            self.weights = np.ceil(np.ldexp(weight, shift)).astype(np.int64)
-            self.total = self.weights.sum()
-        self.values = matrix.unwrap()[rows].tocsc() if matrix.is_sparse else matrix.unwrap()
+    values: Array
+    weights: Array
 
-    def distinct(self, column: int) -> tuple[Array, Array]:
-        """Return the sorted distinct values that are present, and the weight of each."""
-        weights = self.weights
-        if self.matrix.is_sparse:
-            span = slice(*self.values.indptr[column : column + 2])
-            values = self.values.data[span]
-            weights = None if weights is None else weights[self.values.indices[span]]
-        else:
-            values = self.values[:, column][self.rows]
+    @classmethod
+    def of(cls, values: Array, weights: Array | None) -> Self:
         if weights is None:
             values, weights = np.sort(values).astype(float), np.ones(values.size, np.int64)
         else:
             order = np.argsort(values)
             values, weights = values[order].astype(float), weights[order]
-        if self.total > (stored_weight := weights.sum()):
-            at = np.searchsorted(values, 0)
-            values = np.concatenate([values[:at], [0], values[at:]])
-            weights = np.concatenate([weights[:at], [self.total - stored_weight], weights[at:]])
         count = _merge_equal(values, weights)
-        return values[:count], weights[:count]
+        return cls(values[:count], weights[:count])
+
+    def __add__(self, other: Self) -> Self:
+        return self.of(np.append(self.values, other.values), np.append(self.weights, other.weights))
+
+    def edges(self, max_bins: int) -> Array:
+        edges = np.empty(max_bins)
+        return edges[: _place_edges(self.values, self.weights, edges)]
+
+
+class _Columns:
+    """Some rows of a matrix, read a column at a time."""
+
+    def __init__(self, matrix: Matrix, rows: Array, weights: Array | None) -> None:
+        self.matrix, self.rows, self.weights = matrix, rows, weights
+        self.values = matrix.unwrap()[rows].tocsc() if matrix.is_sparse else matrix.unwrap()
+        self.total = rows.size if weights is None else weights.sum()
+
+    def distinct(self, column: int) -> Distinct:
+        if not self.matrix.is_sparse:
+            return Distinct.of(self.values[:, column][self.rows], self.weights)
+        span = slice(*self.values.indptr[column : column + 2])
+        values, places = self.values.data[span], self.values.indices[span]
+        weights = np.ones(values.size, np.int64) if self.weights is None else self.weights[places]
+        if zeros := self.total - weights.sum():
+            values, weights = np.append(values, 0), np.append(weights, zeros)
+        return Distinct.of(values, weights)
 
 
 @kernel

@@ -102,6 +102,11 @@ def _series_labels(series: nw.Series[Any]) -> Labels:
     if series.implementation.is_pandas_like():
         codes, distinct = series.to_native().factorize()
         return _without_missing(codes, distinct.tolist())
+    if series.implementation.is_pyarrow() and series.dtype == nw.String:
+        encoded = series.to_native().dictionary_encode().combine_chunks()
+        return _without_missing(
+            encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+        )
     return factorize(np.fromiter(series.to_list(), object, len(series)))
 
 

@@ -44,7 +44,7 @@ class Coordinates:
                     yield np.square(places[codes] @ targets).sum(), j, edges, places
 
         axes = heapq.nlargest(_MAX_AXES, candidates(), key=lambda axis: axis[0])
-        return cls(*([axis[k] for axis in axes] for k in (1, 2, 3)))
+        return cls([a[1] for a in axes], [a[2] for a in axes], [a[3] for a in axes])
 
     def of(self, matrix: Matrix, rows: Array) -> Array:
         points = np.empty((rows.size, len(self.columns)))

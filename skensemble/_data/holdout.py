@@ -19,14 +19,28 @@ def find_units(sample: Sample, team: Team) -> Array:
         if np.ptp(sample.groups) == 0:
             raise ValueError("groups holds a single group, so no group can be held out.")
         return np.unique(sample.groups, return_inverse=True)[1]
+    leader = _find_copies(sample, content_hashes(sample.matrix, sample.rows, team))
+    leader = np.where(leader >= 0, leader, np.arange(len(sample)))
+    return np.cumsum(leader == np.arange(len(sample)))[leader] - 1
+
+
+def unit_keys(sample: Sample, first: int, team: Team) -> Array:
+    """Give each row of a part of a table a key to draw by. Copies share it, in whichever part.
+
+    The others' keys follow from their place in the table, where this part starts at `first`.
+    """
     hashes = content_hashes(sample.matrix, sample.rows, team)
+    places = np.arange(first, first + len(sample), dtype=np.uint64)
+    return np.where(_find_copies(sample, hashes) >= 0, hashes, places)
+
+
+def _find_copies(sample: Sample, hashes: Array) -> Array:
+    """Return the first copy of each row, which may be itself; or -1 in a common pattern."""
     _, first, pattern, size = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
     has_one_target = np.bincount(pattern, sample.y != sample.y[first][pattern]) == 0
-    copies = has_one_target & (size <= max(5, len(sample) / 100))
-    leader = np.where(copies[pattern], first[pattern], np.arange(len(sample)))
-    return np.cumsum(leader == np.arange(len(sample)))[leader] - 1
+    return np.where(has_one_target & (size <= max(5, len(sample) / 100)), first, -1)[pattern]
 
 
 def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -> Array:
@@ -56,12 +70,14 @@ def deal_folds(
     return units % n_folds if too_few else folds
 
 
-def far_off(y: Array) -> Array:
+def far_off(y: Array, typical: Array | None = None) -> Array:
     """Flag the targets that lie a hundred times as far from the median as nearly all others."""
-    distance = abs(y - np.median(y))
+    typical = y if typical is None else typical
+    median = np.median(typical)
+    distance = abs(typical - median)
     if not distance.any():
-        return distance > 0
-    return distance > 100 * np.quantile(distance[distance > 0], 0.9, method="lower")
+        return np.zeros(y.size, bool)
+    return abs(y - median) > 100 * np.quantile(distance[distance > 0], 0.9, method="lower")
 
 
 def hold_out(

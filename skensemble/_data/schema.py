@@ -304,6 +304,12 @@ def _changed_kind(name: Any, was: str, now: str, fix: str) -> ValueError:
     return ValueError(f"Column {name!r} held {was} at fit, but now holds {now}. {fix}")
 
 
+def declared_categories(selection: Any, table: Table) -> Array:
+    """Return the positions of the columns that `categorical_features` lists, if any."""
+    selection = () if selection is None or isinstance(selection, str) else selection
+    return find_columns(selection, table.names, table.shape[1], "categorical_features")
+
+
 def find_columns(selection: Any, names: Any, n_columns: int, parameter: str) -> Array:
     """Turn column names, positions or a boolean mask into positions."""
     items = list(selection)

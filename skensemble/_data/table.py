@@ -116,14 +116,14 @@ def count_rows(X: Any) -> int:
     return shape[0] if shape else len(X if hasattr(X, "__len__") else np.asarray(X))
 
 
-def take_rows(X: Any, rows: Array) -> Any:
-    """Select rows by position, keeping the container's type."""
+def take_rows(X: Any, rows: Any) -> Any:
+    """Select rows by position or by a slice, keeping the container's type."""
     if hasattr(X, "iloc"):
         return X.iloc[rows]
     if sparse.issparse(X):
         return (X if X.format in ("csr", "csc") else X.tocsr())[rows]
     if isinstance(X, list | tuple):
-        return [X[row] for row in rows]
+        return X[rows] if isinstance(rows, slice) else [X[row] for row in rows]
     wrapped = nw.from_native(X, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[rows].to_native()

@@ -11,6 +11,8 @@ from skensemble._data.columns import Labels, Measures, factorize, read_array
 from skensemble._runtime.jit import Array
 
 MAX_CLASSES = 10_000
+# Squares of larger targets, summed over rows, would overflow.
+MAX_TARGET = 1e100
 
 
 def read_vector(values: Any, name: str, n_rows: int) -> Array:
@@ -42,6 +44,13 @@ def read_numbers(values: Any, name: str, n_rows: int) -> Array:
     _refuse_rows(name, "is missing (NaN)", np.isnan(floats))
     _refuse_rows(name, "is infinite", np.isinf(floats))
     return floats + 0.0  # A copy, without negative zeros.
+
+
+def read_targets(y: Any, name: str, n_rows: int) -> Array:
+    values = read_numbers(y, name, n_rows)
+    if abs(values).max() > MAX_TARGET:
+        raise ValueError(f"{name} has values past ±{MAX_TARGET:g}. Rescale it.")
+    return values
 
 
 def read_groups(values: Any, name: str, n_rows: int) -> Array:

@@ -16,7 +16,8 @@ from skensemble._data.schema import Field, Lookup, Schema, level_keys, with_colu
 from skensemble._data.table import Table
 from skensemble._runtime.jit import Array
 
-_MANY_LEVELS, _VERY_MANY_LEVELS, _MAX_PAIRED = 50, 100, 6
+MANY_LEVELS = 50
+_VERY_MANY_LEVELS, _MAX_PAIRED = 100, 6
 _MAX_CLASSES = 6  # The most common classes get a column each.
 _PRIOR_ROWS = 3.0  # A level's mean is shrunk to the overall mean by this many rows' worth.
 
@@ -29,7 +30,7 @@ def with_lookups(
     for j in schema.n_levels:
         column = table.column(j, categorical=True)
         field = Field.learn(column, sample.rows, pool_rare=False)
-        if _MANY_LEVELS <= len(field.levels) < len(sample):
+        if MANY_LEVELS <= len(field.levels) < len(sample):
             fields[j], codes[j] = field, field.encode(column, j)[sample.rows]
     wide = [j for j in fields if pairs and len(fields[j].levels) >= _VERY_MANY_LEVELS]
     widest = sorted(wide, key=lambda j: -len(fields[j].levels))[:_MAX_PAIRED]
@@ -43,12 +44,11 @@ def with_lookups(
     return schema, sample.on(schema.extend(sample.matrix, table))
 
 
-def targets_to_average(sample: Sample, n_classes: int) -> Array:
-    """Return the columns whose means per level are wanted."""
-    if n_classes > 2:
-        common = np.argsort(-np.bincount(sample.y), kind="stable")[:_MAX_CLASSES]
-        return (sample.y[:, None] == common).astype(float)
-    return sample.y[:, None].astype(float)
+def targets_to_average(y: Array, class_counts: Array) -> Array:
+    """Return the columns whose means per level are wanted. Regression has no class counts."""
+    if class_counts.size > 2:
+        return (y[:, None] == np.argsort(-class_counts, kind="stable")[:_MAX_CLASSES]).astype(float)
+    return y[:, None].astype(float)
 
 
 def learn_statistics(
@@ -68,24 +68,24 @@ def learn_statistics(
         level, n_codes = codes[sample.rows], len(lookup.values)
         known = terms * (level < n_codes - 1)[:, None]  # Missing is like a level without rows.
         counts = np.bincount(level, level < n_codes - 1, n_codes)
-        values = np.column_stack([counts, _shrunk(_sums(level, known, n_codes))])
+        values = np.column_stack([counts, shrunk(sums_by(level, known, n_codes))])
         lookups.append(replace(lookup, values=values))
 
         place = rng.permutation(n_units)[units]
         cells, cell = np.unique(level * n_units + place, return_inverse=True)
-        sums = _sums(cell, known, cells.size)
+        sums = sums_by(cell, known, cells.size)
         before = np.cumsum(sums, axis=0) - sums
         before -= before[np.searchsorted(cells, cells // n_units * n_units)]
         others = np.maximum(counts[level] - np.bincount(cell)[cell], 0)
         columns.append(values[codes])
-        columns[-1][sample.rows] = np.column_stack([others, _shrunk(before)[cell]])
+        columns[-1][sample.rows] = np.column_stack([others, shrunk(before)[cell]])
     matrix = with_columns(table[:, : schema.n_columns], np.hstack(columns))
     return replace(schema, lookups=tuple(lookups)), sample.on(matrix)
 
 
-def _sums(index: Array, terms: Array, size: int) -> Array:
+def sums_by(index: Array, terms: Array, size: int) -> Array:
     return np.column_stack([np.bincount(index, column, size) for column in terms.T])
 
 
-def _shrunk(sums: Array) -> Array:
+def shrunk(sums: Array) -> Array:
     return sums[:, 1:] / (sums[:, :1] + _PRIOR_ROWS)

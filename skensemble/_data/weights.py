@@ -30,14 +30,19 @@ def read_weights(sample_weight: Any, name: str, n_rows: int, repeat: bool = True
         return Weights(np.arange(n_rows))
     if isinstance(sample_weight, int | float):
         sample_weight = np.full(n_rows, sample_weight)
-    weight = read_numbers(sample_weight, name, n_rows)
-    if weight.min() < 0:
-        raise ValueError(f"Negative values in {name}, such as in row {weight.argmin()}.")
+    weight = read_weight_values(sample_weight, name, n_rows)
     if not weight.any():
         raise ValueError(f"All of {name} is zero: at least one weight must be positive.")
     if repeat and are_repeats(weight):
         return Weights(np.repeat(np.arange(n_rows), weight.astype(np.intp)))
     return _importances(np.flatnonzero(weight), weight)
+
+
+def read_weight_values(sample_weight: Any, name: str, n_rows: int) -> Array:
+    weight = read_numbers(sample_weight, name, n_rows)
+    if weight.min() < 0:
+        raise ValueError(f"Negative values in {name}, such as in row {weight.argmin()}.")
+    return weight
 
 
 def are_repeats(weight: Array) -> bool:
@@ -75,7 +80,7 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
 
 def divisor_for(total: Fraction, n_rows: int) -> float:
     """Scale weights up to a mean of 1, lest penalties that are counted in rows swamp them."""
-    return float(min(total / n_rows, 1))
+    return 1.0 if total >= n_rows else float(total / n_rows)
 
 
 def _importances(rows: Array, weight: Array) -> Weights:

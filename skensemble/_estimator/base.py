@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skensemble._data.target import encode_classes, learn_classes, read_numbers
+from skensemble._data.target import encode_classes, learn_classes, read_targets
 from skensemble._data.weights import Weights, weigh_classes
 from skensemble._estimator.parameters import (
     DICT,
@@ -25,9 +25,6 @@ from skensemble._estimator.parameters import (
 from skensemble._estimator.state import read_state, write_state
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import Team, count_threads
-
-# Squares of larger targets, summed over rows, would overflow.
-MAX_TARGET = 1e100
 
 
 @estimator
@@ -98,10 +95,7 @@ class Ensemble(BaseEstimator):
         self, y: Any, name: str, n_rows: int, weights: Weights
     ) -> tuple[Array, Weights]:
         """Return y as numbers, and the weights with any that depend on y."""
-        values = read_numbers(y, name, n_rows)
-        if abs(values).max() > MAX_TARGET:
-            raise ValueError(f"{name} has values past ±{MAX_TARGET:g}. Rescale it.")
-        return values, weights
+        return read_targets(y, name, n_rows), weights
 
     def _decode_target(self, y: Array) -> Array:
         return y

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
@@ -23,9 +24,22 @@ def in_parallel(
     cores = count_threads(n_jobs)
     workers = max(1, min(cores, len(items)))
     share = Share(cores // workers)
+    if cluster_threads(n_jobs):  # Each of its threads takes one member.
+        workers, share = -1, Share(1)
     calls = (delayed(_within)(share, function, item) for item in items)
     with BLAS.limited(share.cores), share:
         yield from Parallel(workers, prefer="threads", return_as="generator")(calls)
+
+
+def cluster_threads(n_jobs: int | None) -> int:
+    """Count the threads of the Dask cluster that joblib is set to use, or return 0.
+
+    A member that has its share of the cores already does not spread out again.
+    """
+    backend = get_active_backend()[0]
+    if n_jobs == 1 or SHARE.get() or not hasattr(backend, "client"):
+        return 0
+    return max(1, backend.effective_n_jobs(-1))
 
 
 def _within(share: Share, function: Callable[[Any], T], item: Any) -> T:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from skensemble._data.bins import MAX_BINS, apply_bins, learn_bins
 from skensemble._data.matrix import Matrix
 from skensemble._data.sample import MAX_ROWS, Binned, Sample, in_content_order
-from skensemble._data.schema import Schema, find_columns
+from skensemble._data.schema import Schema, declared_categories
 from skensemble._data.table import Table, as_array, count_rows, is_frame
 from skensemble._data.target import read_groups, read_numbers
 from skensemble._data.weights import Weights, read_weights
@@ -85,11 +85,7 @@ class Learner(Ensemble):
         self._schema_: Any = None
         matrix = _NO_MATRIX
         if table:
-            selection = getattr(self, "categorical_features", None)
-            selection = () if selection is None or isinstance(selection, str) else selection
-            categorical = find_columns(
-                selection, table.names, table.shape[1], "categorical_features"
-            )
+            categorical = declared_categories(getattr(self, "categorical_features", None), table)
             self._schema_, matrix = Schema.learn(table, weights.rows, categorical)
         return _sample(given, matrix, y, weights)
 
@@ -119,10 +115,13 @@ class Learner(Ensemble):
 
     def _restore(self) -> None:
         if self._schema_ is not None:
-            check_trees(self._predictor_.trees, self._schema_.categorical(), self._count_outputs())
+            check_trees(self._predictor_.trees, self._schema_.categorical(), self._width())
+
+    def _width(self) -> int:
+        """Return the number of columns that our fitted trees add their values to."""
+        return self._count_outputs()
 
     def _count_outputs(self) -> int:
-        """Return the number of columns that our trees add their values to."""
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:

@@ -25,7 +25,8 @@ def flatten(value: Any) -> Any:
     """Turn our records, wherever they are in lists, tuples and dicts, into tagged dicts."""
     if name := _NAMES.get(type(value)):
         fields = vars(value)
-        if dataclasses.is_dataclass(value):  # Without what it has merely cached.
+        # Without what a record has merely cached. An estimator's state is more than its fields.
+        if dataclasses.is_dataclass(value) and not hasattr(value, "fit"):
             fields = {field.name: fields[field.name] for field in dataclasses.fields(value)}
         return {_TAG: name, **_inside(flatten, fields)}
     return _inside(flatten, value)

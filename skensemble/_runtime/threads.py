@@ -121,7 +121,12 @@ class Team:
         if len(items) == 1:
             return [function(items[0])]
         others = [self._pool.submit(self._or_abort, function, item) for item in items[1:]]
-        return [function(items[0]), *(other.result() for other in others)]
+        try:
+            return [function(items[0]), *(other.result() for other in others)]
+        except CancelledError:  # If that is because another thread failed, its error says why.
+            self.signals[_ABORTED] = 1
+            errors = (other.exception() for other in others)
+            raise next((e for e in errors if e and not isinstance(e, CancelledError)), CancelledError()) from None
 
     def each(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         """Share short calls among the threads, and return their results in order."""

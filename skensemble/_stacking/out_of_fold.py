@@ -18,7 +18,7 @@ from skensemble._data.sample import Sample
 from skensemble._data.table import count_rows
 from skensemble._data.target import read_numbers
 from skensemble._estimator.members import Hosted, Lesson, seeded_clone
-from skensemble._estimator.parallel import in_parallel
+from skensemble._estimator.parallel import cluster_threads, in_parallel
 from skensemble._estimator.parameters import (
     FLAG,
     LIST,
@@ -251,6 +251,7 @@ class OutOfFold(Roster):
         # Our own members are mostly Python on a tiny table, so threads would only slow them.
         is_tiny = (
             self.estimators is None
+            and not cluster_threads(self.n_jobs)
             and len(lesson.y) * getattr(self, "n_features_in_", 1) < FEW_CELLS
         )
         return list(

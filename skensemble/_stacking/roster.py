@@ -20,7 +20,7 @@ class Roster(Learner):
         Any,
         instance("list of (str, estimator)", list, tuple) | NONE,
         """The named members, which get X unchanged. One that is set to "drop" is left out. None
-        uses our own boosters and forests.""",
+        is a `NewtonBoost`, two forests and a kernel ridge regression.""",
     ] = positional(None)
 
     def _named(self) -> dict[str, Any]:

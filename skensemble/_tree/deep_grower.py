@@ -76,6 +76,13 @@ class _Tree(NamedTuple):
     waiting: Array
 
 
+class _Local(threading.local):
+    """Each thread's room to work. A grower that is sent to another process leaves it behind."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Local, ()
+
+
 class DeepGrower:
     """Grows trees on draws of the same rows. Several threads may call `grow` at once."""
 
@@ -104,7 +111,7 @@ class DeepGrower:
             0.0,
         )
         self.min_share = growth.min_share
-        self.local = threading.local()
+        self.local = _Local()
 
     def grow(self, draws: Array, key: int, signals: Array) -> Trees:
         """Grow a tree on each row as often as it was drawn. Classes give their shares as values."""

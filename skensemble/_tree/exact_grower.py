@@ -23,6 +23,7 @@ from skensemble._tree.frontier import (
     may_split,
     open_root,
     split_next,
+    worth_searching,
 )
 from skensemble._tree.grower import SPLITS_PER_CALL, Grower, Growth
 from skensemble._tree.shard import Places, divide_span, gather_at_root, label_rows
@@ -219,10 +220,7 @@ def _grow_some(
             left = S(node.left)
         # Columns are left as they are below a node whose children stay leaves. Their rows still
         # sort between those of the neighbouring leaves, which is all that `_find_start` needs.
-        if not (
-            may_split(frontier, left, limits, penalties)
-            or may_split(frontier, left + n_new - 1, limits, penalties)
-        ):
+        if not worth_searching(frontier, (left, left + n_new - 1), limits, penalties):
             continue
         if not meet(signals, n_threads):  # All have read the last candidates.
             return False

@@ -112,9 +112,9 @@ def adopt_best(frontier: Frontier, node: int, candidates: Array) -> None:
 @step
 def split_next(frontier: Frontier, limits: Limits, penalties: Penalties) -> int:
     """Give a waiting leaf its two children and return it, or -1 if the tree is finished."""
-    nodes, states, splits, waiting, sizes, _, _ = frontier
-    left, last = sizes[0], sizes[1] - 1
-    if last < 0 or left >= 2 * limits.max_leaves - 1:
+    states, waiting, sizes = frontier.states, frontier.waiting, frontier.sizes
+    last = sizes[1] - 1
+    if last < 0 or sizes[0] >= 2 * limits.max_leaves - 1:
         return -1
     pick = last  # If all will be split, depth first keeps the fewest histograms alive.
     if limits.best_first:
@@ -123,7 +123,18 @@ def split_next(frontier: Frontier, limits: Limits, penalties: Penalties) -> int:
                 pick = k
     parent = waiting[pick]
     waiting[pick], sizes[1] = waiting[last], last
+    split_leaf(frontier, parent, limits, penalties)
+    return parent
 
+
+@inline
+def split_leaf(frontier: Frontier, parent: int, limits: Limits, penalties: Penalties) -> None:
+    nodes, states, splits, left = (
+        frontier.nodes,
+        frontier.states,
+        frontier.splits,
+        frontier.sizes[0],
+    )
     node, state, split = nodes[parent], states[parent], splits[parent]
     node.left, node.feature, node.threshold = left, split.feature, split.threshold
     node.missing_left, node.level_set = split.missing_left, parent if split.cut < 0 else -1
@@ -138,7 +149,24 @@ def split_next(frontier: Frontier, limits: Limits, penalties: Penalties) -> int:
     if sign:  # Nothing below one child may cross to the other's side.
         low, high = states[left + (sign < 0)], states[left + (sign > 0)]
         low.upper = high.lower = (low.value + high.value) / 2
-    return parent
+
+
+@inline
+def smaller_first(frontier: Frontier, parent: int, penalties: Penalties) -> tuple[int, int]:
+    """Return a node's children, first the one whose histogram is cheaper to build."""
+    left, states, mask = S(frontier.nodes[parent].left), frontier.states, penalties.counting.mask
+    right_is_smaller = states[left].mass & mask > states[left + 1].mass & mask
+    return left + right_is_smaller, left + 1 - right_is_smaller
+
+
+@inline
+def worth_searching(
+    frontier: Frontier, pair: tuple[int, int], limits: Limits, penalties: Penalties
+) -> bool:
+    first, second = pair
+    return may_split(frontier, first, limits, penalties) or may_split(
+        frontier, second, limits, penalties
+    )
 
 
 @step

@@ -10,22 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._data.bins import Bins
 from skensemble._data.sample import Binned, Sample
-from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
+from skensemble._runtime.jit import Array, S, inline, kernel
 from skensemble._runtime.threads import Team, count_meetings, even_slices, meet
-from skensemble._runtime.vectors import filled, load, store
 from skensemble._tree.frontier import (
     Frontier,
     Limits,
     adopt_best,
-    allow_features,
-    begin_search,
-    may_split,
     open_root,
+    smaller_first,
     split_next,
+    worth_searching,
 )
 from skensemble._tree.grower import SPLITS_PER_CALL, Grower, Growth
+from skensemble._tree.histograms import Features, merge, search
 from skensemble._tree.layout import SPARE_CELLS, ByColumn, ByRow
 from skensemble._tree.shard import (
     Places,
@@ -40,10 +38,6 @@ from skensemble._tree.split import (
     SPLIT,
     Penalties,
     Scratch,
-    middle_cut,
-    next_occupied,
-    search_levels,
-    search_numbers,
 )
 
 POOL_BYTES = 2**29
@@ -53,17 +47,6 @@ MIN_WORK_PER_THREAD = 150_000  # In cell updates per tree. Less does not repay w
 TALL = 1
 #: A larger table gets no second copy of its bins, by column.
 MAX_COPIED_CELLS = 2**27
-
-
-class Features(NamedTuple):
-    """The bins of all features, and the range of them that one thread searches."""
-
-    edges: Array
-    starts: Array
-    categorical: Array
-    zero_bins: Array
-    first: int
-    last: int
 
 
 class Board(NamedTuple):
@@ -95,7 +78,7 @@ class HistogramGrower(Grower):
     def load(self, binned: Binned) -> None:
         """Lay the rows out in shards."""
         sample, n_threads = self.sample, len(self.parts)
-        self.features = _share_features(binned.bins, n_threads)
+        self.features = Features.shared(binned.bins, n_threads)
         shares_columns = n_threads > 1 and not self.is_by_rows
         is_huge = sample.n_cells > MAX_COPIED_CELLS and not sample.matrix.is_sparse
         shared = ByColumn.of(binned, sample.rows) if shares_columns else None
@@ -136,74 +119,6 @@ class HistogramGrower(Grower):
                 pass
 
         self.team.together(work, range(len(self.parts)))
-
-
-def _share_features(bins: Bins, n_threads: int) -> list[Features]:
-    """Give each thread about as many bins to search."""
-    bounds = np.searchsorted(bins.starts, np.linspace(0, bins.starts[-1], n_threads + 1)).tolist()
-    arrays = bins.edges, bins.starts, bins.categorical, bins.zero_bins
-    return [Features(*arrays, *bounds[k : k + 2]) for k in range(n_threads)]
-
-
-@step
-def merge(partials: Array, features: Features, node: Record, sums: Array, parent: Array) -> None:
-    """Move the shards' histograms into `sums`, cumulated, and take that from `parent` if given."""
-    for feature in range(features.first, features.last):
-        start, stop = 2 * features.starts[feature], 2 * features.starts[feature + 1]
-        own, first = sums[start:stop], partials[0][start:stop]
-        for shard in range(1, len(partials)):
-            other = partials[shard][start:stop]
-            for cell in range(own.size):
-                first[cell] += other[cell]
-                other[cell] = 0
-        running = filled(load(first, 0, 2), 0)
-        for cell in range(0, own.size, 2):
-            running = running + load(first, cell, 2)
-            store(own, cell, running)
-        for cell in range(first.size):
-            first[cell] = 0
-        g, mass = own[-2], own[-1]
-        if mass != node.mass:  # The rest are the zeros that sparse rows leave out.
-            g, mass = node.g - g, node.mass - mass
-            for b in range(features.zero_bins[feature], own.size // 2):
-                own[U(2 * b)] += g
-                own[U(2 * b + 1)] += mass
-        if parent.size:
-            rest = parent[start:stop]
-            for cell in range(own.size):
-                rest[cell] -= own[cell]
-
-
-@inline
-def search(
-    sums: Array,
-    features: Features,
-    frontier: Frontier,
-    node: int,
-    limits: Limits,
-    penalties: Penalties,
-    scratch: Scratch,
-    best: Record,
-) -> None:
-    """Find the node's best split among one thread's features."""
-    state, starts = frontier.states[node], features.starts
-    begin_search(state, penalties, best)
-    if not may_split(frontier, node, limits, penalties):
-        return
-    allow_features(frontier, node, limits)
-    for feature in range(features.first, features.last):
-        if frontier.allowed[feature]:
-            column = sums[2 * starts[feature] : 2 * starts[feature + 1]]
-            if features.categorical[feature]:
-                search_levels(column, feature, state, penalties, scratch, best)
-            else:
-                sign = S(limits.monotonic[feature])
-                search_numbers(column, feature, sign, state, penalties, scratch.scores, best)
-    if best.feature >= 0 and best.cut >= 0:
-        first, n_bins = starts[best.feature], starts[best.feature + 1] - starts[best.feature]
-        after = next_occupied(sums[2 * first : 2 * (first + n_bins)], best.cut)
-        best.cut = middle_cut(best.cut, after, n_bins)
-        best.threshold = features.edges[first + best.cut]
 
 
 @inline
@@ -261,16 +176,11 @@ def _grow_some(
                 return False
             left = S(frontier.nodes[parent].left)
             split_rows(shard.by_column, places, parent, left, frontier.splits[parent])
-            mask = penalties.counting.mask
-            right_is_smaller = states[left].mass & mask > states[left + 1].mass & mask
-            pair = left + right_is_smaller, left + 1 - right_is_smaller
+            pair = smaller_first(frontier, parent, penalties)
             # The larger child is its parent less the smaller, if the parent is still in the pool.
             inherited = _slot_of(owners, parent)
             n_built = 1 if inherited >= 0 else 2
-        if not (
-            may_split(frontier, pair[0], limits, penalties)
-            or may_split(frontier, pair[1], limits, penalties)
-        ):
+        if not worth_searching(frontier, pair, limits, penalties):
             continue
 
         for built in range(n_built):

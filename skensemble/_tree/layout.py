@@ -34,10 +34,8 @@ class ByRow(NamedTuple):
             csr = _sparse_codes(binned)[rows][:, columns.start : columns.stop]
             cells = offsets[csr.indices] + 2 * csr.data.astype(np.uint32)
             return cls(_NO_INDICES, offsets, csr.indptr.astype(np.int64), cells)
-        codes = np.empty(rows.size * offsets.size + 4 * WORDS_AT_ONCE, np.uint8)
         source, width = binned.codes[columns.start :], binned.matrix.n_columns
-        _copy_rows(source, width, rows, len(columns), offsets.size, codes)
-        return cls(codes.view("<u4").astype(np.uint32, copy=False), offsets)
+        return cls(as_words(source, width, rows, len(columns)), offsets)
 
 
 class ByColumn(NamedTuple):
@@ -67,6 +65,14 @@ class ByColumn(NamedTuple):
 
     def for_another_thread(self) -> Self:
         return self._replace(dense=np.empty_like(self.dense)) if self.starts.size else self
+
+
+def as_words(codes: Array, width: int, rows: Array, count: int) -> Array:
+    """Copy the first `count` bins of some rows, which lie `width` apart in `codes`."""
+    padded = count + -count % 4
+    words = np.zeros(rows.size * padded // 4 + WORDS_AT_ONCE, "<u4")
+    _copy_rows(codes, width, rows, count, padded, words.view(np.uint8))
+    return words
 
 
 def offsets_of(bins: Bins, columns: range) -> Array:

@@ -38,6 +38,9 @@ def small_models():
             yield cls.__name__, cls(tiny(ske.RandomForestOOB), {"max_depth": [1, 2]})
         else:
             yield cls.__name__, tiny(cls)
+    for cls in (ske.KFoldStacker, ske.KFoldStackerRegressor):
+        dropped = dict.fromkeys(["booster", "forest", "extra_trees"], "drop")
+        yield f"{cls.__name__}-smoother", cls(cv=2).set_params(smoother__n_landmarks=5, **dropped)
     tree = tiny(ske.RandomForestOOBRegressor, max_depth=2)
     for cls in (ske.AdaBoostStumpsRegressor, ske.BaggingOOBRegressor):
         yield f"{cls.__name__}-hosting", tiny(cls, estimator=tree)

@@ -41,3 +41,13 @@ def test_a_failing_thread_releases_those_that_wait_for_it():
     with pytest.raises(ZeroDivisionError), Team(3) as team:
         team.together(work, range(3))
     assert not wait(team.signals, np.int64(100))
+
+
+def test_a_thread_that_is_called_off_does_not_hide_the_error_that_did_it():
+    def work(me):
+        while me < 2:
+            team.check()
+        raise ZeroDivisionError
+
+    with Team(3) as team, pytest.raises(ZeroDivisionError):
+        team.together(work, range(3))

@@ -1,0 +1,97 @@
+"""From the shards' histograms of a node to its best split, wherever the shards are held."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from skensemble._data.bins import Bins
+from skensemble._runtime.jit import Array, Record, S, U, inline, step
+from skensemble._runtime.vectors import filled, load, store
+from skensemble._tree.frontier import Frontier, Limits, allow_features, begin_search, may_split
+from skensemble._tree.split import (
+    Penalties,
+    Scratch,
+    middle_cut,
+    next_occupied,
+    search_levels,
+    search_numbers,
+)
+
+
+class Features(NamedTuple):
+    """The bins of all features, and the range of them that one thread searches."""
+
+    edges: Array
+    starts: Array
+    categorical: Array
+    zero_bins: Array
+    first: int
+    last: int
+
+    @classmethod
+    def shared(cls, bins: Bins, n_threads: int) -> list[Self]:
+        """Give each thread about as many bins to search."""
+        bounds = np.searchsorted(bins.starts, np.linspace(0, bins.starts[-1], n_threads + 1))
+        arrays = bins.edges, bins.starts, bins.categorical, bins.zero_bins
+        return [cls(*arrays, *bounds[k : k + 2].tolist()) for k in range(n_threads)]
+
+
+@step
+def merge(partials: Array, features: Features, node: Record, sums: Array, parent: Array) -> None:
+    """Move the shards' histograms into `sums`, cumulated, and take that from `parent` if given."""
+    for feature in range(features.first, features.last):
+        start, stop = 2 * features.starts[feature], 2 * features.starts[feature + 1]
+        own, first = sums[start:stop], partials[0][start:stop]
+        for shard in range(1, len(partials)):
+            other = partials[shard][start:stop]
+            for cell in range(own.size):
+                first[cell] += other[cell]
+                other[cell] = 0
+        running = filled(load(first, 0, 2), 0)
+        for cell in range(0, own.size, 2):
+            running = running + load(first, cell, 2)
+            store(own, cell, running)
+        for cell in range(first.size):
+            first[cell] = 0
+        g, mass = own[-2], own[-1]
+        if mass != node.mass:  # The rest are the zeros that sparse rows leave out.
+            g, mass = node.g - g, node.mass - mass
+            for b in range(features.zero_bins[feature], own.size // 2):
+                own[U(2 * b)] += g
+                own[U(2 * b + 1)] += mass
+        if parent.size:
+            rest = parent[start:stop]
+            for cell in range(own.size):
+                rest[cell] -= own[cell]
+
+
+@inline
+def search(
+    sums: Array,
+    features: Features,
+    frontier: Frontier,
+    node: int,
+    limits: Limits,
+    penalties: Penalties,
+    scratch: Scratch,
+    best: Record,
+) -> None:
+    """Find the node's best split among one thread's features."""
+    state, starts = frontier.states[node], features.starts
+    begin_search(state, penalties, best)
+    if not may_split(frontier, node, limits, penalties):
+        return
+    allow_features(frontier, node, limits)
+    for feature in range(features.first, features.last):
+        if frontier.allowed[feature]:
+            column = sums[2 * starts[feature] : 2 * starts[feature + 1]]
+            if features.categorical[feature]:
+                search_levels(column, feature, state, penalties, scratch, best)
+            else:
+                sign = S(limits.monotonic[feature])
+                search_numbers(column, feature, sign, state, penalties, scratch.scores, best)
+    if best.feature >= 0 and best.cut >= 0:
+        first, n_bins = starts[best.feature], starts[best.feature + 1] - starts[best.feature]
+        after = next_occupied(sums[2 * first : 2 * (first + n_bins)], best.cut)
+        best.cut = middle_cut(best.cut, after, n_bins)
+        best.threshold = features.edges[first + best.cut]

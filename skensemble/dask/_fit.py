@@ -1,0 +1,57 @@
+"""The fit on a cluster."""
+
+from typing import Any, TypeVar
+
+from skensemble._estimator.reading import Given
+from skensemble._runtime.extras import require
+from skensemble._spread.fit import check_servable, fit_spread
+from skensemble.dask._crew import cluster_of
+from skensemble.dask._partitions import matched
+
+T = TypeVar("T")
+
+
+def fit(
+    estimator: T,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    X_val: Any = None,
+    y_val: Any = None,
+    sample_weight_val: Any = None,
+) -> T:
+    """Fit a booster on the current `distributed.Client`, with the rows left on their workers.
+
+    Parameters
+    ----------
+    estimator : NewtonBoost or NewtonBoostRegressor
+        The model, which is fitted in place. Its `n_jobs` counts threads per worker, and None is
+        as many as each worker has.
+    X : Dask frame or array of shape (n_samples, n_features)
+        The features.
+    y : Dask series or array of shape (n_samples,)
+        The target, partitioned as X is.
+    sample_weight : Dask series or array of shape (n_samples,), optional
+        The weight of each row.
+    X_val, y_val, sample_weight_val : optional
+        Validation rows, in this process's memory, to use instead of holding some out.
+
+    Returns
+    -------
+    estimator
+
+    Raises
+    ------
+    RuntimeError
+        If a worker that holds rows is lost. The estimator is then as it was before.
+    """
+    require("distributed", "dask")
+    validation = Given(X_val, y_val, sample_weight_val, suffix="_val")
+    check_servable(estimator, validation)
+    if any(hasattr(part, "compute") for part in (X_val, y_val, sample_weight_val)):
+        raise TypeError("X_val and y_val must be in memory. Call their compute method first.")
+    weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+    with cluster_of(matched(X, y=y, **weights), estimator.n_jobs) as cluster:  # type: ignore[attr-defined]
+        fit_spread(estimator, cluster, validation)
+    return estimator

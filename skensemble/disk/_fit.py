@@ -1,0 +1,109 @@
+"""The fit from disk: one holder, in this process, whose store spills into files."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from skensemble._estimator.parameters import real
+from skensemble._estimator.reading import Given
+from skensemble._runtime.threads import count_threads
+from skensemble._spread.fit import check_servable, fit_spread
+from skensemble._spread.holder import Budget, Holder
+from skensemble.disk._cache import PAGES_AHEAD, Cache
+from skensemble.disk._sources import open_source
+
+T = TypeVar("T")
+Folder = str | os.PathLike[str]
+
+_LEAST_BUDGET = 10**6
+
+
+def fit(
+    estimator: T,
+    source: Any,
+    target: str | None = None,
+    *,
+    sample_weight: str | None = None,
+    memory_budget: int | str = "1GB",
+    cache_dirs: Folder | Sequence[Folder] | None = None,
+    X_val: Any = None,
+    y_val: Any = None,
+    sample_weight_val: Any = None,
+) -> T:
+    """Fit a booster to a table that is read a part at a time.
+
+    Parameters
+    ----------
+    estimator : NewtonBoost or NewtonBoostRegressor
+        The model, which is fitted in place.
+    source : path, list of paths, or re-iterable
+        A Parquet file or a folder of them; or anything that gives the same ``(X, y)`` or
+        ``(X, y, sample_weight)`` batches each time that it is iterated.
+    target : str
+        For Parquet, the column to predict.
+    sample_weight : str, optional
+        For Parquet, the column of weights. All other columns are features.
+    memory_budget : int or str, default="1GB"
+        How much memory the fit may take: bytes, or text such as "500MB" or "2GiB".
+    cache_dirs : path or list of paths, optional
+        Existing folders over which to spread the pages that do not fit. None is the system's
+        temporary folder. Whatever the fit writes there is removed, however it ends.
+    X_val, y_val, sample_weight_val : optional
+        Validation rows, in memory, to use instead of holding some out.
+
+    Returns
+    -------
+    estimator
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skensemble import NewtonBoost, disk
+    >>> X, y = load_iris(return_X_y=True)
+    >>> batches = [(X[:70], y[:70]), (X[70:], y[70:])]
+    >>> disk.fit(NewtonBoost(preset="plain"), batches).predict(X[::50])
+    array([0, 1, 2])
+    """
+    validation = Given(X_val, y_val, sample_weight_val, suffix="_val")
+    check_servable(estimator, validation)
+    budget = Budget(_count_bytes(memory_budget))
+    batches = open_source(source, target, sample_weight, budget.chunk_cells)
+    n_threads = min(count_threads(estimator.n_jobs), budget.open_pages - PAGES_AHEAD)  # type: ignore[attr-defined]
+    parents: Any = [cache_dirs] if isinstance(cache_dirs, str | os.PathLike) else cache_dirs
+    with contextlib.ExitStack() as stack:
+        folders = [
+            Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skensemble-", dir=parent)))
+            for parent in parents or [None]
+        ]
+        reader = stack.enter_context(ThreadPoolExecutor(1, thread_name_prefix="skensemble"))
+        holder = Holder(0, batches, Cache(folders, budget.stored_bytes, reader), budget, n_threads)
+        fit_spread(estimator, _Alone(holder), validation)
+    return estimator
+
+
+class _Alone:
+    """A crew of one."""
+
+    def __init__(self, holder: Holder) -> None:
+        self.holder, self.budget, self.n_copies = holder, holder.budget, holder.n_threads
+
+    def answers(self, question: Callable[[Holder], T]) -> list[T]:
+        return [question(self.holder)]
+
+
+def _count_bytes(budget: Any) -> int:
+    count = budget
+    if isinstance(budget, str) and (
+        match := re.fullmatch(r"(\d+\.?\d*) ?([KMGT])(I?)B", budget.upper())
+    ):
+        count = float(match[1]) * (1024 if match[3] else 1000) ** ("KMGT".index(match[2]) + 1)
+    if not (real(_LEAST_BUDGET).allows(count)):
+        raise ValueError(
+            f'memory_budget must be at least 1 MB, in bytes or as text like "2GB". Got {budget!r}.'
+        )
+    return int(count)
