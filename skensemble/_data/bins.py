@@ -104,7 +104,7 @@ def in_sample(matrix: Matrix, rows: Array, n_rows: int, team: Team) -> Array:
 
 def content_hashes(matrix: Matrix, rows: Array, team: Team) -> Array:
     hashes = np.empty(rows.size, np.uint64)
-    team.blocks(lambda part: hash_rows(matrix, rows[part], hashes[part]), rows.size, 2**15)
+    team.blocks(lambda part: hash_rows(matrix, rows[part], hashes[part]), rows.size, 2**13)
     return hashes
 
 
@@ -117,8 +117,9 @@ class Distinct:
 
     @classmethod
     def of(cls, values: Array, weights: Array | None) -> Self:
-        if weights is None:
-            values, weights = np.sort(values).astype(float), np.ones(values.size, np.int64)
+        if weights is None or (weights == weights[:1]).all():  # Sorting alone is much quicker.
+            values = np.sort(values).astype(float)
+            weights = np.ones(values.size, np.int64) if weights is None else weights.copy()
         else:
             order = np.argsort(values)
             values, weights = values[order].astype(float), weights[order]

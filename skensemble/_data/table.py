@@ -57,6 +57,8 @@ class Table:
             types = set(self.native.dtypes.values)
             if all(isinstance(t, np.dtype) and t.kind == "f" for t in types):
                 array = self.native.to_numpy()
+        elif _is_arrow_of_floats(self.native):
+            array = np.array([column.to_numpy() for column in self.native.columns]).T
         if array is None or array.dtype.kind not in "biuf":
             return None
         if array.dtype.kind != "f" and array.dtype.itemsize == 8:
@@ -86,6 +88,11 @@ class Table:
 
 def _is_pandas(X: Any) -> bool:
     return not isinstance(X, np.ndarray) and hasattr(X, "iloc") and X.ndim == 2
+
+
+def _is_arrow_of_floats(X: Any) -> bool:
+    is_arrow = X is not None and nw.dependencies.is_pyarrow_table(X)
+    return is_arrow and set(map(str, X.schema.types)) <= {"float", "double"}
 
 
 def is_frame(X: Any) -> bool:

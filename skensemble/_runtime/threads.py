@@ -126,7 +126,9 @@ class Team:
         except CancelledError:  # If that is because another thread failed, its error says why.
             self.signals[_ABORTED] = 1
             errors = (other.exception() for other in others)
-            raise next((e for e in errors if e and not isinstance(e, CancelledError)), CancelledError()) from None
+            raise next(
+                (e for e in errors if e and not isinstance(e, CancelledError)), CancelledError()
+            ) from None
 
     def each(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         """Share short calls among the threads, and return their results in order."""

@@ -59,13 +59,14 @@ def rows_for(max_cells: int, width: int) -> int:
 
 
 def regroup(blocks: Iterable[Block], n_rows: int) -> Iterator[Block]:
-    """Join blocks until they have at least half of `n_rows`."""
+    """Join blocks until another like the last would make more than `n_rows`."""
     waiting: list[Block] = []
     count = 0
     for block in blocks:
         waiting.append(block)
-        count += len(next(iter(block.values())))
-        if 2 * count >= n_rows:
+        size = len(next(iter(block.values())))
+        count += size
+        if count + size > n_rows:
             yield _take_all(waiting)
             count = 0
     if count:

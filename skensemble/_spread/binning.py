@@ -21,7 +21,7 @@ def learn_bins(crew: Crew, reader: Reader, schema: Schema, census: Census, max_b
     edges = {column: level_edges(count) for column, count in n_levels.items()}
     numeric = [column for column in range(width) if column not in n_levels]
     # The sample of all columns may not fit in memory, so they are summarised a few at a time.
-    size = max(1, crew.budget.chunk_cells // min(census.n_rows, SAMPLE_ROWS))
+    size = max(1, crew.budget.reading_bytes // (32 * min(census.n_rows, SAMPLE_ROWS)))
     groups = [numeric[first : first + size] for first in range(0, len(numeric), size)]
     arguments = {"reader": reader, "heaviest": census.heaviest}
     check_same_rows(
@@ -55,15 +55,15 @@ def _store_sample(
             weights = whole_weights(sample.weight_or_ones(), heaviest)
             yield {"weights": weights, "X": sample.matrix.unwrap()[sample.rows]}
 
-    holder.store.clear(holder.budget.n_bytes)  # Memory is better spent on reading.
+    holder.store.clear([holder.budget.n_bytes])  # Memory is better spent on reading.
     holder.memo = 0
     with Team(holder.n_threads) as team:
         for block in regroup(
-            picked(team), rows_for(holder.budget.chunk_cells, sum(map(len, groups)))
+            picked(team), rows_for(2 * holder.budget.chunk_cells, sum(map(len, groups)))
         ):
-            holder.store.put((holder.memo, "weights"), block["weights"], lasting=True)
+            holder.store.put((holder.memo, "weights"), block["weights"])
             for number, group in enumerate(groups):
-                holder.store.put((holder.memo, number), block["X"].T[group], lasting=True)
+                holder.store.put((holder.memo, number), block["X"].T[group])
             holder.memo += 1
     return n_seen
 

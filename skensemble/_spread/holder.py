@@ -11,33 +11,42 @@ from skensemble._spread.batches import Batch
 
 T = TypeVar("T")
 
+#: Ranks of stored arrays: those written in every pass, those written for every tree and read in
+#: every pass, those that are seldom read, and those that are never written again.
+PLACES, PAIRS, SCORES, LASTING = range(4)
+
 
 @dataclass(frozen=True)
 class Budget:
-    """How a holder's memory is shared out. Reading is over before the pages are worked on."""
+    """How a holder's memory is shared out. Reading is over before the passes begin."""
 
     n_bytes: int
 
     @property
     def chunk_cells(self) -> int:
         """Rows are read in chunks of doubles, of which a few copies are alive at once."""
-        return min(self.n_bytes // 256, 2**21)
+        return min(self.n_bytes // 160, 2**21)
+
+    @property
+    def reading_bytes(self) -> int:
+        """For the buffers of a file's reader, or for the summaries of some columns."""
+        return self.n_bytes // 4
 
     @property
     def page_bytes(self) -> int:
-        return min(self.n_bytes // 32, 2**23)
+        return min(self.n_bytes // 12, 2**24)
 
     @property
     def open_pages(self) -> int:
-        return self.n_bytes // 5 // self.page_bytes
+        return self.n_bytes // 3 // self.page_bytes
 
     @property
     def histogram_bytes(self) -> int:
-        return self.n_bytes // 5
+        return self.n_bytes // 6
 
     @property
     def stored_bytes(self) -> int:
-        return self.n_bytes * 2 // 5
+        return self.n_bytes // 3
 
 
 class Store:
@@ -46,20 +55,20 @@ class Store:
     def __init__(self) -> None:
         self.arrays: dict[Hashable, Array] = {}
 
-    def put(self, key: Hashable, array: Array, lasting: bool = False) -> None:
-        """Keep an array, or its new content. A `lasting` one will not be put again."""
+    def put(self, key: Hashable, array: Array, rank: int = LASTING) -> None:
+        """Keep an array, or its new content. A lower rank has an earlier claim to memory."""
         self.arrays[key] = array
 
     def get(self, key: Hashable) -> Array:
         return self.arrays[key]
 
-    def clear(self, changing_bytes: int = 0) -> None:
-        """Drop everything, and expect so many bytes that are not lasting."""
+    def clear(self, claims: Sequence[int]) -> None:
+        """Drop everything, and expect so many bytes of each of the first ranks."""
         self.arrays.clear()
 
-    def ahead(self, load: Callable[[int], T], count: int) -> Iterator[T]:
-        """Yield what `load` fetches from the store for each number."""
-        return map(load, range(count))
+    def ahead(self, items: Iterator[T]) -> Iterator[T]:
+        """Pass on items that are read from the store as they are asked for."""
+        return items
 
 
 @dataclass

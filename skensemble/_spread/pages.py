@@ -1,10 +1,9 @@
 """A holder's binned rows, in pages that are each a shard, and passes over them."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +15,12 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import hash_each
 from skensemble._runtime.threads import Team
 from skensemble._spread.batches import Block, regroup
-from skensemble._spread.holder import Holder, total
+from skensemble._spread.holder import PAIRS, PLACES, SCORES, Holder, total
 from skensemble._spread.reader import Reader
 from skensemble._tree.layout import SPARE_CELLS, ByColumn, ByRow, as_words, offsets_of
 from skensemble._tree.shard import Places, Tile
 
+_RANKS = {"places": PLACES, "raw": SCORES}
 _SPAN_WORDS = 8  # A node's spans, in 32-bit words.
 
 
@@ -81,14 +81,14 @@ def make_pages(
             ]
             yield block
 
-    holder.store.clear(changing * n_rows)
+    holder.store.clear([4 * n_rows, 16 * n_outputs * n_rows])
     bounds, page = [holder.first_row], {}
     with Team(holder.n_threads) as team:
         for page in regroup(binned(team), holder.budget.page_bytes // (width + changing + 16)):
             size = len(page["y"])
             page["words"] = as_words(page["words"].ravel(), width, np.arange(size), width)
             for name, array in page.items():
-                holder.store.put((len(bounds) - 1, name), array, lasting=True)
+                holder.store.put((len(bounds) - 1, name), array)
             bounds.append(bounds[-1] + size)
     holder.memo = Shelf(bounds, list(page), offsets_of(bins, range(width)), 2 * bins.edges.size)
     return sums
@@ -104,30 +104,33 @@ class Desk:
 
 
 class Page:
-    """The arrays of a page that one pass needs. Those that it sets or changes are stored again."""
+    """A page during one pass. Its arrays are fetched when asked for, and stored if changed."""
 
-    def __init__(self, shelf: Shelf, number: int, arrays: dict[Any, Array]) -> None:
-        self.number, self.arrays, self.offsets = number, arrays, shelf.offsets
-        self.first_row, self.n_rows = (
-            shelf.bounds[number],
-            shelf.bounds[number + 1] - shelf.bounds[number],
-        )
+    def __init__(self, holder: Holder, number: int) -> None:
+        self.store, self.shelf, self.number = holder.store, holder.memo, number
+        self.first_row, stop = self.shelf.bounds[number : number + 2]
+        self.n_rows = stop - self.first_row
+        self.arrays: dict[Any, Array] = {}
         self.changed: set[Any] = set()
+        self.by_row = ByRow(self["words"], self.shelf.offsets)
+        self.by_column = ByColumn.within(self.by_row)
 
     def __getitem__(self, name: Any) -> Array:
+        if name not in self.arrays:
+            self.arrays[name] = self.store.get((self.number, name))
         return self.arrays[name]
+
+    def get(self, name: str) -> Array | None:
+        """Return one of the lasting arrays that not every table has."""
+        return self[name] if name in self.shelf.names else None
 
     def __setitem__(self, name: Any, array: Array) -> None:
         self.arrays[name] = array
         self.changed.add(name)
 
-    @cached_property
-    def by_row(self) -> ByRow:
-        return ByRow(self["words"], self.offsets)
-
-    @cached_property
-    def by_column(self) -> ByColumn:
-        return ByColumn.within(self.by_row)
+    def put_back(self) -> None:
+        for name in self.changed:
+            self.store.put((self.number, name), self[name], _RANKS.get(name, PAIRS))
 
     def start_tree(self, max_nodes: int) -> None:
         self["places"] = np.zeros(_SPAN_WORDS * max_nodes + self.n_rows, np.uint32)
@@ -138,13 +141,8 @@ class Page:
         return Places(rows, desk.spare, spans.view(np.int64).reshape(-1, 2, 2))
 
 
-class Step(Protocol):
-    """Something to do to every page. What it returns for each is added up."""
-
-    @property
-    def reads(self) -> set[Any]: ...
-
-    def __call__(self, page: Page, desk: Desk) -> Any: ...
+#: Something to do to every page. What it returns for each is added up.
+Step = Callable[[Page, Desk], Any]
 
 
 @dataclass(frozen=True)
@@ -158,11 +156,8 @@ class Answer:
 
 def make_pass(holder: Holder, steps: list[Step], n_histograms: int) -> Answer:
     """Take each page through all steps, so that it is read once."""
-    shelf, store = holder.memo, holder.store
-    absent = {"weight", "held"} - set(shelf.names)
-    names = {name for step in steps for name in step.reads} - absent
-    n_pages = len(shelf.bounds) - 1
-    pages = store.ahead(lambda k: Page(shelf, k, {n: store.get((k, n)) for n in names}), n_pages)
+    shelf, n_pages = holder.memo, len(holder.memo.bounds) - 1
+    pages = holder.store.ahead(Page(holder, number) for number in range(n_pages))
     results: list[Any] = [None] * n_pages
     turn = threading.Lock()
 
@@ -176,8 +171,7 @@ def make_pass(holder: Holder, steps: list[Step], n_histograms: int) -> Answer:
                 return desk.histograms
             for step in steps:
                 results[page.number] = step(page, desk)
-            for name in page.changed:
-                store.put((page.number, name), page[name])
+            page.put_back()
 
     with Team(max(1, min(holder.n_threads, n_pages))) as team:
         histograms, *others = team.together(work, range(team.size))

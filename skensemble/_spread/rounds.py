@@ -26,22 +26,22 @@ _FEWEST_DRAWN = 50
 class Rounds:
     def __init__(self, model: Newton, crew: Crew, bins: Bins, n_rows: int, n_held: int) -> None:
         self.model, self.crew, self.n_rows = model, crew, n_rows
-        room = crew.budget.histogram_bytes // (16 * bins.edges.size * (crew.n_copies + 1))
+        room = crew.budget.histogram_bytes // (16 * bins.edges.size * (crew.n_copies + 2))
         self.grower = LevelGrower(model._growth(), bins, n_rows, room)
         self.subsample = min(1.0, max(float(model.subsample), _FEWEST_DRAWN / (n_rows - n_held)))
         self.owed: list[Step] = []  # Steps that can wait for the next pass.
 
     def __iter__(self) -> Iterator[Round]:
         model, stride = self.model, -(-self.n_rows // MAX_SCORED_ROWS)
-        arguments = model._loss_, model._curvature, stride
-        measured = self._pass(Start(model._start_), Differentiate(*arguments, is_first=True)).result
+        differentiate = Differentiate(model._loss_, model._curvature, stride)
+        measured = self._pass(Start(model._start_), differentiate).result
         for number in itertools.count():
             units = [
                 units_for([p], self.n_rows, self.grower.counting) for p in measured.peaks.tolist()
             ]
             trees = [self._grow(number, output, own) for output, own in enumerate(units)]
             stage = stage_of(trees, [model.learning_rate * tree.values[:, 0] for tree in trees])
-            measured = self._pass(Differentiate(*arguments)).result
+            measured = self._pass(differentiate).result
             train, held = (
                 -loss / weight if weight else None for loss, weight in measured.losses.tolist()
             )

@@ -1,7 +1,7 @@
 """The steps of a round of boosting, as each page takes them."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -21,7 +21,6 @@ class Start:
     """Give every row the model's constant."""
 
     start: Array
-    reads: ClassVar[set[Any]] = set()
 
     def __call__(self, page: Page, desk: Desk) -> None:
         page["raw"] = np.tile(self.start, (page.n_rows, 1))
@@ -43,14 +42,9 @@ class Differentiate:
     loss: Loss
     curvature: Curvature
     stride: int  # Of so many training rows, one is scored.
-    is_first: bool = False
-
-    @property
-    def reads(self) -> set[Any]:
-        return {"y", "weight", "held"} | (set() if self.is_first else {"raw"})
 
     def __call__(self, page: Page, desk: Desk) -> Measured:
-        y, raw, weight = page["y"], page["raw"], page.arrays.get("weight")
+        y, raw, weight = page["y"], page["raw"], page.get("weight")
         derivatives = np.empty((raw.shape[1], len(raw), 2))
         interleave(*derivatives_of(self.loss, self.curvature, y, raw, weight), derivatives, 0)
         for output, own in enumerate(derivatives):
@@ -68,8 +62,8 @@ class Differentiate:
             np.arange(-page.first_row % self.stride, len(y), self.stride),
             np.empty(0, np.intp),
         )
-        if "held" in page.arrays:
-            scored, held = scored[~page["held"][scored]], np.flatnonzero(page["held"])
+        if (is_held := page.get("held")) is not None:
+            scored, held = scored[~is_held[scored]], np.flatnonzero(is_held)
         peaks = [peaks_of(own.ravel()) for own in derivatives]
         return Measured(np.array(peaks), np.array([weighed(scored), weighed(held)], float))
 
@@ -84,12 +78,8 @@ class Plant:
     subsample: float
     key: int
 
-    @property
-    def reads(self) -> set[Any]:
-        return {"words", "held", ("pairs", self.output)}
-
     def __call__(self, page: Page, desk: Desk) -> Array:
-        active = ~page["held"] if "held" in page.arrays else EVERYONE
+        active = EVERYONE if (is_held := page.get("held")) is None else ~is_held
         if self.subsample < 1:
             active = active if active.size else np.ones(page.n_rows, bool)
             _draw(self.key, page.first_row, self.subsample, active)
@@ -107,7 +97,6 @@ class Move:
     """Hand the rows of some nodes to their children."""
 
     moves: Moves
-    reads: ClassVar[set[Any]] = {"words", "places"}
 
     def __call__(self, page: Page, desk: Desk) -> None:
         _move(page.by_column, page.places(desk), self.moves)
@@ -120,10 +109,6 @@ class Count:
 
     output: int
     nodes: Array
-
-    @property
-    def reads(self) -> set[Any]:
-        return {"words", "places", ("pairs", self.output)}
 
     def __call__(self, page: Page, desk: Desk) -> None:
         pairs = page["pairs", self.output].view(np.int64)
@@ -138,7 +123,6 @@ class Finish:
     moves: Moves
     leaves: Array
     values: Array
-    reads: ClassVar[set[Any]] = {"words", "places", "raw"}
 
     def __call__(self, page: Page, desk: Desk) -> None:
         _move(page.by_column, page.places(desk), self.moves)

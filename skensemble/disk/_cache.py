@@ -4,8 +4,8 @@ import contextlib
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,13 +14,14 @@ import numpy as np
 
 from skensemble._runtime.extras import require
 from skensemble._runtime.jit import Array
-from skensemble._spread.holder import Store
+from skensemble._spread.holder import LASTING, Store
 
 T = TypeVar("T")
 
-PAGES_AHEAD = 2
+ITEMS_AHEAD = 1
 # A file is unpacked in every pass, which a smaller saving than this does not repay.
 _WORTH_PACKING = 0.6
+_NUMBERS = itertools.count()  # Of files, so that two caches can share folders.
 
 
 @dataclass(frozen=True)
@@ -40,20 +41,20 @@ class Cache(Store):
         self.checksum = require("xxhash", "disk").xxh3_64_intdigest
         self.folders, self.room, self.reader = folders, room, reader
         self.files: dict[Hashable, _File] = {}
-        self.used = self.reserved = 0
-        self.numbers, self.lock = itertools.count(), threading.Lock()
+        self.used = 0
+        self.claims: Sequence[int] = ()
+        self.lock = threading.Lock()
 
-    def put(self, key: Hashable, array: Array, lasting: bool = False) -> None:
+    def put(self, key: Hashable, array: Array, rank: int = LASTING) -> None:
         with self.lock:
             is_new = key not in self.arrays and key not in self.files
-            # An array that changes would be written in every pass, so it has first claim.
-            if is_new and self.used + array.nbytes <= self.room - self.reserved * lasting:
+            if is_new and self.used + array.nbytes <= self.room - sum(self.claims[:rank]):
                 self.used += array.nbytes
-                self.arrays[key] = array
-        if key in self.arrays:
-            self.arrays[key] = array
+                self.arrays[key] = np.empty_like(array)
+        if key in self.arrays:  # In place, since memory that is freed is seldom given back.
+            self.arrays[key][...] = array
         else:
-            self._write(key, np.ascontiguousarray(array), lasting)
+            self._write(key, np.ascontiguousarray(array), rank == LASTING)
 
     def _write(self, key: Hashable, array: Array, packs: bool) -> None:
         data = array.reshape(-1).view(np.uint8)
@@ -62,7 +63,7 @@ class Cache(Store):
         if old := self.files.get(key):
             path = old.path
         else:
-            number = next(self.numbers)
+            number = next(_NUMBERS)
             path = self.folders[number % len(self.folders)] / f"{number}.page"
         with _naming(path, "write"), path.open("r+b" if old else "wb") as file:
             file.write(data.data)
@@ -76,7 +77,7 @@ class Cache(Store):
             return self.arrays[key]
         known = self.files[key]
         data = np.empty(known.n_bytes, np.uint8)
-        with _naming(known.path, "read"), known.path.open("rb") as file:
+        with _naming(known.path, "read"), known.path.open("rb", buffering=0) as file:
             n_read = file.readinto(data.data)
         if n_read != data.size or self.checksum(data) != known.checksum:
             raise OSError(f"The cached page {known.path} is damaged: it is not as it was written.")
@@ -85,23 +86,22 @@ class Cache(Store):
             data = np.frombuffer(self.codec.decompress(data, size), np.uint8)
         return data.view(known.dtype).reshape(known.shape)
 
-    def clear(self, changing_bytes: int = 0) -> None:
-        super().clear()
+    def clear(self, claims: Sequence[int]) -> None:
+        super().clear(claims)
         while self.files:
             self.files.popitem()[1].path.unlink()
-        self.used, self.reserved = 0, changing_bytes
+        self.used, self.claims = 0, claims
 
-    def ahead(self, load: Callable[[int], T], count: int) -> Iterator[T]:
-        if not self.files:
-            yield from map(load, range(count))
-            return
-        coming: deque[Future[T]] = deque()
-        for number in range(count):
-            coming.append(self.reader.submit(load, number))
-            if len(coming) > PAGES_AHEAD:
-                yield coming.popleft().result()
-        while coming:
-            yield coming.popleft().result()
+    def ahead(self, items: Iterator[T]) -> Iterator[T]:
+        return read_ahead(items, self.reader) if self.files else items
+
+
+def read_ahead(items: Iterator[T], reader: ThreadPoolExecutor) -> Iterator[T]:
+    """Have a pool of one thread keep a few items in hand."""
+    coming = deque(reader.submit(next, items, None) for _ in range(ITEMS_AHEAD))
+    while (item := coming.popleft().result()) is not None:
+        coming.append(reader.submit(next, items, None))
+        yield item
 
 
 @contextlib.contextmanager

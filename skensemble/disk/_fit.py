@@ -14,7 +14,7 @@ from skensemble._estimator.reading import Given
 from skensemble._runtime.threads import count_threads
 from skensemble._spread.fit import check_servable, fit_spread
 from skensemble._spread.holder import Budget, Holder
-from skensemble.disk._cache import PAGES_AHEAD, Cache
+from skensemble.disk._cache import ITEMS_AHEAD, Cache
 from skensemble.disk._sources import open_source
 
 T = TypeVar("T")
@@ -72,8 +72,7 @@ def fit(
     validation = Given(X_val, y_val, sample_weight_val, suffix="_val")
     check_servable(estimator, validation)
     budget = Budget(_count_bytes(memory_budget))
-    batches = open_source(source, target, sample_weight, budget.chunk_cells)
-    n_threads = min(count_threads(estimator.n_jobs), budget.open_pages - PAGES_AHEAD)  # type: ignore[attr-defined]
+    n_threads = min(count_threads(estimator.n_jobs), budget.open_pages - ITEMS_AHEAD)  # type: ignore[attr-defined]
     parents: Any = [cache_dirs] if isinstance(cache_dirs, str | os.PathLike) else cache_dirs
     with contextlib.ExitStack() as stack:
         folders = [
@@ -81,6 +80,7 @@ def fit(
             for parent in parents or [None]
         ]
         reader = stack.enter_context(ThreadPoolExecutor(1, thread_name_prefix="skensemble"))
+        batches = open_source(source, target, sample_weight, budget, Cache(folders, 0, reader))
         holder = Holder(0, batches, Cache(folders, budget.stored_bytes, reader), budget, n_threads)
         fit_spread(estimator, _Alone(holder), validation)
     return estimator

@@ -137,10 +137,10 @@ def test_a_full_disk_is_named(monkeypatch, folders):
     def fill(_):
         real = Path.open
 
-        def opened(path, mode):
+        def opened(path, mode, **options):
             if mode != "rb":
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            return real(path, mode)
+            return real(path, mode, **options)
 
         monkeypatch.setattr(Path, "open", opened)
 
@@ -159,7 +159,7 @@ def test_the_cache_keeps_to_its_room_and_packs_what_lasts(tmp_path):
     cache = Cache([tmp_path], 20_000, None)
     arrays = [np.arange(8000, dtype=np.uint8).reshape(-1, 4) % 3 + k for k in range(5)]
     for key, array in enumerate(arrays):
-        cache.put(key, array, lasting=True)
+        cache.put(key, array)
     assert len(cache.arrays) == 2
     assert [path.stat().st_size < 2000 for path in tmp_path.iterdir()] == [True] * 3
     for key, array in enumerate(arrays):
