@@ -40,7 +40,8 @@ _LINKS = {
 }
 _FOR_THE_MEAN = SquaredError, Tweedie, Poisson, Gamma
 MAX_SCORED_ROWS = 10_000
-_MAX_CELLS_PER_GROWER = 2**21
+# Past these sizes, a copy of the rows and histograms for each thread would take much memory.
+_MAX_CELLS_PER_GROWER, _MAX_BINS_PER_GROWER = 2**21, 2**16
 
 
 @estimator
@@ -96,7 +97,9 @@ class TreeBooster(Additive):
     def _make_growers(self, training: Training) -> list[Grower]:
         """On a small table, threads do better with a class's tree each than with a share of one."""
         n_threads, n_cells = training.team.size, training.sample.n_cells
-        if self._start_.size < n_threads or not FEW_CELLS < n_cells < _MAX_CELLS_PER_GROWER:
+        n_bins = training.binned.bins.edges.size
+        is_small = n_cells < _MAX_CELLS_PER_GROWER and n_bins < _MAX_BINS_PER_GROWER
+        if not (is_small and n_cells > FEW_CELLS and self._start_.size >= n_threads):
             return [self._make_grower(training)]
         return training.team.each(
             self._make_grower, [replace(training, team=Team(1)) for _ in range(n_threads)]

@@ -84,8 +84,10 @@ class Field:
     @cached_property
     def _codes(self) -> dict[str, int]:
         codes = {level: code for code, level in enumerate(self.levels)}
-        # Another file may be parsed so that "01234" arrives as 1234.
-        return {k.lstrip("0") or "0": code for k, code in codes.items() if k.isdecimal()} | codes
+        # Another file may be parsed so that "01234" arrives as 1234, and "true" as True.
+        parsed = {k.lstrip("0") or "0": code for k, code in codes.items() if k.isdecimal()}
+        parsed |= {k.title(): code for k, code in codes.items() if k.lower() in ("true", "false")}
+        return parsed | codes
 
     @cached_property
     def _is_text(self) -> bool:

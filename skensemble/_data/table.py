@@ -22,6 +22,8 @@ class Table:
         self.native: Any = None
         self.array: Any = None
         self.names: tuple[Any, ...] | None = None
+        if hasattr(type(X), "map_partitions"):
+            raise TypeError("X is a Dask frame. Compute it first, or use skensemble.dask.")
         if _is_pandas(X):  # Wrapping it would take longer than predicting a row.
             self.native, self.names, self.shape = X, tuple(X.columns.tolist()), X.shape
         elif is_frame(X):

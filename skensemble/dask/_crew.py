@@ -125,7 +125,10 @@ def _find_homes(
                 batch.result()  # Raises what went wrong.
         places, threads = client.who_has(batches), client.nthreads()
         if not threads:
-            raise RuntimeError("The Dask cluster has no workers. Call client.wait_for_workers(1).")
+            raise RuntimeError(
+                "The Dask cluster has no workers: they have died, or have yet to start. Call "
+                "client.wait_for_workers, and fit again."
+            )
         holders = [sorted(set(places.get(batch.key, ())) & set(threads)) for batch in batches]
         if all(holders):
             homes: dict[str, list[Any]] = defaultdict(list)

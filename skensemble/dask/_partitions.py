@@ -33,7 +33,11 @@ def matched(X: Any, **others: Any) -> list[tuple[Any, ...]]:
             other = other.rechunk({0: X.chunks[0]})
         are_known = is_frame(X) and is_frame(other) and X.known_divisions and other.known_divisions
         if other.npartitions != X.npartitions or (are_known and X.divisions != other.divisions):
-            raise ValueError(f"X and {name} must be partitioned alike. Take both from one frame.")
+            raise ValueError(
+                f"X and {name} must be partitioned alike, but have {X.npartitions} and "
+                f"{other.npartitions} partitions, or other divisions. Take both from one frame; "
+                "to persist them, persist that frame first."
+            )
         columns.append(_parts(other))
     return list(zip(*columns))
 

@@ -65,9 +65,8 @@ def _map(estimator: Any, method: str, X: Any, empty: Array) -> Any:
     # A copy, so that a later fit does not change what has yet to be computed.
     request = _Request(copy.copy(estimator), method, empty)
     if is_frame(X):
-        return X.map_partitions(
-            _labelled_answer, lazy(request), meta=_labelled_answer(X._meta, request)
-        )
+        meta = _labelled_answer(X._meta, request)
+        return X.map_partitions(_labelled_answer, lazy(request), meta=meta)
     shape = {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (X.chunks[0], empty.shape[1:])}
     return X.map_blocks(_answer, lazy(request), meta=empty, **shape)
 
@@ -80,5 +79,7 @@ def _answer(X: Any, request: _Request) -> Array:
 def _labelled_answer(X: Any, request: _Request) -> Any:
     pandas, answers = require("pandas", "dask"), _answer(X, request)
     if answers.ndim == 1:
-        return pandas.Series(answers, X.index, name="prediction")
+        # Dask cannot tell from an empty column of objects that they will be text.
+        is_text = isinstance(getattr(request.estimator, "classes_", [0])[0], str)
+        return pandas.Series(answers, X.index, "string" if is_text else None, "prediction")
     return pandas.DataFrame(answers, X.index, request.estimator.classes_)

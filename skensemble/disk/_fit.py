@@ -73,11 +73,11 @@ def fit(
     check_servable(estimator, validation)
     budget = Budget(_count_bytes(memory_budget))
     n_threads = min(count_threads(estimator.n_jobs), budget.open_pages - ITEMS_AHEAD)  # type: ignore[attr-defined]
-    parents: Any = [cache_dirs] if isinstance(cache_dirs, str | os.PathLike) else cache_dirs
+    parents = _existing_folders(cache_dirs)
     with contextlib.ExitStack() as stack:
         folders = [
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skensemble-", dir=parent)))
-            for parent in parents or [None]
+            for parent in parents
         ]
         reader = stack.enter_context(ThreadPoolExecutor(1, thread_name_prefix="skensemble"))
         batches = open_source(source, target, sample_weight, budget, Cache(folders, 0, reader))
@@ -94,6 +94,15 @@ class _Alone:
 
     def answers(self, question: Callable[[Holder], T]) -> list[T]:
         return [question(self.holder)]
+
+
+def _existing_folders(given: Folder | Sequence[Folder] | None) -> list[Path]:
+    listed = [given] if isinstance(given, str | os.PathLike) else given or [tempfile.gettempdir()]
+    folders = [Path(folder).expanduser() for folder in listed]
+    for folder in folders:
+        if not folder.is_dir():
+            raise FileNotFoundError(f"cache_dirs names {folder}, which is not a folder.")
+    return folders
 
 
 def _count_bytes(budget: Any) -> int:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skensemble._data.table import is_frame
 from skensemble._spread.batches import Batch
 from skensemble._spread.holder import Budget
 from skensemble.disk._cache import Cache
-from skensemble.disk._parquet import Parquet, files_in
+from skensemble.disk._folders import files_in
+from skensemble.disk._parquet import Parquet
 
 
 def open_source(
@@ -22,16 +22,15 @@ def open_source(
             raise ValueError(f"target must name the Parquet column to predict. Got {target!r}.")
         if not isinstance(weight, str | None) or weight == target:
             raise ValueError("sample_weight must name another Parquet column, or be None.")
-        return Parquet(
-            [file for path in paths for file in files_in(Path(path))], target, weight, budget, spool
-        )
-    if target is not None or weight is not None:
-        raise ValueError("target and sample_weight name Parquet columns. Batches hold their own.")
-    if isinstance(source, Iterator) or is_frame(source) or not hasattr(source, "__iter__"):
+        files = [file for path in paths for file in files_in(Path(path).expanduser())]
+        return Parquet(files, target, weight, budget, spool)
+    if isinstance(source, Iterator) or hasattr(source, "shape") or not hasattr(source, "__iter__"):
         raise TypeError(
             "source must be a Parquet file or folder, or give the same (X, y) batches each time "
             f"that it is iterated, as a list does. Got a {type(source).__name__}."
         )
+    if target is not None or weight is not None:
+        raise ValueError("target and sample_weight name Parquet columns. Batches hold their own.")
     return Numbered(source)
 
 

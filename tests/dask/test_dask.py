@@ -32,6 +32,7 @@ from tests.spread.common import assert_same_model, loss, plain
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # Not its fixed port.
     with LocalCluster(n_workers=2, processes=True, **options) as cluster:
         yield cluster
 
@@ -53,7 +54,7 @@ def placed(client, table, bounds):
     return dd.from_delayed([*map(dask.delayed, parts)], table[:0], verify_meta=False)
 
 
-def test_uneven_and_empty_partitions_give_the_model_in_memory(client):
+def test_uneven_and_empty_partitions_give_the_model_in_memory(client, tmp_path):
     X, y = raw_frame(NewtonBoost, 900)
     y = np.array(["no", "yes"], object)[y]
     X.loc[:9, "city"], y[:10] = "Rome", "perhaps"
@@ -66,7 +67,8 @@ def test_uneven_and_empty_partitions_give_the_model_in_memory(client):
     labels, chances = (f(found, table[list(X)]) for f in (ske.dask.predict, ske.dask.predict_proba))
     assert list(chances.columns) == ["no", "perhaps", "yes"]
     assert_array_equal(chances.compute(), model.predict_proba(X))
-    assert labels.compute().to_dict() == dict(enumerate(model.predict(X)))
+    labels.to_frame().to_parquet(tmp_path)
+    assert pd.read_parquet(tmp_path)["prediction"].to_dict() == dict(enumerate(model.predict(X)))
 
 
 def test_a_worker_whose_partitions_are_all_empty(client):
@@ -146,6 +148,8 @@ def test_bad_input_is_named(client):
     ]:
         with pytest.raises(error, match=message):
             ske.dask.fit(NewtonBoostRegressor(), *arguments)
+    with pytest.raises(TypeError, match=r"skensemble\.dask"):
+        NewtonBoostRegressor().fit(table, y)
 
 
 @pytest.mark.parametrize(

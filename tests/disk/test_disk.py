@@ -170,3 +170,28 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "xxhash", None)
     with pytest.raises(ModuleNotFoundError, match=r'pip install "\.\[disk\]"'):
         disk.fit(NewtonBoost(), [numbers(NewtonBoost)])
+
+
+@pytest.mark.parametrize("values", [[True, False], ["01", "02"], ["a/b", "c=d"], ["x", None]])
+def test_a_column_of_folders_is_recognised_in_the_table_that_was_written(tmp_path, values):
+    table = pd.DataFrame({"x": 0.0, "key": values * 50, "y": [True, False] * 50})
+    table.to_parquet(tmp_path, partition_cols=["key", "y"])
+    model = disk.fit(plain(NewtonBoost), tmp_path, "y")
+    assert model.predict(table[["x", "key"]]).tolist() == [True, False] * 50
+
+
+@pytest.mark.parametrize("budget", ["1MB", "1GB"])
+def test_periods_are_dates(frame, tmp_path, budget):
+    frame = frame.assign(when=frame["when"].dt.to_period("M")).drop(columns="weight")
+    frame.to_parquet(tmp_path / "all.parquet")
+    model = disk.fit(plain(NewtonBoost), tmp_path, "label", memory_budget=budget)
+    assert_same_model(model, plain(NewtonBoost).fit(frame.drop(columns="label"), frame["label"]))
+
+
+def test_linked_folders_are_read_and_no_file_twice(frame, tmp_path):
+    for name, rows in (("here", frame[:400]), ("elsewhere", frame[400:])):
+        (tmp_path / name).mkdir()
+        rows.to_parquet(tmp_path / name / "0.parquet")
+    for link in ("first", "again"):
+        (tmp_path / "here" / link).symlink_to(tmp_path / "elsewhere")
+    assert_same_model(from_parquet(tmp_path / "here"), in_memory(frame))
