@@ -246,7 +246,9 @@ class OutOfFold(Roster):
             memory = check_memory(
                 str(self.memory) if isinstance(self.memory, Path) else self.memory
             )
-            fit, digest = memory.cache(fit, ignore=["lesson"]), joblib.hash(lesson)
+            # Equal frames hash alike only in the layout that a copy has.
+            X = lesson.X.copy() if hasattr(lesson.X, "iloc") else lesson.X
+            fit, digest = memory.cache(fit, ignore=["lesson"]), joblib.hash(replace(lesson, X=X))
         work = functools.partial(run, lesson=lesson, digest=digest, keep=not self.refit, fit=fit)
         # Our own members are mostly Python on a tiny table, so threads would only slow them.
         is_tiny = (
