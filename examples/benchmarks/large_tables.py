@@ -1,6 +1,6 @@
 """Training from disk and on Dask, beside the fit in memory and XGBoost's same modes. Linux only.
 
-    python examples/benchmarks/beyond_memory.py [--disk-rows N] [--dask-rows N] [--trees N]
+    python examples/benchmarks/large_tables.py [--disk-rows N] [--dask-rows N] [--trees N]
 
 From disk, the budget is a quarter of the table's size as float32. Each fit has a fresh process,
 which fits a small table first, so that loading code is not counted as its memory or time.
