@@ -152,7 +152,7 @@ def test_a_full_disk_is_named(monkeypatch, folders):
 
 def test_ctrl_c_leaves_nothing_behind(monkeypatch, folders):
     with pytest.raises(KeyboardInterrupt):
-        fit_with(monkeypatch, folders, lambda _: signal.raise_signal(signal.SIGINT))
+        fit_with(monkeypatch, folders, lambda _: signal.default_int_handler(signal.SIGINT, None))
 
 
 def test_the_cache_keeps_to_its_room_and_packs_what_lasts(tmp_path):
