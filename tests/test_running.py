@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -83,3 +84,30 @@ def test_ctrl_c_ends_the_fit_and_all_its_threads(cls):
         thread.join(30)
     assert set(threading.enumerate()) <= before
     assert not [name for name in vars(model) if name.endswith("_")]
+
+
+def run_script(script):
+    """In a process of its own, a deadlock fails the test instead of hanging it."""
+    start = (
+        "import threading, numpy as np, skensemble as ske\n"
+        "X = np.random.default_rng(0).random((30_000, 5)); y = X[:, 0] > 0.5\n"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", start + script], capture_output=True, text=True, timeout=400
+    )
+    assert done.stdout.split() == ["done"], done.stderr
+
+
+def test_a_fit_in_a_thread_that_outlives_the_script():
+    run_script("""
+def work():
+    threading.main_thread().join()
+    booster = ske.NewtonBoost(preset="plain", n_estimators=2, n_jobs=2)
+    members = [("booster", booster), ("forest", ske.RandomForestOOB(2, n_jobs=2))]
+    for model in (*dict(members).values(), ske.KFoldStacker(members, cv=2, n_jobs=2)):
+        model.fit(X, y).predict(X)
+    ske.disk.fit(booster, [(X, y)], memory_budget="1MB")
+    print("done")
+
+threading.Thread(target=work).start()
+""")

@@ -11,7 +11,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
@@ -20,6 +20,7 @@ import numpy as np
 
 from skensemble._runtime.intrinsics import atomic_increment, atomic_load, yield_core
 from skensemble._runtime.jit import Array, inline, step
+from skensemble._runtime.pool import ThreadPool
 
 T = TypeVar("T")
 
@@ -104,8 +105,8 @@ class Team:
         self.signals = np.zeros(2 * _ABORTED, np.int64)
 
     @functools.cached_property
-    def _pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self.size, thread_name_prefix="skensemble")
+    def _pool(self) -> ThreadPool:
+        return ThreadPool(self.size)
 
     def __enter__(self) -> Self:
         return self

@@ -5,7 +5,7 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,7 +35,7 @@ class _File:
 
 
 class Cache(Store):
-    def __init__(self, folders: list[Path], room: int, reader: ThreadPoolExecutor) -> None:
+    def __init__(self, folders: list[Path], room: int, reader: Executor) -> None:
         super().__init__()
         self.codec = require("pyarrow", "disk").Codec("lz4")
         self.checksum = require("xxhash", "disk").xxh3_64_intdigest
@@ -96,7 +96,7 @@ class Cache(Store):
         return read_ahead(items, self.reader) if self.files else items
 
 
-def read_ahead(items: Iterator[T], reader: ThreadPoolExecutor) -> Iterator[T]:
+def read_ahead(items: Iterator[T], reader: Executor) -> Iterator[T]:
     """Have a pool of one thread keep a few items in hand."""
     coming = deque(reader.submit(next, items, None) for _ in range(ITEMS_AHEAD))
     while (item := coming.popleft().result()) is not None:

@@ -5,12 +5,12 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 from skensemble._estimator.parameters import real
 from skensemble._estimator.reading import Given
+from skensemble._runtime.pool import ThreadPool
 from skensemble._runtime.threads import count_threads
 from skensemble._spread.fit import check_servable, fit_spread
 from skensemble._spread.holder import Budget, Holder
@@ -79,7 +79,7 @@ def fit(
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skensemble-", dir=parent)))
             for parent in parents
         ]
-        reader = stack.enter_context(ThreadPoolExecutor(1, thread_name_prefix="skensemble"))
+        reader = stack.enter_context(ThreadPool(1))
         batches = open_source(source, target, sample_weight, budget, Cache(folders, 0, reader))
         holder = Holder(0, batches, Cache(folders, budget.stored_bytes, reader), budget, n_threads)
         fit_spread(estimator, _Alone(holder), validation)
