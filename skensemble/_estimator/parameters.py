@@ -99,7 +99,7 @@ def estimator(cls: type[T]) -> type[T]:
 def _sections(cls: Any) -> str:
     parameters, attributes = [], []
     # The class's own declarations come first, and the most general last.
-    names = [name for base in cls.__mro__ for name in vars(base).get("__annotations__", ())]
+    names = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
     for field in sorted(dataclasses.fields(cls), key=lambda f: (f.kw_only, names.index(f.name))):
         if field.init:
             rule, meaning = field.type.__metadata__  # type: ignore[union-attr]
