@@ -111,3 +111,18 @@ def work():
 
 threading.Thread(target=work).start()
 """)
+
+
+def test_nested_ensembles_of_svms_do_not_wait_for_each_other():
+    run_script("""
+from sklearn.svm import SVC
+
+class Own(ske.BaggingOOB):
+    pass
+
+for cls in (ske.BaggingOOB, Own):
+    inner = cls(SVC(), n_estimators=4, n_jobs=2)
+    ske.AdaBoostStumps(inner, n_estimators=2).fit(X[:200], y[:200])
+    ske.KFoldStacker([("inner", inner)], cv=2, n_jobs=1).fit(X[:200], y[:200])
+print("done")
+""")

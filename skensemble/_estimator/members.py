@@ -19,6 +19,7 @@ from skensemble._data.pipelines import unwrap
 from skensemble._data.sample import Sample
 from skensemble._data.table import count_rows, take_rows
 from skensemble._data.weights import are_repeats
+from skensemble._estimator.base import Ensemble
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 
@@ -163,11 +164,10 @@ def parts_of(member: Any) -> list[Any]:
 
 def _shares_generator(member: Any) -> bool:
     parts = parts_of(member)
-    modules = [type(part).__module__ for part in parts]
-    if any(module.startswith("skensemble.") for module in modules):
+    if any(isinstance(part, Ensemble) for part in parts):
         return False  # A host of ours takes turns for its own members, from other threads.
     uses_liblinear = any(getattr(part, "solver", None) == "liblinear" for part in parts)
-    return uses_liblinear or any(module.startswith("sklearn.svm") for module in modules)
+    return uses_liblinear or any(type(part).__module__.startswith("sklearn.svm") for part in parts)
 
 
 def seeded_clone(member: Any, key: int, overwrite: bool = True) -> Any:
