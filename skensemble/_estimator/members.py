@@ -104,7 +104,9 @@ def fit_member(member: Any, lesson: Lesson, key: int) -> Hosted:
         # Members' settings may name labels. But XGBoost takes only 0, 1, 2 and so on.
         if not any(type(part).__module__.startswith("xgboost") for part in parts_of(member)):
             y = classes[lesson.y]
-    extra = row_keywords(member, lesson.weight, lesson.groups)
+    # A fold or a draw may hold a single group, in which the member can only hold out rows.
+    groups = lesson.groups if lesson.groups is not None and np.ptp(lesson.groups) else None
+    extra = row_keywords(member, lesson.weight, groups)
     with _SHARED_GENERATOR if _shares_generator(member) else contextlib.nullcontext():
         member.fit(lesson.X, y, **extra, **lesson.metadata)
     return Hosted(member, 0 if classes is None else len(classes), seen)

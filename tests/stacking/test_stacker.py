@@ -37,7 +37,7 @@ from skensemble import (
     RandomForestOOBRegressor,
 )
 from skensemble._runtime.threads import count_threads
-from tests.common import numbers, quick, raw_frame
+from tests.common import STACKS, each, numbers, quick, raw_frame
 
 FOLDS = KFold(4, shuffle=True, random_state=0)
 REGRESSORS = [("ridge", Ridge()), ("tree", DecisionTreeRegressor(max_depth=3, random_state=0))]
@@ -426,3 +426,10 @@ def test_frozen_members_and_searches_over_groups():
     members = [("frozen", FrozenEstimator(Ridge().fit(X, Y))), ("search", search)]
     model = KFoldStackerRegressor(members, random_state=0).fit(X, Y, groups=np.arange(120) % 10)
     assert_allclose(model.oof_predictions_[:, 0], members[0][1].predict(X))
+
+
+@each(STACKS)
+def test_two_groups_are_enough_for_the_default_members(cls):
+    X, y = numbers(cls)
+    model = quick(cls).fit(X, y, groups=np.arange(len(y)) % 2)
+    assert model.score(*numbers(cls, seed=1)) > 0.85
