@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from skensemble._boosting.loop import Booster, LearningRate, NEstimators, Round, Training
+from skensemble._boosting.median import RunningMedian
 from skensemble._boosting.outputs import BoostedClassifier, BoostedRegressor
 from skensemble._boosting.weak_learners import Member, Stump, WeakLearner
 from skensemble._data.sample import Sample
@@ -314,20 +315,15 @@ class AdaBoostStumpsRegressor(_AdaBoost, BoostedRegressor):
     def _stages(self) -> Iterator[Any]:
         return zip(super()._stages(), self.estimator_weights_)
 
-    def _initial_state(self, rows: Sample) -> list[tuple[Array, float]]:
-        return []
+    def _initial_state(self, rows: Sample) -> RunningMedian:
+        return RunningMedian(len(rows))
 
-    def _advance(self, state: list[Any], stage: Any, rows: Sample, team: Team) -> None:
+    def _advance(self, state: RunningMedian, stage: Any, rows: Sample, team: Team) -> None:
         weak, alpha = stage
-        state.append((_output(weak, rows, team), alpha))
+        state.add(_output(weak, rows, team), alpha)
 
-    def _raw_of(self, state: list[tuple[Array, float]]) -> Array:
-        outputs, alphas = zip(*state)
-        predictions = np.column_stack(outputs)
-        order = np.argsort(predictions, axis=1)
-        ranks = np.cumsum(np.array(alphas)[order], axis=1)
-        rows = np.arange(len(order))
-        return predictions[rows, order[rows, (ranks >= ranks[:, -1:] / 2).argmax(axis=1)]]
+    def _raw_of(self, state: RunningMedian) -> Array:
+        return state.medians
 
     def _mean_loss(self, rows: Sample, raw: Array) -> float:
         return rows.mean((rows.y - raw) ** 2 / 2)

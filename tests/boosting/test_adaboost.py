@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.datasets import load_iris, load_wine, make_hastie_10_2
@@ -13,6 +15,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skensemble import AdaBoostStumps, AdaBoostStumpsRegressor
+from skensemble._boosting.median import RunningMedian
 from tests.common import numbers
 from tests.tree.plain import all_splits
 
@@ -159,3 +162,16 @@ def test_unsuitable_learners_are_refused():
         AdaBoostStumps(LinearSVC(), algorithm="real").fit(np.eye(2), [0, 1])
     with pytest.raises(ValueError, match="must be a classifier"):
         AdaBoostStumps(Ridge()).fit(np.eye(2), [0, 1])
+
+
+@given(st.integers(0, 10**6), st.booleans())
+def test_the_running_median_is_that_of_all_rounds_so_far(seed, has_ties):
+    rng = np.random.default_rng(seed)
+    values, weights = rng.normal(size=(40, 5)), rng.lognormal(size=40)
+    if has_ties:
+        values, weights = values.round(), np.ceil(weights)
+    median = RunningMedian(5)
+    for n in range(1, 41):
+        median.add(values[n - 1], weights[n - 1])
+        expected = np.quantile(values[:n], 0.5, 0, weights=weights[:n], method="inverted_cdf")
+        assert_array_equal(median.medians, expected)
