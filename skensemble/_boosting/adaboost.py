@@ -35,6 +35,9 @@ from skensemble.losses._log_loss import LogLoss
 _DECISIVE = 20.0
 # An error this close to chance is chance, but for rounding.
 _ROUNDING = 1e-12
+# Rates above 2 pile all weight on ever fewer rows, and α then grows without bound. A learner that
+# errs, but by less than this, has seen only those rows.
+_COLLAPSED = np.finfo(float).eps
 
 
 @estimator
@@ -120,7 +123,8 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
     """AdaBoost on decision stumps, or on any weak learner.
 
     Each round fits a learner to weighted rows, and moves weight to the rows that it gets wrong.
-    The fit ends early when a learner is perfect or no better than chance.
+    The fit ends early when a learner is perfect or no better than chance, or when a high
+    `learning_rate` has left the rows that it gets wrong without any weight.
 
     Examples
     --------
@@ -173,6 +177,8 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
                 is_last = not output.any()
             elif not wrong.any():
                 alpha, is_last = total_alpha + _DECISIVE, True
+            elif error < _COLLAPSED and number:
+                return
             elif error < 1 - 1 / n_classes - _ROUNDING:
                 alpha *= (np.log1p(-error) - log_error + np.log(n_classes - 1)) / 2
             elif number:
@@ -296,6 +302,8 @@ class AdaBoostStumpsRegressor(_AdaBoost, BoostedRegressor):
             ]
             error = (loss * weight).sum()
 
+            if error < _COLLAPSED and miss.any() and number:
+                return
             is_last = not 0 < error < 0.5
             if not is_last:
                 alpha = self.learning_rate * np.log((1 - error) / error)

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skensemble import AdaBoostStumps, AdaBoostStumpsRegressor
 from skensemble._boosting.median import RunningMedian
-from tests.common import numbers
+from tests.common import numbers, output
 from tests.tree.plain import all_splits
 
 
@@ -175,3 +175,17 @@ def test_the_running_median_is_that_of_all_rounds_so_far(seed, has_ties):
         median.add(values[n - 1], weights[n - 1])
         expected = np.quantile(values[:n], 0.5, 0, weights=weights[:n], method="inverted_cdf")
         assert_array_equal(median.medians, expected)
+
+
+@pytest.mark.parametrize("rate", [3, 10, 100])
+@pytest.mark.parametrize(
+    "model",
+    [AdaBoostStumps(), AdaBoostStumps(algorithm="real"), AdaBoostStumpsRegressor()],
+    ids=repr,
+)
+def test_high_rates_stay_finite(model, rate):
+    for seed in range(5):
+        X, y = numbers(type(model), seed=seed)
+        model.set_params(learning_rate=rate, n_estimators=500).fit(X, y)
+        found = model.estimator_weights_, model.feature_importances_, output(model, X).ravel()
+        assert np.isfinite(np.concatenate(found)).all()
