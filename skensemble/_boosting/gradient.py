@@ -29,6 +29,18 @@ from skensemble._tree.grower import Grower, Growth
 from skensemble._tree.histogram_grower import HistogramGrower
 from skensemble._tree.prune import prune_by_cost
 from skensemble.losses._base import Loss
+from skensemble.losses._log_loss import LogLoss
+
+_MAX_LOGIT_STEP = 8.0  # After shrinkage.
+
+
+def _damped(steps: Array, limit: float) -> Array:
+    """Replace the Newton steps that overshoot, as they do near a probability of 0 or 1.
+
+    There a Newton step s stands for a ratio of 1 + s between the leaf's rate and the predicted
+    one, so the step that minimises the loss is about ln(1 + s).
+    """
+    return np.where(abs(steps) > limit, np.sign(steps) * np.log1p(abs(steps)), steps)
 
 
 @estimator
@@ -82,7 +94,10 @@ class _Friedman(TreeBooster):
 
     def _steps(self, trees: list[Trees], descent: Descent) -> list[Array]:
         if self.line_search == "leaf":
-            return self._loss_steps(trees, descent)
+            steps = self._loss_steps(trees, descent)
+            if isinstance(descent.loss, LogLoss):
+                return [_damped(step, _MAX_LOGIT_STEP / self.learning_rate) for step in steps]
+            return steps
         fits = [tree.values[:, 0] for tree in trees]
         direction = np.column_stack([fit[leaves] for fit, leaves in zip(fits, descent.leaves)])
         sample, scores = descent.sample, map(self._raw_of, (descent.raw, direction))

@@ -162,3 +162,15 @@ def test_a_users_loss_without_a_hessian_gets_line_searched_leaves(cls):
         cls(loss=Absolute(), n_estimators=40, learning_rate=0.2, max_depth=3).fit(X, y).score(X, y)
         > 0.9
     )
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.6, 1.0])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_steps_on_a_rare_class_do_not_overshoot(rate, n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 5))
+    is_rare = X[:, 0] + rng.normal(size=4000) > 3.65
+    y = np.where(is_rare, 9, (X[:, 1] > 0) * (n_classes - 2))
+    model = GradientBoostingTree(learning_rate=rate).fit(X, y)
+    assert abs(model.decision_function(X)).max() < 100
+    assert model.train_score_[-1] > -0.01
