@@ -39,11 +39,15 @@ class Automatic(TreeBooster):
     early_stopping: Annotated[
         bool | str,
         FLAG | AUTO,
-        """Whether validation rows decide the number of rounds. "auto" lets them if `fit` is given
-        `X_val`, or if `preset` and `n_estimators` are both "auto".""",
+        """Whether validation rows decide the number of rounds. "auto" lets them under the auto
+        preset (but for ranking), if `fit` is given `X_val`, or if you set `n_iter_no_change` or
+        `validation_fraction`.""",
     ] = "auto"
     n_iter_no_change: Annotated[
-        Any, whole(1) | AUTO, "Early stopping ends after this many rounds without a better score."
+        Any,
+        whole(1) | AUTO,
+        """Early stopping ends the fit after this many rounds without a better score. Unused with
+        ``early_stopping=False``.""",
     ] = "auto"
 
     settings_: list[dict[str, Any]] = fitted(
@@ -79,7 +83,7 @@ class Automatic(TreeBooster):
         return sample
 
     def _stops(self, has_validation: bool) -> bool:
-        return super()._stops(has_validation or self.preset == self.n_estimators == "auto")
+        return super()._stops(has_validation or self.preset == "auto")
 
     def _make_runs(self, training: Training, held: Sample | None) -> list[Run]:
         sample, stops = training.sample, self._stops(held is not None)

@@ -46,10 +46,8 @@ EarlyStopping = Annotated[
     bool | str,
     FLAG | AUTO,
     """Whether to stop when the validation score no longer improves, and keep the rounds up to the
-    best one. "auto" does so if `fit` is given `X_val`.""",
-]
-Patience = Annotated[
-    int, whole(1), "Early stopping ends the fit after this many rounds without a better score."
+    best one. "auto" does so if `fit` is given `X_val`, or if you set `n_iter_no_change` or say what
+    to hold out.""",
 ]
 
 # A smaller gain, as a share of the score or for classes outright, does not renew the patience.
@@ -120,9 +118,14 @@ class Booster(Learner):
         float | None,
         real(0, 1, "()") | NONE,
         """The share of rows that early stopping holds out; None leaves that to the estimator.
-        Unused when early stopping is off or has `X_val`.""",
+        Unused with ``early_stopping=False`` or `X_val`.""",
     ] = None
-    n_iter_no_change: Patience = 10
+    n_iter_no_change: Annotated[
+        Any,
+        whole(1) | AUTO,
+        """Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
+        or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.""",
+    ] = "auto"
     scoring: Annotated[
         Any,
         SCORING,
@@ -195,7 +198,13 @@ class Booster(Learner):
         return getattr(self, "max_bins", None) or MAX_BINS
 
     def _stops(self, has_validation: bool) -> bool:
-        return has_validation if self.early_stopping == "auto" else bool(self.early_stopping)
+        if self.early_stopping != "auto":
+            return bool(self.early_stopping)
+        is_asked_for = self.n_iter_no_change != "auto" or self.validation_fraction is not None
+        return has_validation or is_asked_for
+
+    def _patience(self) -> int:
+        return 10 if self.n_iter_no_change == "auto" else self.n_iter_no_change
 
     def _make_runs(self, training: Training, held: Sample | None) -> list[Run]:
         """Boost one model. Some algorithms boost several, and add them up."""
@@ -274,7 +283,7 @@ class Booster(Learner):
                 best, run.n_kept, run.raw = score, len(run.rounds), copy.copy(raw)
             if best - mark > _LEAST_GAIN * max(abs(best), least_size):
                 mark, n_marked = best, len(run.rounds)
-            if stops and len(run.rounds) - n_marked >= self.n_iter_no_change:
+            if stops and len(run.rounds) - n_marked >= self._patience():
                 break
         return run
 

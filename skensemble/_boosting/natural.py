@@ -17,7 +17,6 @@ from skensemble._boosting.loop import (
     Job,
     LearningRate,
     NEstimators,
-    Patience,
     Round,
     Run,
     Training,
@@ -105,9 +104,8 @@ class _Natural(Additive):
         whole(1, 100) | AUTO,
         """With more than 1, early stopping fits that many models, each judged on its own fold, and
         averages them. "auto" is 6; or 1 past 100,000 rows or if `validation_fraction` is set.
-        Unused when early stopping is off or has `X_val`.""",
+        Unused with ``early_stopping=False`` or `X_val`.""",
     ] = "auto"
-    n_iter_no_change: Patience = 20
 
     distribution_: Distribution = fitted("Distribution", "The family that is predicted.")
 
@@ -136,6 +134,12 @@ class _Natural(Additive):
                 break
             theta = self._bounded(theta + scale * direction)
         self._start_ = theta[:, 0].copy()
+
+    def _stops(self, has_validation: bool) -> bool:
+        return super()._stops(has_validation or self.n_folds != "auto")
+
+    def _patience(self) -> int:
+        return 20 if self.n_iter_no_change == "auto" else self.n_iter_no_change
 
     def _make_runs(self, training: Training, held: Sample | None) -> list[Run]:
         sample, n_folds = training.sample, self.n_folds

@@ -1,14 +1,15 @@
 """The versioned state that both pickles and model files carry.
 
 It is the estimator's attributes, with our records flattened. To change any attribute or record
-that a released version wrote, raise `FORMAT` and bring older states up to date in `read_state`.
+that a released version wrote, raise `FORMAT` and add a step to `migrations.py`.
 """
 
 from typing import Any
 
+from skensemble._estimator.migrations import MIGRATIONS
 from skensemble._runtime.records import flatten, rebuild
 
-FORMAT = 1
+FORMAT = 2
 
 
 def write_state(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -17,7 +18,10 @@ def write_state(attributes: dict[str, Any]) -> dict[str, Any]:
 
 def read_state(state: dict[str, Any]) -> dict[str, Any]:
     check_format(state.get("format"))
-    return rebuild(state["attributes"])
+    attributes = state["attributes"]
+    for version in range(state["format"], FORMAT):
+        attributes = MIGRATIONS[version](attributes)
+    return rebuild(attributes)
 
 
 def check_format(version: Any) -> None:

@@ -136,3 +136,22 @@ def test_bad_validation_rows_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             NewtonBoost().fit(X, y, **arguments)
+
+
+@each(BOOSTERS)
+@pytest.mark.parametrize("setting", [{"n_iter_no_change": 10}, {"validation_fraction": 0.3}], ids=str)
+def test_a_stopping_parameter_turns_stopping_on(cls, setting):
+    X, y = numbers(cls, noise=20)
+    model = fixed(cls, n_estimators=300, early_stopping="auto", **setting).fit(X, y)
+    assert 0 < model.validation_score_.size < 300
+    assert not model.set_params(early_stopping=False).fit(X, y).validation_score_.size
+
+
+@each([NewtonBoost, NewtonBoostRegressor])
+def test_under_the_auto_preset_the_number_of_rounds_is_a_cap(cls):
+    X, y = numbers(cls, 1000, noise=3)
+    assert_array_equal(
+        output(quick(cls, n_estimators=5000).fit(X, y), X), output(quick(cls).fit(X, y), X)
+    )
+    assert quick(cls, n_estimators=3).fit(X, y).n_estimators_ == 3
+    assert quick(cls, n_estimators=300, preset="plain").fit(X, y).n_estimators_ == 300

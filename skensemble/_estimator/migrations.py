@@ -1,0 +1,19 @@
+"""What brings the attributes of an older format up to the next one, before records are rebuilt."""
+
+from collections.abc import Callable
+from typing import Any
+
+Attributes = dict[str, Any]
+
+
+def _from_format_1(attributes: Attributes) -> Attributes:
+    attributes = dict(attributes)
+    # A number now turns early stopping on, so the old defaults must not count as one.
+    old_default = 20 if "n_folds" in attributes else None if "preset" in attributes else 10
+    if old_default and attributes.get("n_iter_no_change") == old_default:
+        attributes["n_iter_no_change"] = "auto"
+    return attributes
+
+
+#: By the format that each starts from.
+MIGRATIONS: dict[int, Callable[[Attributes], Attributes]] = {1: _from_format_1}
