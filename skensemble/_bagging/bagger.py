@@ -30,7 +30,7 @@ from skensemble._estimator.parameters import (
     fitted,
     whole,
 )
-from skensemble._estimator.progress import with_progress
+from skensemble._estimator.progress import warn_of_idle_warm_start, with_progress
 from skensemble._estimator.reading import Given, Learner
 from skensemble._estimator.scoring import SCORING, make_judge
 from skensemble._estimator.tree_sum import TreeSum
@@ -133,6 +133,8 @@ class Bagger(Learner):
                 ledger.add(report)
                 if self.n_estimators == "auto" and len(members) >= len(old) and ledger.is_flat():
                     break
+            if len(members) == len(old):
+                warn_of_idle_warm_start(self, len(old))
             self._keep(members)
             self._publish(ledger, team)
         return self

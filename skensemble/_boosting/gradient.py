@@ -67,7 +67,8 @@ class _Friedman(TreeBooster):
 
     oob_improvement_: Array = fitted(
         "ndarray",
-        "How much each round lowered the loss on the rows it left out. Only if ``subsample < 1``.",
+        """How much each round lowered the loss on the rows it left out. Only if ``subsample < 1``;
+        NaN for the rounds of a warm start that had none.""",
     )
 
     def _make_grower(self, training: Training) -> Grower:

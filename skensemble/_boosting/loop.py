@@ -30,7 +30,7 @@ from skensemble._estimator.parameters import (
     real,
     whole,
 )
-from skensemble._estimator.progress import progress
+from skensemble._estimator.progress import progress, warn_of_idle_warm_start
 from skensemble._estimator.reading import Given, Learner
 from skensemble._estimator.scoring import SCORING
 from skensemble._runtime.jit import Array
@@ -289,15 +289,25 @@ class Booster(Learner):
 
     def _conclude(self, runs: list[Run], first: int) -> None:
         lead = runs[0]
-        self._extend("validation_score_", first, lead.scores)
-        for name in lead.rounds[0].facts if lead.rounds else ():
-            self._extend(name, first, [done.facts[name] for done in lead.rounds])
+        if first and not lead.n_kept:
+            warn_of_idle_warm_start(self, first)
+        if first and not lead.rounds:
+            return
+        self._extend("validation_score_", first, lead.scores, len(lead.rounds))
+        for name in {*lead.rounds[0].facts, *{"oob_improvement_"} & vars(self).keys()}:
+            values = [done.facts[name] for done in lead.rounds if name in done.facts]
+            self._extend(name, first, values, len(lead.rounds))
         stages = [*(self._stages() if first else ()), *self._combine(runs)]
         self._keep(stages)
         self.n_estimators_ = len(stages)
 
-    def _extend(self, name: str, first: int, values: list[float]) -> None:
-        setattr(self, name, np.append(getattr(self, name, [])[:first], values))
+    def _extend(self, name: str, first: int, values: list[float], n_rounds: int) -> None:
+        """Record a value per round. Across a warm start, rounds that have none get NaN."""
+        before = getattr(self, name, np.empty(0))[:first]
+        if before.size or values:
+            before = np.pad(before, (0, first - before.size), constant_values=np.nan)
+            values = values or [np.nan] * n_rounds
+        setattr(self, name, np.append(before, values))
 
     def _state_of(self, rows: Sample, team: Team, n_stages: int) -> Any:
         state = self._initial_state(rows)

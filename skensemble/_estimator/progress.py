@@ -1,6 +1,7 @@
 """The progress of a fit: its bar, and the place where it can be called off."""
 
 import contextlib
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -32,6 +33,15 @@ def with_progress(items: Iterable[T], model: Any, total: int | None) -> Iterator
         for item in items:
             tick()
             yield item
+
+
+def warn_of_idle_warm_start(model: Any, n_fitted: int) -> None:
+    why = "n_estimators was not raised" if model.n_estimators == n_fitted else "more did not help"
+    warnings.warn(
+        f"The warm start added nothing to {type(model).__name__}, which stays at {n_fitted} "
+        f"estimators: {why}.",
+        stacklevel=2,
+    )
 
 
 class _Bar(tqdm):

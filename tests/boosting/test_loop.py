@@ -9,8 +9,18 @@ from sklearn.metrics import get_scorer, log_loss
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skensemble import NewtonBoost, NewtonBoostRegressor
-from tests.common import BOOSTERS, CLASSIFIERS, each, numbers, output, quick, raw_frame, target_for
+from skensemble import GradientBoostingTree, NewtonBoost, NewtonBoostRegressor
+from tests.common import (
+    BAGGERS,
+    BOOSTERS,
+    CLASSIFIERS,
+    each,
+    numbers,
+    output,
+    quick,
+    raw_frame,
+    target_for,
+)
 
 RESUMABLE = [cls for cls in BOOSTERS if hasattr(cls(), "warm_start")]
 
@@ -139,7 +149,9 @@ def test_bad_validation_rows_are_named():
 
 
 @each(BOOSTERS)
-@pytest.mark.parametrize("setting", [{"n_iter_no_change": 10}, {"validation_fraction": 0.3}], ids=str)
+@pytest.mark.parametrize(
+    "setting", [{"n_iter_no_change": 10}, {"validation_fraction": 0.3}], ids=str
+)
 def test_a_stopping_parameter_turns_stopping_on(cls, setting):
     X, y = numbers(cls, noise=20)
     model = fixed(cls, n_estimators=300, early_stopping="auto", **setting).fit(X, y)
@@ -155,3 +167,20 @@ def test_under_the_auto_preset_the_number_of_rounds_is_a_cap(cls):
     )
     assert quick(cls, n_estimators=3).fit(X, y).n_estimators_ == 3
     assert quick(cls, n_estimators=300, preset="plain").fit(X, y).n_estimators_ == 300
+
+
+@each(RESUMABLE + BAGGERS)
+def test_a_warm_start_that_adds_nothing_says_so(cls):
+    X, y = numbers(cls)
+    model = quick(cls, warm_start=True, n_estimators=4).fit(X, y)
+    with pytest.warns(UserWarning, match="added nothing.*n_estimators was not raised"):
+        model.fit(X, y)
+
+
+def test_scores_stay_aligned_with_the_rounds_when_a_warm_start_changes_settings():
+    X, y = numbers(GradientBoostingTree)
+    model = fixed(GradientBoostingTree, warm_start=True, n_estimators=2).fit(X, y)
+    model.set_params(n_estimators=5, subsample=0.5).fit(X, y, X_val=X, y_val=y)
+    model.set_params(n_estimators=6, subsample=1.0).fit(X, y)
+    for scores in (model.oob_improvement_, model.validation_score_):
+        assert np.isfinite(scores).tolist() == [False, False, True, True, True, False]
