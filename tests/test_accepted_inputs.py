@@ -262,3 +262,12 @@ def test_copies_do_not_straddle_the_validation_split(cls):
     X, y = rng.normal(size=(1000, 5)), target_for(cls, rng.normal(size=1000))
     model = quick(cls, early_stopping=True, n_estimators=500)
     assert model.fit(np.tile(X, (5, 1)), np.tile(y, 5)).n_estimators_ < 50
+
+
+@each([cls for cls in SUPERVISED if cls not in STUMPS])
+@pytest.mark.parametrize("design", ["xor", "parity", "xor beside a main effect"])
+def test_balanced_designs_are_learned(cls, design):
+    X = np.tile(np.arange(8)[:, None] >> np.arange(3) & 1, (25, 1))
+    a, b, c = X.T
+    y = {"xor": a ^ b, "parity": a ^ b ^ c}.get(design, (a ^ b) + 2 * c)
+    assert quick(cls).fit(X, y).score(X, y) > 0.99

@@ -82,6 +82,9 @@ class Automatic(TreeBooster):
         self._schema_, sample = learn_statistics(schema, sample, targets, units, rng)
         return sample
 
+    def _splits_on_ties(self) -> bool:
+        return self.preset == "auto"
+
     def _stops(self, has_validation: bool) -> bool:
         return super()._stops(has_validation or self.preset == "auto")
 

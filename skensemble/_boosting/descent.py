@@ -7,6 +7,7 @@ import numpy as np
 
 from skensemble._data.sample import Sample
 from skensemble._runtime.jit import Array, U, kernel
+from skensemble._runtime.seeds import uniform
 from skensemble._runtime.threads import Team
 from skensemble._tree.format import Trees
 from skensemble.losses._base import Loss
@@ -15,6 +16,8 @@ from skensemble.losses._base import Loss
 Curvature = Callable[[Array, Loss], Array]
 
 _CELLS_PER_TASK = 2**15
+# Too little to split rows of equal gradients, whose gain then stays under the engine's noise.
+_JITTER = 1e-7
 
 
 @dataclass
@@ -33,13 +36,15 @@ class Descent:
         """Select this round's rows."""
         return [array if self.active is None else array[self.active] for array in arrays]
 
-    def differentiate(self, curvature: Curvature) -> None:
+    def differentiate(self, curvature: Curvature, jitters: bool) -> None:
         sample = self.sample
 
         def work(rows: slice) -> None:
             weight = None if sample.weight is None else sample.weight[rows]
             found = derivatives_of(self.loss, curvature, sample.y[rows], self.raw[rows], weight)
             interleave(*found, self.derivatives, rows.start)
+            if jitters:
+                _jitter(self.derivatives, rows.start, rows.stop)
 
         self.team.blocks(work, len(sample), _CELLS_PER_TASK // len(self.leaves))
 
@@ -77,6 +82,14 @@ def interleave(gradient: Array, hessian: Array, weight: Array, out: Array, first
             factor = weight[row] if weight.size else 1.0
             out[output, U(first + row), 0] = gradient[row, output] * factor
             out[output, U(first + row), 1] = hessian[row, output] * factor
+
+
+@kernel
+def _jitter(derivatives: Array, first: int, last: int) -> None:
+    """Nudge each gradient. In a balanced design such as XOR, no first split would gain at all."""
+    for output in range(len(derivatives)):
+        for row in range(U(first), U(last)):
+            derivatives[output, row, 0] *= 1 + _JITTER * (uniform(0, row) - 0.5)
 
 
 @kernel

@@ -92,7 +92,11 @@ class TreeBooster(Additive):
 
     def _differentiator(self, descent: Descent) -> Callable[[], Any]:
         """Return a function that brings the weighted gradient and Hessian up to date."""
-        return lambda: descent.differentiate(self._curvature)
+        return lambda: descent.differentiate(self._curvature, self._splits_on_ties())
+
+    def _splits_on_ties(self) -> bool:
+        """Whether a node with unequal gradients is split even if no split gains by itself."""
+        return True
 
     def _make_growers(self, training: Training) -> list[Grower]:
         """On a small table, threads do better with a class's tree each than with a share of one."""
