@@ -107,7 +107,8 @@ class _Friedman(TreeBooster):
 
     def _descend(self, descent: Descent, stage: Trees) -> dict[str, float]:
         if descent.active is None:
-            return super()._descend(descent, stage)
+            super()._descend(descent, stage)
+            return {"oob_improvement_": np.nan} if hasattr(self, "oob_improvement_") else {}
         left_out = np.flatnonzero(~descent.active)
         rows, before = descent.sample.take(left_out), descent.raw[left_out]
         super()._descend(descent, stage)

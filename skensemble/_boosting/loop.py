@@ -294,9 +294,8 @@ class Booster(Learner):
         if first and not lead.rounds:
             return
         self._extend("validation_score_", first, lead.scores, len(lead.rounds))
-        for name in {*lead.rounds[0].facts, *{"oob_improvement_"} & vars(self).keys()}:
-            values = [done.facts[name] for done in lead.rounds if name in done.facts]
-            self._extend(name, first, values, len(lead.rounds))
+        for name in lead.rounds[0].facts:
+            self._extend(name, first, [done.facts[name] for done in lead.rounds], len(lead.rounds))
         stages = [*(self._stages() if first else ()), *self._combine(runs)]
         self._keep(stages)
         self.n_estimators_ = len(stages)
