@@ -31,16 +31,6 @@ PLAIN: Recipe = {
 }
 # A pair's Hessian is small, and has no typical size to count in.
 PLAIN_RANKING = PLAIN | {"min_child_weight": 0.001}
-RANKING = PLAIN | {
-    "n_estimators": 300,
-    "learning_rate": 0.05,
-    "n_iter_no_change": 50,
-    "min_child_weight": 0.5,
-    "subsample": 0.8,
-    "colsample_bynode": 0.5,
-    "splitter": "random",
-    "category_penalty": 0.5,
-}
 
 MAX_ROWS_FOR_TRIALS = 200_000
 TRIAL_FRACTION = 0.2
@@ -87,6 +77,19 @@ def single_recipe(shape: Shape, stops: bool) -> Recipe:
         "colsample_bynode": 1.0 if shape.has_far_target else 0.5,
     }
     return recipe if stops else recipe | {"n_estimators": PLAIN["n_estimators"]}
+
+
+def ranking_recipe(total_hessian: float) -> Recipe:
+    return PLAIN | {
+        "n_estimators": 300,
+        "learning_rate": 0.05,
+        "n_iter_no_change": 50,
+        "min_child_weight": min(0.5, total_hessian / 100),  # A few queries have less in all.
+        "subsample": 0.8,
+        "colsample_bynode": 0.5,
+        "splitter": "random",
+        "category_penalty": 0.5,
+    }
 
 
 def recipes_to_try(shape: Shape) -> list[Recipe]:

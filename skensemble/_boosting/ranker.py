@@ -126,7 +126,11 @@ class NewtonBoostRanker(Newton):
         return False
 
     def _recipe(self, sample: Sample, stops: bool) -> presets.Recipe:
-        return presets.PLAIN_RANKING if self.preset == "plain" else presets.RANKING
+        if self.preset == "plain":
+            return presets.PLAIN_RANKING
+        scores, gradient, hessian = np.zeros((3, len(sample)))
+        Queries(sample, self.ndcg_at).lambdas(scores, gradient, hessian, Team(1))
+        return presets.ranking_recipe(float(hessian.sum()))
 
     def _make_loss(self) -> Loss:
         return SquaredError()  # Only to say that steps are Newton's, and have no limit.

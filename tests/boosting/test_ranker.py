@@ -95,3 +95,13 @@ def test_bad_queries_and_relevance_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             NewtonBoostRanker().fit(X, target, qid=ids)
+
+
+@pytest.mark.parametrize("n_queries", [1, 4, 20])
+@pytest.mark.parametrize("n_without_relevant_rows", [0, 500])
+def test_a_few_queries_are_enough_to_learn_from(n_queries, n_without_relevant_rows):
+    qid = np.arange(n_queries + n_without_relevant_rows).repeat(2)
+    X = np.arange(qid.size)[:, None] % 2
+    model = NewtonBoostRanker(random_state=0).fit(X, 2 * X[:, 0] * (qid < n_queries), qid=qid)
+    worse, better = model.predict(X[:2])
+    assert worse < better
