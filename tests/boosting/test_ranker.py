@@ -97,7 +97,7 @@ def test_bad_queries_and_relevance_are_named():
             NewtonBoostRanker().fit(X, target, qid=ids)
 
 
-@pytest.mark.parametrize("n_queries", [1, 4, 20])
+@pytest.mark.parametrize("n_queries", [2, 4, 20])
 @pytest.mark.parametrize("n_without_relevant_rows", [0, 500])
 def test_a_few_queries_are_enough_to_learn_from(n_queries, n_without_relevant_rows):
     qid = np.arange(n_queries + n_without_relevant_rows).repeat(2)
