@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from skensemble._boosting.loop import Booster, Run
+from skensemble._boosting.balance import balancing_shift, totals_of
+from skensemble._boosting.loop import Booster, Run, Training
 from skensemble._data.sample import Sample
 from skensemble._estimator.parameters import SHARE, count_of, estimator, fitted
 from skensemble._runtime.jit import Array
@@ -55,6 +56,25 @@ class Additive(Booster):
         """Return, for each run and output, a factor for its trees and a constant to add."""
         shape = len(runs), self._start_.size
         return np.ones(shape), np.zeros(shape)
+
+    def _resume(self) -> None:
+        self._start_ = self._unbalanced_start_
+
+    def _finish(self, training: Training) -> None:
+        totals, sample = None, training.sample
+        if self._has_log_link():
+            raw = self._final_state(self._read(sample.X), training.team)[sample.rows, 0]
+            totals = totals_of(sample, raw if sample.offset is None else raw + sample.offset)
+        self._balance(totals)
+
+    def _balance(self, totals: Array | None) -> None:
+        self._unbalanced_start_, self._start_ = self._start_, self._start_.copy()
+        if totals is not None:
+            self._start_[0] += balancing_shift(totals)
+
+    def _has_log_link(self) -> bool:
+        """Whether the first output is the log of the predicted mean."""
+        raise NotImplementedError
 
     def _scaled(self, stage: Any, factors: Array) -> Any:
         by_node = np.repeat(factors[stage.outputs], stage.starts[1:] - stage.starts[:-1])

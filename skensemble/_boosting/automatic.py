@@ -22,6 +22,7 @@ from skensemble._estimator.reading import Given
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team
 from skensemble.losses._squared import SquaredError
+from skensemble.losses._tweedie import Tweedie
 
 
 @estimator
@@ -107,7 +108,7 @@ class Automatic(TreeBooster):
         return self.preset == "auto" and not self.warm_start and not self._has_far_target(sample)
 
     def _has_far_target(self, sample: Sample) -> bool:
-        return isinstance(self._loss_, SquaredError) and bool(far_off(sample.y).any())
+        return isinstance(self._loss_, SquaredError | Tweedie) and bool(far_off(sample.y).any())
 
     def _recipe(self, sample: Sample, stops: bool) -> presets.Recipe:
         if self.preset == "plain":
@@ -149,15 +150,16 @@ class Automatic(TreeBooster):
         return settings | {"n_estimators": n_rounds, "weight": float(weight)}
 
     def _shape(self, sample: Sample) -> presets.Shape:
+        n_rows, has_far_target = len(sample), self._has_far_target(sample)
         raw = self._raw_of(self._initial_state(sample))
+        if has_far_target:  # With a log link it would set the size of every row's Hessian.
+            is_typical = ~far_off(sample.y)
+            sample, raw = sample.take(is_typical), raw[is_typical]
+            if sample.y.any():
+                raw = raw + self._loss_.start(sample.y, raw, sample.weight_or_ones())
         hessian = self._curvature(self._judged_loss_.derivatives(sample.y, raw)[1], self._loss_)
         if is_classifier(self) and raw.ndim == 1:  # However rare a class, its rows pull as hard.
             hessian = np.maximum(hessian, 0.25)
         mean = float(np.mean(np.transpose(hessian) * sample.weight_or_ones()))
-        return presets.Shape(
-            len(sample),
-            sample.matrix.n_columns,
-            self._start_.size,
-            mean,
-            self._has_far_target(sample),
-        )
+        n_columns = sample.matrix.n_columns
+        return presets.Shape(n_rows, n_columns, self._start_.size, mean, has_far_target)

@@ -185,9 +185,12 @@ class Booster(Learner):
                 self._check(rows)
             first = self.n_estimators_ if resume else 0
             training = Training(sample, binned, team, self._seed_, first)
-            if not resume:
+            if resume:
+                self._resume()
+            else:
                 self._begin(training)
             self._conclude(self._make_runs(training, held), first)
+            self._finish(training)
         return self
 
     def _count_outputs(self) -> int:
@@ -356,6 +359,12 @@ class Booster(Learner):
 
     def _begin(self, training: Training) -> None:
         """Set up the model as it is before the first round."""
+
+    def _resume(self) -> None:
+        """Undo `_finish`, before a warm start."""
+
+    def _finish(self, training: Training) -> None:
+        """Correct the model as a whole."""
 
     def _combine(self, runs: list[Run]) -> list[Any]:
         """Return the stages of the one model that the runs make together."""

@@ -248,6 +248,9 @@ class _Natural(Additive):
     def _make_distribution(self) -> Distribution:
         raise NotImplementedError
 
+    def _has_log_link(self) -> bool:
+        return self.distribution_.link == "exp"
+
     def _tree_sum(self) -> TreeSum:
         link, trees = self.distribution_.link, self._predictor_.trees
         return TreeSum(trees, self._schema_, self._start_, link=link, bounds=self._bounds_)
@@ -367,7 +370,10 @@ class NaturalBoostRegressor(QuantileMixin, _Natural, BoostedRegressor):
             self._levels_ = Residuals.of(np.concatenate(levels), np.concatenate(weights))
 
     def _quantiles(self, X: Any, levels: Array) -> Array:
-        forecast = self.predict_dist(X)
+        raw = self._raw(X)
+        # The levels were calibrated before the total was balanced.
+        unbalanced = raw.reshape(len(raw), -1) - (self._start_ - self._unbalanced_start_)
+        forecast = self.distribution_.frozen(self._theta(unbalanced))
         if self._levels_ is not None:
             # Beyond what the held-out rows can tell, the distribution's own tails take over.
             known = levels.clip(*self._levels_.levels[[0, -1]])

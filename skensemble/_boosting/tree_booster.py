@@ -165,6 +165,9 @@ class TreeBooster(Additive):
         self._loss_: Loss = loss
         loss.check(sample.y)
 
+    def _has_log_link(self) -> bool:
+        return type(self._loss_).inverse_link is Tweedie.inverse_link
+
     def _tree_sum(self) -> TreeSum:
         link, stretch = _LINKS.get(type(self._loss_).inverse_link, (None, 1))
         link = "softmax" if link and self._start_.size > 1 else link

@@ -12,6 +12,8 @@ def _from_format_1(attributes: Attributes) -> Attributes:
     old_default = 20 if "n_folds" in attributes else None if "preset" in attributes else 10
     if old_default and attributes.get("n_iter_no_change") == old_default:
         attributes["n_iter_no_change"] = "auto"
+    if "_start_" in attributes:
+        attributes["_unbalanced_start_"] = attributes["_start_"]
     return attributes
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from skensemble._boosting import presets
+from skensemble._boosting.balance import totals_of
 from skensemble._boosting.loop import HELD_OUT, check_validation
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._data.holdout import far_off
@@ -25,7 +26,7 @@ from skensemble._spread.pages import HoldOut, make_pages
 from skensemble._spread.reader import Reader, check_same_rows, survey
 from skensemble._spread.rounds import Rounds
 from skensemble._spread.statistics import Statistics, sums_by_turn, with_level_codes
-from skensemble.losses._squared import SquaredError
+from skensemble._tree.predictor import Predictor
 
 MAX_LEAVES = 2**12
 
@@ -98,6 +99,23 @@ def fit_spread(model: Any, crew: Crew, validation: Given) -> None:
             run = follower._boost(rounds, 0, held, stops, team, tick)
         model.settings_ = [follower._settings(run.n_kept, 1)]
         model._conclude([run], 0)
+        totals = None
+        if model._has_log_link():
+            final = Reader(reader.weighing, model._schema_)
+            totals = ask(
+                crew, _totals, reader=final, predictor=model._predictor_, start=model._start_
+            )
+        model._balance(totals)
+
+
+def _totals(holder: Holder, reader: Reader, predictor: Predictor, start: Array) -> Array | None:
+    def of_rows(rows: Sample) -> Array:
+        raw = np.tile(start, (len(rows), 1))
+        predictor.add_to(raw, rows.matrix, team)
+        return totals_of(rows, raw[:, 0])
+
+    with Team(holder.n_threads) as team:
+        return total(of_rows(chunk.sample) for chunk in reader.chunks(holder, team))
 
 
 def _adopt(model: Any, reader: Reader, census: Census) -> None:
@@ -151,13 +169,12 @@ def _recipe(
     """Return the recipe that a large table gets in memory. The rows are `condensed`."""
     if model.preset == "plain":
         return presets.PLAIN
+    if seen := census.targets:
+        ends = np.array([seen.lowest, seen.highest])
+        if far_off(ends, seen.values).any():  # Then the mean says nothing of the other rows.
+            y = np.union1d(seen.values, ends)
+            rows = replace(rows, rows=np.arange(y.size), y=y)
     weight = rows.weight_or_ones()
     shape = model._shape(replace(rows, weight=weight / weight.mean() * mean_weight))
-    has_far_target = False
-    if census.targets and isinstance(model._loss_, SquaredError):
-        ends = np.array([census.targets.lowest, census.targets.highest])
-        has_far_target = bool(far_off(ends, census.targets.values).any())
-    shape = shape._replace(
-        n_rows=census.n_rows, n_columns=model._schema_.sources.size, has_far_target=has_far_target
-    )
+    shape = shape._replace(n_rows=census.n_rows, n_columns=model._schema_.sources.size)
     return presets.single_recipe(shape, stops)
