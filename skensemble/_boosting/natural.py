@@ -379,4 +379,7 @@ class NaturalBoostRegressor(QuantileMixin, _Natural, BoostedRegressor):
             known = levels.clip(*self._levels_.levels[[0, -1]])
             scores = self._levels_.at(known) + ndtri(levels) - ndtri(known)
             levels = ndtr(scores).clip(_SUREST, 1 - _SUREST)
-        return forecast.ppf(levels[:, None]).T
+        quantiles, lowest = forecast.ppf(levels[:, None]), forecast.support()[0]
+        # Targets at the very end of the support, such as zeros, lay at level 0.
+        is_at_end = (levels[:, None] < 2 * _SUREST) & np.isfinite(lowest)
+        return np.where(is_at_end, lowest, quantiles).T

@@ -148,3 +148,14 @@ def test_scikit_learns_stacker_takes_it():
     X, y = uneven_noise(300)
     member = NaturalBoostRegressor(n_folds=1, random_state=0)
     assert StackingRegressor([("natural", member)], cv=2).fit(X, y).score(X, y) > 0.5
+
+
+@pytest.mark.parametrize("share_of_zeros", [0.1, 0.3, 0.7])
+def test_intervals_hold_the_zeros_at_the_end_of_the_support(share_of_zeros):
+    rng = np.random.default_rng(0)
+    X = rng.random((4000, 2))
+    y = rng.exponential(1 + X[:, 0]) * (rng.random(4000) > share_of_zeros)
+    model = NaturalBoostRegressor(distribution="exponential", random_state=0)
+    low, high = model.fit(X[:2000], y[:2000]).predict_interval(X[2000:]).T
+    assert not low.any()
+    assert (y[2000:] <= high).mean() == pytest.approx(0.95, abs=0.02)
