@@ -1,14 +1,16 @@
 """Model files: skops archives, whose loading runs no code but that of trusted types."""
 
 import importlib
+import json
 import os
 import pkgutil
 import shutil
 import tempfile
 from collections.abc import Iterable
+from io import BytesIO
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from skensemble._estimator.state import FORMAT, check_format
 
@@ -96,7 +98,7 @@ def load(path: str | os.PathLike[str], trusted: Iterable[Any] = ()) -> Any:
     try:
         needed = skops.io.get_untrusted_types(data=data)
         unknown = sorted(set(needed) - allowed)
-        content = {} if unknown else skops.io.loads(data, trusted=needed)
+        content = {} if unknown else skops.io.loads(_with_false_keys(data), trusted=needed)
     except Exception as error:
         raise ValueError(
             f"Cannot load {path}, which is cut short, damaged or too new: {error}"
@@ -110,6 +112,29 @@ def load(path: str | os.PathLike[str], trusted: Iterable[Any] = ()) -> Any:
         raise ValueError(f"{path} was not written by skensemble.io.save.")
     check_format(content["skensemble"])
     return content["model"]
+
+
+def _with_false_keys(data: bytes) -> bytes:
+    """skops writes a dict's key False as "false", and reads that back with `bool`, as True."""
+
+    def respell(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("__loader__") == "DictNode":
+            types = (kind["__class__"] for kind in node["key_types"]["content"])
+            node["content"] = {
+                "" if (key, kind) == ("false", "bool") else key: value
+                for (key, value), kind in zip(node["content"].items(), types)
+            }
+        return node
+
+    with ZipFile(BytesIO(data)) as old:
+        schema = old.read("schema.json")
+        if b'"false":' not in schema:
+            return data
+        with ZipFile(mended := BytesIO(), "w") as new:
+            new.writestr("schema.json", json.dumps(json.loads(schema, object_hook=respell)))
+            for name in set(old.namelist()) - {"schema.json"}:
+                new.writestr(name, old.read(name))
+    return mended.getvalue()
 
 
 def _full_name(item: Any) -> str:

@@ -64,6 +64,18 @@ def test_pipelines_and_scikit_learn_members_need_no_trust(tmp_path):
     assert loaded[-1].named_estimators_.linear is loaded[-1].estimators_[0]
 
 
+@pytest.mark.parametrize(
+    "keys", [(True, False), (np.False_, np.True_), ("false", "true"), (0.0, 7)]
+)
+def test_the_keys_of_class_weights_come_back_in_any_member(keys, tmp_path):
+    (X, y), weights = numbers(ske.KFoldStacker), dict(zip(keys, [5, 1]))
+    members = [("linear", LogisticRegression(class_weight=weights))]
+    model = ske.KFoldStacker(members, class_weight=weights).fit(X, np.array(keys)[y])
+    save(model, tmp_path / "file")
+    loaded = load(tmp_path / "file")
+    assert loaded.class_weight == loaded.estimators_[0].class_weight == weights
+
+
 def test_other_types_must_be_trusted_by_name(tmp_path):
     X, y = numbers(ske.NewtonBoostRegressor)
     model = ske.NewtonBoostRegressor(loss=LogCosh(), n_estimators=3).fit(X, y)
