@@ -20,6 +20,9 @@ _CELLS_PER_TASK = 2**18
 # When one value fills most of a column, the others get at most this many times their share of
 # the bins. Wide sparse tables would otherwise have huge histograms of nearly empty bins.
 _MAX_ZOOM = 16
+# Tails may take one bin in this many. A bin is in a tail if its spread, which is its width times
+# the root of its weight, is this many times the typical one.
+_TAIL_DIVISOR, _TAIL_SPREAD = 4, 50
 _LARGEST = np.finfo(float).max
 
 
@@ -130,8 +133,27 @@ class Distinct:
         return self.of(np.append(self.values, other.values), np.append(self.weights, other.weights))
 
     def edges(self, max_bins: int) -> Array:
-        edges = np.empty(max_bins)
-        return edges[: _place_edges(self.values, self.weights, edges)]
+        """Cut at quantiles, and more finely where a tail would be lumped together."""
+        if not self.values.size:
+            return np.empty(0)
+        lasts = np.empty(max_bins, np.int64)  # The position of each bin's last value.
+        count = _cut_evenly(self.weights, lasts)
+        if self.values.size > max_bins:
+            lasts = self._with_tails(lasts[:count].copy(), max_bins)
+            count = lasts.size
+        edges = np.full(count, np.inf)
+        _midpoints(self.values, lasts[: count - 1], edges)
+        return edges
+
+    def _with_tails(self, lasts: Array, max_bins: int) -> Array:
+        cuts = np.empty(lasts.size // _TAIL_DIVISOR, np.int64)
+        bounds = np.empty((lasts.size + cuts.size, 2), np.int64)
+        scratch = np.empty(len(bounds)), np.cumsum(self.weights)
+        n_cuts = _cut_tails(self.values, lasts, bounds, *scratch, cuts)
+        if lasts.size + n_cuts > max_bins:
+            lasts = np.empty(max_bins - n_cuts, np.int64)
+            lasts = lasts[: _cut_evenly(self.weights, lasts)]
+        return np.union1d(lasts, cuts[:n_cuts])
 
 
 class _Columns:
@@ -175,9 +197,15 @@ def midpoint(low: float, high: float) -> float:
 
 
 @kernel
-def _place_edges(values: Array, weights: Array, edges: Array) -> int:
-    """Fill `edges` so that heavy values have their own bins and the rest share evenly."""
-    size, max_bins = values.size, edges.size
+def _midpoints(values: Array, lasts: Array, edges: Array) -> None:
+    for k in range(lasts.size):
+        edges[k] = midpoint(values[lasts[k]], values[lasts[k] + 1])
+
+
+@kernel
+def _cut_evenly(weights: Array, lasts: Array) -> int:
+    """Fill `lasts` so that heavy values have their own bins and the rest share evenly."""
+    size, max_bins = weights.size, lasts.size
     total = 0
     for weight in weights:
         total += weight
@@ -195,11 +223,44 @@ def _place_edges(values: Array, weights: Array, edges: Array) -> int:
             share = max(light_weight / max(light_bins, 1), heavy / _MAX_ZOOM)
             close = weights[i + 1] >= heavy or filled + weights[i + 1] / 2 > share
         if size <= max_bins or (close and count < max_bins - 1):
-            edges[count] = midpoint(values[i], values[i + 1])
+            lasts[count] = i
             count += 1
             light_weight, light_bins, filled = light_weight - filled, light_bins - (filled > 0), 0
-    edges[count] = np.inf
-    return count + 1 if size else 0
+    lasts[count] = size - 1
+    return count + 1
+
+
+@inline
+def _spread(values: Array, ranks: Array, first: int, last: int) -> float:
+    weight = ranks[last] - (ranks[first - 1] if first else 0)
+    return (values[last] / 2 - values[first] / 2) * np.sqrt(weight) if last > first else 0.0
+
+
+@kernel
+def _cut_tails(
+    values: Array, lasts: Array, bounds: Array, spreads: Array, ranks: Array, cuts: Array
+) -> int:
+    """Halve the range of the most spread-out bin, while that is in a tail. Count the `cuts`."""
+    size, log_sum, n_wide = lasts.size, 0.0, 0
+    for k in range(size):
+        bounds[k, 0], bounds[k, 1] = lasts[k - 1] + 1 if k else 0, lasts[k]
+        spreads[k] = _spread(values, ranks, bounds[k, 0], bounds[k, 1])
+        if 0 < spreads[k] < np.inf:
+            log_sum, n_wide = log_sum + np.log(spreads[k]), n_wide + 1
+    limit = _TAIL_SPREAD * np.exp(log_sum / max(n_wide, 1))
+    for new in range(size, size + cuts.size):
+        widest = 0
+        for k in range(new):
+            widest = k if spreads[k] > spreads[widest] else widest
+        if spreads[widest] <= limit:
+            return new - size
+        first, last = bounds[widest, 0], bounds[widest, 1]
+        middle = midpoint(values[first], values[last])
+        cuts[new - size] = cut = lower_bound(values, first + 1, last, middle) - 1
+        bounds[widest, 1], bounds[new, 0], bounds[new, 1] = cut, cut + 1, last
+        spreads[widest] = _spread(values, ranks, first, cut)
+        spreads[new] = _spread(values, ranks, cut + 1, last)
+    return cuts.size
 
 
 def apply_bins(matrix: Matrix, bins: Bins, team: Team) -> tuple[Array, Array]:

@@ -78,3 +78,21 @@ def test_sparse_input_is_never_densified(cls):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.shape[0] * X.shape[1]  # Not even a byte per cell.
+
+
+TAILS = {
+    "right": lambda rng, n: rng.lognormal(0, 1.5, n),
+    "left": lambda rng, n: -rng.lognormal(0, 1.5, n),
+    "both": lambda rng, n: rng.standard_t(2, n),
+    "mostly zero": lambda rng, n: rng.lognormal(0, 1.5, n) * (rng.random(n) < 0.2),
+    "counts": lambda rng, n: np.floor(rng.lognormal(2, 2, n)),
+}
+
+
+@pytest.mark.parametrize("tail", TAILS.values(), ids=TAILS)
+@pytest.mark.parametrize("sentinel", [None, 1e15, -np.inf])
+def test_bins_keep_nearly_all_the_variance_of_a_long_tail(tail, sentinel):
+    x = tail(np.random.default_rng(0), 50_000)
+    codes = binned(np.append(x, [sentinel] * 3 if sentinel else [])[:, None])[1][: x.size]
+    means = np.bincount(codes, x) / np.maximum(np.bincount(codes), 1)
+    assert np.var(x - means[codes]) < 0.002 * np.var(x)
