@@ -25,7 +25,7 @@ from skensemble._estimator.parameters import (
 from skensemble._runtime.jit import Array
 from skensemble._tree.exact_grower import ExactGrower
 from skensemble._tree.format import Trees
-from skensemble._tree.grower import Grower, Growth
+from skensemble._tree.grower import CATEGORY_PENALTY, Grower, Growth
 from skensemble._tree.histogram_grower import HistogramGrower
 from skensemble._tree.prune import prune_by_cost
 from skensemble.losses._base import Loss
@@ -72,11 +72,12 @@ class _Friedman(TreeBooster):
     )
 
     def _make_grower(self, training: Training) -> Grower:
-        width = self.n_features_in_
+        width = training.sample.matrix.n_columns
         growth = Growth(
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
+            level_cost=CATEGORY_PENALTY,
             min_share=self.min_weight_fraction_leaf,
             features=(width, width, count_of(self.max_features, width, "max_features")),
         )

@@ -16,8 +16,9 @@ class RunningMedian:
 
     def __init__(self, n_rows: int) -> None:
         self.count, self.total = 0, 0.0
-        self.weights, self.values = np.zeros(1), np.zeros((n_rows, 1))
-        self.heaps = np.zeros((n_rows, 2, 1), np.int32)
+        self.weights: Array = np.zeros(1)
+        self.values: Array = np.zeros((n_rows, 1))
+        self.heaps: Array = np.zeros((n_rows, 2, 1), np.int32)
         self.sizes, self.low_weight = np.zeros((n_rows, 2), np.int64), np.zeros(n_rows)
         self.medians = np.zeros(n_rows)
 

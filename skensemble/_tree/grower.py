@@ -15,6 +15,8 @@ from skensemble._tree.split import Penalties
 
 #: Kernels return to Python after this many splits, so that even a huge tree hears Ctrl-C.
 SPLITS_PER_CALL = 256
+#: A `level_cost` at which columns of noise, whose many subsets fit anything, are rarely split on.
+CATEGORY_PENALTY = 0.5
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,8 @@ def test_one_line_search_for_the_whole_tree():
     mean = np.average(y, weights=weight)
     fit = DecisionTreeRegressor(max_depth=3).fit(X, y - mean, weight).predict(X)
     rho = minimize_scalar(lambda rho: weight @ loss.value(y, np.log(mean) + rho * fit)).x
-    assert_allclose(model.predict(X), mean * np.exp(rho * fit), rtol=1e-6)
+    factors = np.exp(rho * fit)  # The intercept then balances the total.
+    assert_allclose(model.predict(X), mean * factors / np.average(factors, 0, weight), rtol=1e-6)
 
 
 def test_the_line_search_serves_many_classes():
@@ -174,3 +175,12 @@ def test_steps_on_a_rare_class_do_not_overshoot(rate, n_classes):
     model = GradientBoostingTree(learning_rate=rate).fit(X, y)
     assert abs(model.decision_function(X)).max() < 100
     assert model.train_score_[-1] > -0.01
+
+
+def test_a_categorical_column_of_noise_costs_little():
+    (X, y), noise = numbers(GradientBoostingTreeRegressor, 4000, noise=1), np.arange(4000) % 40
+    errors = []
+    for table, categories in [(X, None), (np.column_stack([X, noise]), [4])]:
+        model = GradientBoostingTreeRegressor(categorical_features=categories)
+        errors.append(1 - model.fit(table[:800], y[:800]).score(table[800:], y[800:]))
+    assert errors[1] < 1.04 * errors[0]

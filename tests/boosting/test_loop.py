@@ -1,5 +1,7 @@
 """What every booster gets from the loop."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -114,8 +116,9 @@ def test_a_warm_start_gives_the_model_of_one_fit(cls):
     X, y = raw_frame(cls)
     whole = fixed(cls, subsample=0.7, n_estimators=12).fit(X, y)
     model = clone(whole).set_params(warm_start=True, n_estimators=5).fit(X, y)
-    for _ in range(2):
-        model.set_params(n_estimators=12).fit(X, y)
+    for warning in (contextlib.nullcontext(), pytest.warns(match="added nothing")):
+        with warning:
+            model.set_params(n_estimators=12).fit(X, y)
         assert_array_equal(output(model, X), output(whole, X))
         assert_array_equal(model.train_score_, whole.train_score_)
     with pytest.raises(ValueError, match="may not be less than the 12"):

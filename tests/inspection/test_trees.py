@@ -44,7 +44,10 @@ def test_the_table_alone_gives_the_predictions(model, data):
     if "when" in X:  # The table writes a split of present from missing dates as infinity.
         X = X[X["when"].isna()] if np.isinf(total.trees.nodes["threshold"]).any() else X
     assert len(pd.DataFrame(tree_table(model))) == total.trees.nodes.size
-    tables = [pd.DataFrame(tree_table(model, k), dtype=object).to_dict("records") for k in range(3)]
+    tables = [
+        pd.DataFrame(tree_table(model, k), dtype=object).to_dict("records")
+        for k in range(len(total.trees))
+    ]
     sums = [sum(follow(nodes, row) for nodes in tables) for _, row in X.iterrows()]
     assert_allclose(total.start + total.scale * np.array(sums), model.predict(X))
 

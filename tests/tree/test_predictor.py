@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skensemble._data.matrix import Matrix
+from skensemble._data.sample import Sample
 from skensemble._runtime.threads import Team
 from skensemble._tree.exact_grower import ExactGrower
 from skensemble._tree.format import Trees
@@ -78,7 +79,9 @@ def test_permutation_importance_is_the_plain_one(n_classes):
             return np.bincount(y, weight * (values.argmax(axis=1) != y))
         return np.array([weight @ (values[:, 0] - y) ** 2])
 
-    found = permutation_rise(tree, Matrix.of(X), np.arange(700), y, weight, shifts)
+    found = permutation_rise(
+        tree, Sample(X, Matrix.of(X), np.arange(700), y, weight), shifts, np.arange(X.shape[1])
+    )
     for column, shift in enumerate(shifts):
         permuted = X.copy()
         permuted[:, column] = np.roll(X[:, column], -shift)
