@@ -38,6 +38,7 @@ LEVEL_SMOOTHING = 10  # In rows, per unit of `category_penalty`.
 
 _PRIOR_ROWS = 10  # How many rows' worth of evidence it takes to move the weights away from equal.
 _LEAST_SHARE = 0.15  # A recipe with less of the weight is not worth fitting again.
+_CHANCE, _LEAST_TRUST = 4, 0.05  # A squared t-statistic that noise reaches; a factor.
 
 
 class Shape(NamedTuple):
@@ -124,7 +125,23 @@ def blend_weights(loss: Loss, rows: Sample, start: Array, sums: Array) -> Array:
 
     with BLAS.limited(1):  # Once woken, its threads would spin beside ours for a while.
         weights = minimize(objective, equal, jac=True, bounds=[(0, 1.5)] * len(sums)).x
-    if not weights.any():
-        return equal
+    weights = weights if weights.any() else equal * _LEAST_TRUST
     kept = np.where(weights >= _LEAST_SHARE * weights.sum(), weights, 0)
-    return kept * weights.sum() / kept.sum()
+    return kept * weights.sum() / kept.sum() * _trust(loss, rows, start, raw(weights))
+
+
+def _trust(loss: Loss, rows: Sample, start: Array, raw: Array) -> float:
+    """Shrink a model whose gain on the rows could be chance (James and Stein, 1961).
+
+    These rows chose its rounds and weights, so even on pure noise it would seem to gain a little.
+    """
+    if not loss.has_hessian:  # Gradients that are mere signs say nothing of the size of a gain.
+        return 1.0
+    before, after = (
+        (loss.derivatives(rows.y, scores)[0] * (raw - start)).reshape(len(rows), -1).sum(axis=1)
+        * rows.weight_or_ones()
+        for scores in (start, raw)
+    )
+    chance = _CHANCE * min(len(rows) / 120, 1)  # A handful of rows could never prove a gain.
+    signal, noise = (after - before).sum() ** 2, chance * np.square(after).sum()
+    return max(1 - noise / signal, _LEAST_TRUST) if signal else 1.0
