@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import log_loss, mean_squared_error
 
+from skensemble import GridSearchOOB, RandomForestOOB
 from tests.common import (
     BOOSTERS,
     CLASSIFIERS,
@@ -81,6 +82,7 @@ def test_categories_are_matched_by_value(cls):
 
 
 @each(SUPERVISED)
+@pytest.mark.filterwarnings("ignore:Column 'city' holds no category")
 def test_an_unseen_category_is_missing(cls):
     X, y = raw_frame(cls)
     model = quick(cls).fit(X, y)
@@ -105,6 +107,8 @@ def test_very_many_levels_are_not_memorised(cls, n_levels):
     X = pd.DataFrame(X, columns=list("abcd"))
     wide = X.assign(key=[f"k{k}" for k in np.random.default_rng(1).integers(n_levels, size=len(X))])
     params = {"min_samples_leaf": 10} if "oob_importance" in cls().get_params() else {}
+    if cls is GridSearchOOB:
+        params = {"estimator": RandomForestOOB(min_samples_leaf=10)}
     plain, keyed = (
         loss(quick(cls, **params).fit(table[:8000], y[:8000]), table[8000:], y[8000:])
         for table in (X, wide)

@@ -69,7 +69,7 @@ def test_changed_columns_at_predict(cls):
         ("same order", X[X.columns[::-1]]),
         ("missing:\n- flag", X.drop(columns="flag")),
         ("'size' held numbers at fit, but now holds text such as 'big'", X.assign(size="big")),
-        ("'size' held numbers at fit, but now holds text", X.assign(size="1.5")),
+        ("'size' held numbers at fit, but now holds text such as '1,5'", X.assign(size="1,5")),
         ("'when' held dates at fit, but now holds numbers", X.assign(when=5)),
         ("'city' held text at fit, but now holds numbers", X.assign(city=1)),
     ]

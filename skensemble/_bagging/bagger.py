@@ -121,8 +121,7 @@ class Bagger(Learner):
             given = Given(X, y, sample_weight, groups=groups)
             sample, binned = self._read_training(given, team, getattr(self, "max_bins", MAX_BINS))
             old = self._resume(sample, team, resume)
-            importance = given.weights(count_rows(X)).importance  # Without `class_weight`.
-            ledger = Ledger(sample, importance, len(getattr(self, "classes_", ())))
+            ledger = Ledger(sample, len(getattr(self, "classes_", ())))
             draws = Draws.of(sample, self.max_samples, self.bootstrap, self._balances())
             kind = self._kind(sample, binned, team)
             workshop = Workshop(kind, draws, ledger, self._count_permuted())
@@ -195,7 +194,9 @@ class Bagger(Learner):
             self.estimators_ = [member.estimator for member in members]
         else:
             self._predictor_ = Predictor(Trees.join(members))
-            self.feature_importances_ = self._predictor_.trees.gain_by_feature(self.n_features_in_)
+            origins = self._schema_.origins
+            gains = self._predictor_.trees.gain_by_feature(len(origins))
+            self.feature_importances_ = self._schema_.share_out(gains, origins)
 
     def _publish(self, ledger: Ledger, team: Team) -> None:
         """Set the out-of-bag attributes, with rows in the caller's order."""
@@ -208,8 +209,10 @@ class Bagger(Learner):
             self.oob_score_ = judge(means[ledger.counts > 0])
 
         answers = np.empty((count_rows(rows.X), means.shape[1]))
-        answers[rows.rows] = means
-        unused = np.flatnonzero(np.bincount(rows.rows, minlength=len(answers)) == 0)
+        units = np.arange(len(answers)) if rows.units is None else rows.units
+        answers[units[rows.rows]] = means
+        answers = answers[units]  # Copies share their prediction.
+        unused = np.flatnonzero(np.bincount(units[rows.rows], minlength=len(answers))[units] == 0)
         if unused.size:  # Every member left out the rows of weight 0.
             answers[unused] = self._mean(Sample(rows.X, rows.matrix, unused, np.empty(0)), team)
         self._publish_answers(answers, ledger)
@@ -259,7 +262,7 @@ class Bagger(Learner):
 
     def _growth(self) -> DeepGrowth:
         return DeepGrowth(
-            max_features=self.n_features_in_,
+            max_features=self._schema_.sources.size,
             max_depth=self.max_depth,
             min_rows=self.min_samples_leaf,
             min_share=self.min_weight_fraction_leaf,

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from skensemble._data.holdout import find_units
 from skensemble._data.sample import Sample
 from skensemble._estimator.parameters import count_of
 from skensemble._runtime.jit import Array, U, kernel
@@ -26,10 +27,10 @@ class Draws:
     @classmethod
     def of(cls, sample: Sample, max_samples: Any, replace: bool, balance: bool) -> Self:
         unit_of_row = None
-        if sample.groups is not None:
-            if balance:
-                raise ValueError("balance_classes draws rows, and groups draws groups: choose one.")
-            unit_of_row = np.unique(sample.groups, return_inverse=True)[1]
+        if balance and sample.groups is not None:
+            raise ValueError("balance_classes draws rows, and groups draws groups: choose one.")
+        if not balance and (units := find_units(sample)).max() + 1 < len(sample):
+            unit_of_row = units
         n_units = len(sample) if unit_of_row is None else unit_of_row.max() + 1
         pools = [np.arange(n_units)]
         if balance:

@@ -35,7 +35,7 @@ class _Forest(Bagger):
     def _growth(self) -> DeepGrowth:
         return replace(
             super()._growth(),
-            max_features=count_of(self.max_features, self.n_features_in_, "max_features"),
+            max_features=count_of(self.max_features, self._schema_.sources.size, "max_features"),
             max_leaves=self.max_leaf_nodes,
             min_rows_to_split=self.min_samples_split,
             entropy=getattr(self, "criterion", None) == "entropy",

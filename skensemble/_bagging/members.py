@@ -37,7 +37,7 @@ class TreeKind:
         return tree_answers(tree, rows)
 
     def rise(self, tree: Trees, rows: Sample, shifts: Array) -> Array:
-        return permutation_rise(tree, rows.matrix, rows.rows, rows.y, rows.weight_or_ones(), shifts)
+        return permutation_rise(tree, rows, shifts, self.sources)
 
 
 def tree_answers(tree: Trees, rows: Sample) -> Array:

@@ -25,13 +25,9 @@ class Report:
 class Ledger:
     """Reports are added in the members' order, so threads do not change any sum."""
 
-    def __init__(self, sample: Sample, importance: Array | None, n_classes: int) -> None:
-        # A row of weight 2 to 4 is listed that many times, side by side. Here it is one row.
-        self.firsts = np.flatnonzero(np.diff(sample.rows, prepend=-1))
-        rows = sample.take(self.firsts)
-        weight = np.diff(self.firsts, append=len(sample)).astype(float)
-        weight *= 1 if importance is None else importance[rows.rows]
-        self.rows = replace(rows, weight=None if (weight == 1).all() else weight)
+    def __init__(self, sample: Sample, n_classes: int) -> None:
+        weight = sample.weight_or_ones() if sample.sample_weight is None else sample.sample_weight
+        self.rows = rows = replace(sample.as_new(), weight=None if (weight == 1).all() else weight)
         self.weight, self.n_classes, self.y = weight, n_classes, rows.y.astype(float)
         self.sums = np.zeros((len(rows), max(n_classes, 1)))
         self.counts, self.squares, self.errors, self.losses = np.zeros((4, len(rows)))
@@ -39,12 +35,6 @@ class Ledger:
         self.loss_curve: list[float] = []
         self.rises: list[Array] = []
         self.class_rises: list[Array] = []
-
-    def left_out(self, counts: Array) -> Array:
-        """Return the rows on which no draw fell."""
-        if counts.size > self.firsts.size:
-            counts = np.add.reduceat(counts, self.firsts)
-        return np.flatnonzero(counts == 0)
 
     def add(self, report: Report) -> None:
         running = self.sums, self.counts, self.squares, self.errors, self.losses

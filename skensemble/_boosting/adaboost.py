@@ -80,7 +80,8 @@ class _AdaBoost(Booster):
             trees = self._predictor_.trees
             roots = trees.nodes[trees.starts[:-1]]
             say = self._influence(trees) * (roots["left"] > 0)
-            totals = np.bincount(roots["feature"], say, self.n_features_in_)
+            sources = self._schema_.sources[roots["feature"]]
+            totals = np.bincount(sources, say, self.n_features_in_)
         else:
             self._members_, self.estimators_ = (
                 stages,

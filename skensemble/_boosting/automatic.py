@@ -12,15 +12,11 @@ from skensemble._boosting import presets
 from skensemble._boosting.additive import SUBSAMPLE
 from skensemble._boosting.loop import RATE, Job, Run, Training
 from skensemble._boosting.tree_booster import TreeBooster
-from skensemble._data.bins import MAX_BINS
-from skensemble._data.holdout import far_off, find_units
-from skensemble._data.sample import Binned, Sample
-from skensemble._data.table import Table
-from skensemble._data.target_statistics import learn_statistics, targets_to_average, with_lookups
+from skensemble._data.holdout import far_off
+from skensemble._data.sample import Sample
+from skensemble._data.target_statistics import Coverage
 from skensemble._estimator.parameters import AUTO, FLAG, SHARE, estimator, fitted, one_of, whole
-from skensemble._estimator.reading import Given
 from skensemble._runtime.seeds import derive
-from skensemble._runtime.threads import Team
 from skensemble.losses._squared import SquaredError
 from skensemble.losses._tweedie import Tweedie
 
@@ -31,7 +27,7 @@ class Automatic(TreeBooster):
         str,
         one_of("auto", "plain"),
         """What becomes of the parameters that are left at "auto". "auto" tries a few recipes on
-        held-out rows, blends the good ones, and gives columns with many levels target statistics.
+        held-out rows, and blends the good ones.
         "plain" is the textbook algorithm: 100 rounds at rate 0.1, depth 6, λ = 1, no draws.""",
     ] = "auto"
     n_estimators: Annotated[Any, whole(1) | AUTO, "The most rounds of boosting."] = "auto"
@@ -57,31 +53,10 @@ class Automatic(TreeBooster):
         the rounds that it has in the model, and its "weight" there.""",
     )
 
-    def _read_training(
-        self, given: Given, team: Team, bin_limit: int = MAX_BINS
-    ) -> tuple[Sample, Binned]:
-        is_new = "_schema_" not in vars(self)
-        sample = self._read_unsorted(given)
-        if is_new and self.preset == "auto" and not self.warm_start:
-            sample = self._with_statistics(sample, team)
-        elif self._schema_.lookups:
-            raise ValueError(
-                "The model has target statistics, which would leak into more rounds on the same "
-                "rows. Set warm_start=True before the first fit."
-            )
-        return self._bin_and_sort(sample, team, bin_limit)
-
-    def _with_statistics(self, sample: Sample, team: Team) -> Sample:
-        pairs = getattr(self, "interaction_cst", None) is None
-        schema, sample = with_lookups(self._schema_, Table(sample.X), sample, pairs)
-        if not schema.lookups:
-            return sample
-        sample = self._bin_and_sort(sample, team, MAX_BINS)[0]
-        units, rng = find_units(sample, team), np.random.default_rng(derive(self._seed_, -3))
-        class_counts = np.bincount(sample.y) if is_classifier(self) else np.empty(0)
-        targets = targets_to_average(sample.y, class_counts)
-        self._schema_, sample = learn_statistics(schema, sample, targets, units, rng)
-        return sample
+    def _coverage(self) -> Coverage:
+        if self.preset == "plain":
+            return Coverage(only_if_lost=True)
+        return Coverage(counts=True, pairs=getattr(self, "interaction_cst", None) is None)
 
     def _splits_on_ties(self) -> bool:
         return self.preset == "auto"

@@ -225,8 +225,8 @@ class Booster(Learner):
     def _hold_out(self, training: Training, fraction: float) -> tuple[Sample, Sample | None]:
         """Return the training and the validation rows. A tiny table may spare none."""
         sample, rng = training.sample, np.random.default_rng(derive(training.seed, -1))
-        held = hold_out(sample, fraction, is_classifier(self), rng, training.team)
-        return (sample.take(~held), sample.take(held)) if held.any() else (sample, None)
+        held = hold_out(sample, fraction, is_classifier(self), rng)
+        return (sample.take(~held), sample.take(held).as_new()) if held.any() else (sample, None)
 
     def _run_all(self, jobs: list[Job]) -> list[Run]:
         """Several models are boosted side by side, which beats sharing out the rows of each."""

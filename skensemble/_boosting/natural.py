@@ -49,7 +49,7 @@ from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team
-from skensemble._tree.grower import Growth
+from skensemble._tree.grower import CATEGORY_PENALTY, Growth
 from skensemble.distributions._base import Distribution
 from skensemble.distributions._categorical import Categorical
 from skensemble.distributions._exponential import Exponential
@@ -149,13 +149,13 @@ class _Natural(Additive):
         if n_folds == 1 or held is not None or not self._stops(False):
             return super()._make_runs(training, held)
         rng = np.random.default_rng(derive(training.seed, -1))
-        folds = deal_folds(sample, n_folds, is_classifier(self), rng, training.team)
+        folds = deal_folds(sample, n_folds, is_classifier(self), rng)
         if np.ptp(folds) == 0:
             return super()._make_runs(training, held)
         masks = [folds == fold for fold in np.unique(folds)]
         runs = self._run_all(
             [
-                Job(self, replace(training, sample=sample.take(~m)), sample.take(m), True)
+                Job(self, replace(training, sample=sample.take(~m)), sample.take(m).as_new(), True)
                 for m in masks
             ]
         )
@@ -205,14 +205,14 @@ class _Natural(Additive):
     def _learners(self, training: Training) -> TreeLearners | HostedLearners:
         if self.estimator is not None:
             return HostedLearners(training.sample, self.estimator)
-        width = self.n_features_in_
+        width = training.sample.matrix.n_columns
         growth = Growth(
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
             min_share=self.min_weight_fraction_leaf,
             features=(width, width, count_of(self.max_features, width, "max_features")),
-            level_cost=0.5,
+            level_cost=CATEGORY_PENALTY,
             random_cuts=self.splitter == "random",
         )
         return TreeLearners(training, growth)

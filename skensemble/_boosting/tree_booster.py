@@ -145,6 +145,21 @@ class TreeBooster(Additive):
             sample = condensed(target_sums(sample.y, sample.weight, n_classes), n_classes)
         self._start_from(sample)
 
+    def _to_average(self, sample: Sample) -> tuple[Array, Array]:
+        """With an offset, a category's statistic is the Newton step that its rows ask for."""
+        if sample.offset is None or self._count_outputs() > 1:
+            return super()._to_average(sample)
+        loss, weight = self._make_loss(), sample.weight_or_ones()
+        loss.check(sample.y)
+        if type(loss).inverse_link is Loss.inverse_link:
+            return super()._to_average(replace(sample, y=sample.y - sample.offset))
+        raw = sample.offset + loss.start(sample.y, sample.offset, weight)
+        gradient, hessian = loss.derivatives(sample.y, raw)
+        hessian = (
+            np.maximum(hessian, 1e-9 * np.max(hessian)) if loss.has_hessian else np.ones(len(raw))
+        )
+        return (-gradient / hessian)[:, None], weight * hessian
+
     def _starts_from_sums(self, loss: Loss) -> bool:
         """Whether the best constant depends only on the classes' weights, or on the mean."""
         adapts = type(loss).adapt is not Loss.adapt

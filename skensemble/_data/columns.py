@@ -2,7 +2,7 @@
 
 import datetime as dt
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -35,6 +35,11 @@ class Measures:
     def is_empty(self) -> bool:
         return bool(np.isnan(self.coarse).all())
 
+    def take(self, positions: Array) -> "Measures":
+        """Select values, where position -1 gives a missing one."""
+        fine = None if self.fine is None else np.append(self.fine, 0)[positions]
+        return Measures(self.kind, np.append(self.coarse, np.nan)[positions], fine)
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -43,6 +48,11 @@ class Labels:
     codes: Array
     values: list[Any]
     kind: Kind = "categories"
+    is_text: bool = False  # Whether nobody declared it a category, so that it may spell numbers.
+
+    def counts(self, rows: Array) -> Array:
+        """Count the rows of each value."""
+        return np.bincount(self.codes[rows] + 1, minlength=len(self.values) + 1)[1:]
 
     def is_empty(self) -> bool:
         return bool((self.codes < 0).all())
@@ -76,7 +86,7 @@ def read_series(series: nw.Series[Any], categorical: bool) -> Column:
     """Read a frame's column, as `Labels` if its type or `categorical` says so."""
     dtype, native = series.dtype, series.to_native()
     if dtype in (nw.String, nw.Categorical, nw.Enum) and not _holds_objects(native):
-        return _series_labels(series)
+        return replace(_series_labels(series), is_text=dtype == nw.String and not categorical)
     if dtype.is_float() and not categorical:
         return Measures("numbers", series.cast(nw.Float64).to_numpy())
     if dtype.is_integer() or dtype == nw.Boolean:
@@ -117,8 +127,14 @@ def read_array(values: Array, categorical: bool) -> Column:
         return _read_objects(values.astype(object, copy=False), categorical)
     if kind in "cV":
         raise ValueError(f"Complex data not supported: it has dtype {values.dtype}")
+    if categorical and kind in "mM":  # Their Python values would depend on their unit.
+        distinct, codes = np.unique(values, return_inverse=True)
+        names = (
+            distinct.astype("m8[us]") if kind == "m" else np.datetime_as_string(distinct, "auto")
+        )
+        return _without_missing(codes, [n if n != "NaT" else None for n in names.tolist()])
     if categorical or kind in "US":
-        return factorize(values)
+        return replace(factorize(values), is_text=not categorical)
     if kind in "mM":
         return _read_times(values)
     if kind in "iu" and values.itemsize == 8:
@@ -142,7 +158,7 @@ def _read_objects(values: Array, categorical: bool) -> Column:
         raise TypeError(
             f"each value in this argument must be a string, a number or a date, but: {error}"
         ) from None
-    return labels if categorical else as_measures(labels) or labels
+    return labels if categorical else as_measures(labels) or replace(labels, is_text=True)
 
 
 def as_measures(labels: Labels) -> Measures | None:
@@ -166,7 +182,7 @@ def as_measures(labels: Labels) -> Measures | None:
         distinct = Measures("numbers", np.array(coarse), np.array(fine, float))
     else:
         return None
-    return _pick(distinct, labels.codes)
+    return distinct.take(labels.codes)
 
 
 def _to_numpy_time(value: Any, kind: Any) -> Any:
@@ -178,10 +194,4 @@ def _to_numpy_time(value: Any, kind: Any) -> Any:
 
 
 def _with_gaps(present: Any, missing: Array) -> Measures:
-    return _pick(present, np.where(missing, -1, np.cumsum(~missing) - 1))
-
-
-def _pick(measures: Measures, positions: Array) -> Measures:
-    """Index measures, where position -1 gives a missing value."""
-    fine = None if measures.fine is None else np.append(measures.fine, 0)[positions]
-    return Measures(measures.kind, np.append(measures.coarse, np.nan)[positions], fine)
+    return present.take(np.where(missing, -1, np.cumsum(~missing) - 1))

@@ -2,45 +2,25 @@
 
 import numpy as np
 
-from skensemble._data.bins import content_hashes
 from skensemble._data.sample import Sample
 from skensemble._runtime.jit import Array
-from skensemble._runtime.threads import Team
 
 
-def find_units(sample: Sample, team: Team) -> Array:
-    """Number the sets of rows that no split may separate: groups, or else copies of a row.
-
-    A copy among the training rows would give its twin's answer away. But equal rows are not
-    always copies. If their features also occur with another target, or make up a good part of the
-    table, they are separate observations of a common pattern, which both sides need to see.
-    """
+def find_units(sample: Sample) -> Array:
+    """Number the sets of rows that no split may separate: groups, or else copies of a row."""
     if sample.groups is not None:
-        if np.ptp(sample.groups) == 0:
-            raise ValueError("groups holds a single group, so no group can be held out.")
         return np.unique(sample.groups, return_inverse=True)[1]
-    leader = _find_copies(sample, content_hashes(sample.matrix, sample.rows, team))
-    leader = np.where(leader >= 0, leader, np.arange(len(sample)))
-    return np.cumsum(leader == np.arange(len(sample)))[leader] - 1
+    if sample.units is None:
+        return np.arange(len(sample))
+    # In the sample's own order, in which the caller's has left no trace.
+    _, first, units = np.unique(sample.units[sample.rows], return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[units]
 
 
-def unit_keys(sample: Sample, first: int, team: Team) -> Array:
-    """Give each row of a part of a table a key to draw by. Copies share it, in whichever part.
-
-    The others' keys follow from their place in the table, where this part starts at `first`.
-    """
-    hashes = content_hashes(sample.matrix, sample.rows, team)
-    places = np.arange(first, first + len(sample), dtype=np.uint64)
-    return np.where(_find_copies(sample, hashes) >= 0, hashes, places)
-
-
-def _find_copies(sample: Sample, hashes: Array) -> Array:
-    """Return the first copy of each row, which may be itself; or -1 in a common pattern."""
-    _, first, pattern, size = np.unique(
-        hashes, return_index=True, return_inverse=True, return_counts=True
-    )
-    has_one_target = np.bincount(pattern, sample.y != sample.y[first][pattern]) == 0
-    return np.where(has_one_target & (size <= max(5, len(sample) / 100)), first, -1)[pattern]
+def _units_to_split(sample: Sample) -> Array:
+    if sample.groups is not None and np.ptp(sample.groups) == 0:
+        raise ValueError("groups holds a single group, so no group can be held out.")
+    return find_units(sample)
 
 
 def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -> Array:
@@ -60,11 +40,9 @@ def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -
     return place[units]
 
 
-def deal_folds(
-    sample: Sample, n_folds: int, stratify: bool, rng: np.random.Generator, team: Team
-) -> Array:
+def deal_folds(sample: Sample, n_folds: int, stratify: bool, rng: np.random.Generator) -> Array:
     """Return each row's fold. With very few units, some folds are empty."""
-    units = find_units(sample, team)
+    units = _units_to_split(sample)
     folds = (spread_units(units, sample.y if stratify else None, rng) * n_folds).astype(np.intp)
     too_few = units.max() < n_folds or np.ptp(folds) == 0  # To share out by size or by class.
     return units % n_folds if too_few else folds
@@ -80,11 +58,9 @@ def far_off(y: Array, typical: Array | None = None) -> Array:
     return abs(y - median) > 100 * np.quantile(distance[distance > 0], 0.9, method="lower")
 
 
-def hold_out(
-    sample: Sample, fraction: float, stratify: bool, rng: np.random.Generator, team: Team
-) -> Array:
+def hold_out(sample: Sample, fraction: float, stratify: bool, rng: np.random.Generator) -> Array:
     """Flag about `fraction` of the rows: some of each class if it can spare them, but never all."""
-    units = find_units(sample, team)
+    units = _units_to_split(sample)
     strata = sample.y if stratify else np.zeros(len(sample), np.intp)
     place = spread_units(units, strata, rng)
     if not stratify:  # The error on a far-off target would drown out that on all other rows.

@@ -13,7 +13,7 @@ from skensemble._runtime.threads import Team
 
 MAX_ROWS = 2**31 - 1
 
-_PER_ROW = ("rows", "y", "weight", "offset", "groups")
+_PER_ROW = ("rows", "y", "weight", "offset", "groups", "sample_weight")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Sample:
     weight: Array | None = None
     offset: Array | None = None
     groups: Array | None = None
+    sample_weight: Array | None = None  # The weight before `class_weight`, if that is set.
+    #: For each row of the table, a number that it shares with its copies. None if it has none.
+    units: Array | None = None
+    #: The table with target statistics as new rows get them, if it has any.
+    matrix_as_new: Matrix | None = None
 
     def __len__(self) -> int:
         return self.rows.size
@@ -51,11 +56,17 @@ class Sample:
     def on(self, matrix: Matrix) -> Self:
         return replace(self, matrix=matrix)
 
+    def as_new(self) -> Self:
+        """Return the rows in the form in which they can judge a model that left them out."""
+        return self if self.matrix_as_new is None else self.on(self.matrix_as_new)
+
     def by_column(self) -> Self:
         """Return the rows on a table of their own, whose columns can be read straight through."""
         table = self.matrix.unwrap()[self.rows]
         matrix = Matrix.of(table if self.matrix.is_sparse else np.asfortranarray(table))
-        return replace(self, X=None, matrix=matrix, rows=np.arange(len(self)))
+        return replace(
+            self, X=None, matrix=matrix, rows=np.arange(len(self)), units=None, matrix_as_new=None
+        )
 
     def mean(self, values: Array) -> float:
         if self.weight is None:
@@ -104,8 +115,7 @@ def in_content_order(sample: Sample, keys: Array, team: Team) -> Sample:
     if tied.size:
         ties = sample.take(order[tied])
         hashes = content_hashes(sample.matrix, ties.rows, team)
-        repeats = np.bincount(ties.rows)[ties.rows]
-        last_to_first = [ties.rows, repeats, hashes, ties.groups, ties.offset, ties.weight, ties.y]
+        last_to_first = [ties.rows, hashes, ties.groups, ties.offset, ties.weight, ties.y]
         columns = [column for column in last_to_first if column is not None]
         order[tied] = order[tied][np.lexsort([*columns, keys[tied]])]
     return sample.take(order)

@@ -1,9 +1,8 @@
 """What each column meant at `fit`, so that later tables are turned into the same numbers."""
 
+import itertools
 import math
 import numbers
-import re
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -11,18 +10,16 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from skensemble._data.columns import Column, Kind, Labels, as_measures
+from skensemble._data.categories import MAX_LEVELS, Categories, Matcher
+from skensemble._data.columns import Column, Kind, Labels, Measures
 from skensemble._data.matrix import Matrix
 from skensemble._data.table import EXACT_INTEGERS, Table
+from skensemble._data.text import Cells
 from skensemble._data.witnesses import Witnesses
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 
-MAX_LEVELS = 255
-#: Of more levels than this, a table that is read in parts can find only those that are common.
-MAX_COUNTED_LEVELS = 2**15
-
-_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
+MANY_ROWS = 50  # So many values are not all new by chance.
 
 
 @saved_as("field")
@@ -35,11 +32,11 @@ class Field:
     levels: tuple[str, ...] = ()
 
     @classmethod
-    def learn(cls, column: Column, rows: Array, pool_rare: bool) -> Self:
-        if isinstance(column, Labels):
-            counts = count_levels(column, rows)
-            levels = common_levels(counts, rows.size, len(counts)) if pool_rare else sorted(counts)
-            return cls("categories", levels=tuple(levels))
+    def of_categories(cls, names: list[str], kept: Array) -> Self:
+        return cls("categories", levels=tuple(itertools.compress(names, kept)))
+
+    @classmethod
+    def of_measures(cls, column: Measures, rows: Array) -> Self:
         if column.fine is None:
             return cls(column.kind)
         return cls.around(column.kind, Witnesses.of(column.coarse[rows]))
@@ -55,21 +52,24 @@ class Field:
     def encode(self, column: Column, name: Any) -> Array:
         if self.kind == "categories":
             assert isinstance(column, Labels)
-            codes = [self._codes.get(level_text(value), np.nan) for value in column.values]
-            if self._is_text and _all_numbers(column):
+            if _all_numbers(column) and self.levels and "numbers" not in self.matcher.kinds:
                 raise _changed_kind(name, "text", "numbers", "Pass the values, not their codes.")
-            return np.array([*codes, np.nan], float)[column.codes]
+            return self.codes_of(column.values)[column.codes]
         if isinstance(column, Labels):
-            column = as_measures(column) or column
+            cells = Cells.of(column)
+            if (stray := cells.stray(self.kind)) is not None:
+                found = f"{'text' if isinstance(stray, str) else 'values'} such as {stray!r}"
+                raise _changed_kind(name, self.kind, found, f"Convert it to {self.kind}.")
+            column = cells.measures(self.kind)
         if column.kind == self.kind:
-            assert not isinstance(column, Labels)
             return column.minus(self.origin)
         if column.is_empty():
             return np.array(np.nan)
-        found = (
-            f"text such as {_some_text(column)!r}" if isinstance(column, Labels) else column.kind
-        )
-        raise _changed_kind(name, self.kind, found, f"Convert it to {self.kind}.")
+        raise _changed_kind(name, self.kind, column.kind, f"Convert it to {self.kind}.")
+
+    def codes_of(self, values: list[Any]) -> Array:
+        """Return each value's position among the levels, and a last NaN for missing ones."""
+        return np.array([*map(self.matcher.code_of, values), np.nan], float)
 
     def decode(self, value: float) -> Any:
         """Turn a threshold back into the user's terms."""
@@ -82,16 +82,8 @@ class Field:
         return np.array(count, f"{'M' if self.kind == 'dates' else 'm'}8[{unit}]")[()]
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
-        codes = {level: code for code, level in enumerate(self.levels)}
-        # Another file may be parsed so that "01234" arrives as 1234, and "true" as True.
-        parsed = {k.lstrip("0") or "0": code for k, code in codes.items() if k.isdecimal()}
-        parsed |= {k.title(): code for k, code in codes.items() if k.lower() in ("true", "false")}
-        return parsed | codes
-
-    @cached_property
-    def _is_text(self) -> bool:
-        return bool(self.levels) and not any(map(_NUMBER.fullmatch, self.levels))
+    def matcher(self) -> Matcher:
+        return Matcher(self.levels)
 
 
 @saved_as("lookup")
@@ -100,22 +92,26 @@ class Lookup:
     """More columns for the matrix, whose values follow from the levels of one or two columns."""
 
     positions: tuple[int, ...]
-    fields: tuple[Field, ...]  # With every level, however rare.
+    fields: tuple[Field, ...]  # With more levels than trees can split on.
     keys: Array  # The `level_keys` that have a row in `values`, ascending.
     values: Array  # Its last row is for any other key.
+    counts: Array | None = None  # The training rows behind each row of `values`. Not in format 1.
 
     def encode(self, table: Table) -> Array:
         columns = [table.column(j, categorical=True) for j in self.positions]
         names = map(table.name, self.positions)
         keys = level_keys(self.fields, [*map(Field.encode, self.fields, columns, names)])
-        rows = np.searchsorted(self.keys, keys)
-        return self.values[np.where(np.append(self.keys, -1)[rows] == keys, rows, -1)]
+        return self.values[self.places(keys)]
 
-    def levels(self) -> list[Any]:
-        """Return the level, or the pair of levels, of each key."""
-        codes = np.unravel_index(self.keys, [len(field.levels) for field in self.fields])
-        levels = [[field.levels[c] for c in own] for field, own in zip(self.fields, codes)]
-        return levels[0] if len(levels) == 1 else list(zip(*levels))
+    def places(self, keys: Array) -> Array:
+        """Return the row of `values` for each key."""
+        places = np.searchsorted(self.keys, keys)
+        return np.where(np.append(self.keys, -1)[places] == keys, places, self.keys.size)
+
+    def combinations(self) -> list[tuple[str, ...]]:
+        """Return the level of each column, for each key."""
+        codes = np.unravel_index(self.keys, [len(field.levels) or 1 for field in self.fields])
+        return list(zip(*([f.levels[c] for c in own] for f, own in zip(self.fields, codes))))
 
 
 def level_keys(fields: tuple[Field, ...], codes: list[Array]) -> Array:
@@ -136,24 +132,6 @@ class Schema:
     fields: dict[int, Field] = field(default_factory=dict)  # All but the plain numbers.
     lookups: tuple[Lookup, ...] = ()
 
-    @classmethod
-    def learn(
-        cls, table: Table, rows: Array, categorical: Array, pool_rare: bool = True
-    ) -> tuple[Self, Matrix]:
-        """Learn from `rows` alone, and encode the whole table."""
-        schema = cls(table.shape[1], table.names)
-
-        def learn_column(position: int) -> Array:
-            column = table.column(position, position in categorical)
-            if pool_rare and position not in categorical and isinstance(column, Labels):
-                refuse_stray_text(column, table.name(position))
-            learned = Field.learn(column, rows, pool_rare)
-            if learned != _PLAIN:
-                schema.fields[position] = learned
-            return learned.encode(column, table.name(position))
-
-        return schema, _assemble(table, table.numbers(), categorical.tolist(), learn_column)
-
     def encode(self, table: Table) -> Matrix:
         """Turn a table with the same columns into the numbers that the model knows."""
         if self.names and table.names and self.names != table.names:
@@ -171,13 +149,37 @@ class Schema:
             return known.encode(column, table.name(position))
 
         plain = table.numbers(expected=not self.fields)
-        return self.extend(_assemble(table, plain, list(self.fields), encode_column), table)
+        return self._extend(assemble(table, plain, list(self.fields), encode_column), table)
 
-    def extend(self, matrix: Matrix, table: Table) -> Matrix:
+    def _extend(self, matrix: Matrix, table: Table) -> Matrix:
         """Append the lookups' columns."""
         if not self.lookups:
             return matrix
         return with_columns(matrix.unwrap(), np.hstack([k.encode(table) for k in self.lookups]))
+
+    def unmatched(self, table: Table, matrix: Matrix) -> list[int]:
+        """List the categorical columns that hold many values, none of which is known."""
+        found, values = [], matrix.unwrap()
+        for j in self.n_levels if matrix.n_rows >= MANY_ROWS else ():
+            own = [j, *(k for k, origin in enumerate(self.origins) if origin == (j,) and k != j)][
+                :2
+            ]
+            block = values[:, own].toarray() if matrix.is_sparse else values[:, own]
+            if np.isnan(block[:, 0]).all() and not block[:, 1:].any():  # No code, and no statistic.
+                column = table.column(j, categorical=True)
+                assert isinstance(column, Labels)
+                found += [j] * ((Categories.of(column).codes >= 0).sum() >= MANY_ROWS).item()
+        return found
+
+    @property
+    def types(self) -> Array:
+        """How each column is read."""
+        types = np.full(self.n_columns, "numbers", object)
+        summarised = {j for lookup in self.lookups for j in lookup.positions}
+        for j, known in self.fields.items():
+            is_ignored = known.kind == "categories" and not known.levels and j not in summarised
+            types[j] = "ignored" if is_ignored else known.kind
+        return types
 
     @property
     def origins(self) -> list[tuple[int, ...]]:
@@ -189,15 +191,19 @@ class Schema:
     def labels(self) -> list[str]:
         return [*map(str, self.names)] if self.names else [f"x{j}" for j in range(self.n_columns)]
 
-    def sides(self, feature: int, threshold: float, bins_left: Array | None) -> tuple[Any, Array]:
+    def sides(self, node: Any, bins_left: Array | None) -> tuple[Any, Array]:
         """Return the levels that a split divides, and whether each, then any other, goes left."""
+        feature = node["feature"]
         if bins_left is not None:
             levels = self.fields[feature].levels
             return levels, np.roll(bins_left[: len(levels) + 1], -1)
         lookup, values = [(k, v) for k in self.lookups for v in k.values.T][
             feature - self.n_columns
         ]
-        return lookup.levels(), values <= threshold
+        names = [own if len(own) > 1 else own[0] for own in lookup.combinations()]
+        return names, np.where(
+            np.isnan(values), node["missing_left"] != 0, values <= node["threshold"]
+        )
 
     def categorical(self) -> Array:
         """Flag the matrix's columns that hold codes. Refuse a loaded schema that is unsound."""
@@ -228,16 +234,17 @@ class Schema:
 _PLAIN = Field()
 
 
-def _assemble(table: Table, plain: Any, special: list[int], encode: Any) -> Matrix:
+def assemble(table: Table, plain: Any, special: list[int], encode: Any) -> Matrix:
     """Build the matrix, leaving the `plain` numbers, if any, but for their `special` columns."""
     if plain is not None and not special:
         return Matrix.of(plain)
     positions = range(table.shape[1]) if plain is None else special
     if sparse.issparse(table.array):
+        base = table.array if plain is None else plain
         encoded = [sparse.csc_array(encode(j)[:, None]) for j in positions]
         order = np.arange(table.shape[1])
         order[positions] = table.shape[1] + np.arange(len(positions))
-        return Matrix.of(sparse.hstack([table.array, *encoded], "csc", float)[:, order])
+        return Matrix.of(sparse.hstack([base, *encoded], "csc", float)[:, order])
     values = (
         np.empty(table.shape, order="F") if plain is None else np.array(plain, float, order="F")
     )
@@ -252,54 +259,12 @@ def with_columns(values: Any, more: Array) -> Matrix:
     return Matrix.of(np.hstack([values, more]))
 
 
-def level_text(value: Any) -> str:
-    """Name a level, so that 1, 1.0 and "1" are one level whichever way a file was parsed."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def count_levels(column: Labels, rows: Array) -> Counter[str]:
-    """Count the rows of each level. A row may be listed several times."""
-    tally = np.bincount(column.codes[rows] + 1, minlength=len(column.values) + 1)[1:].tolist()
-    counts: Counter[str] = Counter()
-    for value, count in zip(column.values, tally):
-        if count:
-            counts[level_text(value)] += count
-    return counts
-
-
-def common_levels(counts: Counter[str], n_rows: int, n_distinct: int) -> list[str]:
-    """List the levels with enough rows to learn from. The others will count as missing."""
-    least = max(1, n_rows / MAX_COUNTED_LEVELS) if n_distinct > MAX_COUNTED_LEVELS else 1
-    common = sorted((-count, text) for text, count in counts.items() if count > least)[:MAX_LEVELS]
-    if n_distinct > MAX_LEVELS and -sum(count for count, _ in common) < n_rows / 2:
-        # Among so many levels some are frequent by chance alone, and a tree would memorise them.
-        common = [(count, text) for count, text in common if -count >= max(20, n_rows / 2000)]
-    return sorted(text for _, text in common)
-
-
-def refuse_stray_text(column: Labels, name: Any) -> None:
-    """As a category, a column of measurements with a "?" among them would silently be lost."""
-    n_numbers = sum(isinstance(value, numbers.Real) for value in column.values)
-    if max(20, len(column.values) / 2) < n_numbers < len(column.values):
-        raise ValueError(
-            f"Column {name!r} holds numbers, and also text such as {_some_text(column)!r}. Replace "
-            "the text by NaN, or else make the column a category."
-        )
-
-
 def _all_numbers(column: Column) -> bool:
     return (
         isinstance(column, Labels)
         and bool(column.values)
         and all(isinstance(v, numbers.Real) and not isinstance(v, bool) for v in column.values)
     )
-
-
-def _some_text(column: Labels) -> Any:
-    texts = [value for value in column.values if isinstance(value, str)] or column.values
-    return next((text for text in texts if not _NUMBER.fullmatch(str(text))), texts[0])
 
 
 def _changed_kind(name: Any, was: str, now: str, fix: str) -> ValueError:

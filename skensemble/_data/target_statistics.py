@@ -1,91 +1,229 @@
-"""Columns with many levels, as numbers: each level's mean target, and how common it is.
+"""The categories that trees cannot split on, as numbers: each one's mean target.
 
 A training row's mean comes only from the rows before it in a random order (Prokhorenkova et al.,
-2018). With its own target in the mean, a column of unique names would look like a perfect
-predictor. Even means from all other folds leak: beside the level's usual mean, they give away
-what was left out.
+2018). With its own target in the mean, a column of rare names would look like a perfect
+predictor. A category is either split on or has a mean, never both: a tree that knew a row's
+category could tell from the changes in that mean what the other rows' targets were.
 """
 
+import functools
 import itertools
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from skensemble._data.categories import learnable
+from skensemble._data.draft import Draft
+from skensemble._data.holdout import far_off, find_units
+from skensemble._data.matrix import Matrix
 from skensemble._data.sample import Sample
 from skensemble._data.schema import Field, Lookup, Schema, level_keys, with_columns
-from skensemble._data.table import Table
 from skensemble._runtime.jit import Array
 
-MANY_LEVELS = 50
-_VERY_MANY_LEVELS, _MAX_PAIRED = 100, 6
-_MAX_CLASSES = 6  # The most common classes get a column each.
-_PRIOR_ROWS = 3.0  # A level's mean is shrunk to the overall mean by this many rows' worth.
+_VERY_MANY_LEVELS, _MAX_PAIRED, _MAX_PAIRED_CLASSES = 100, 6, 6
+_MAX_CLASSES = 24  # Up to so many get a column each.
+_PRIOR_ROWS = 0.1, 100.0
+_MOST_LOST = 0.1  # As a share of the rows.
 
 
-def with_lookups(
-    schema: Schema, table: Table, sample: Sample, pairs: bool
-) -> tuple[Schema, Sample]:
-    """Add a lookup of plain codes for each column with many levels, and for pairs of the widest."""
-    fields, codes = {}, {}
-    for j in schema.n_levels:
-        column = table.column(j, categorical=True)
-        field = Field.learn(column, sample.rows, pool_rare=False)
-        if MANY_LEVELS <= len(field.levels) < len(sample):
-            fields[j], codes[j] = field, field.encode(column, j)[sample.rows]
-    wide = [j for j in fields if pairs and len(fields[j].levels) >= _VERY_MANY_LEVELS]
-    widest = sorted(wide, key=lambda j: -len(fields[j].levels))[:_MAX_PAIRED]
-    lookups = []
-    for positions in [*zip(fields), *itertools.combinations(sorted(widest), 2)]:
-        own = tuple(fields[j] for j in positions)
-        keys = np.unique(level_keys(own, [codes[j] for j in positions]))
-        keys = keys[keys >= 0]
-        lookups.append(Lookup(positions, own, keys, np.arange(keys.size + 1.0)[:, None]))
-    schema = replace(schema, lookups=tuple(lookups))
-    return schema, sample.on(schema.extend(sample.matrix, table))
+@dataclass(frozen=True)
+class Coverage:
+    """Which columns get statistics."""
+
+    only_if_lost: bool = False  # Only those whose categories trees mostly cannot split on.
+    counts: bool = False  # Whether to say how common a category is, roughly.
+    pairs: bool = False
+
+    def field(self, names: list[str], counts: Array, direct: Field, n_uncounted: int = 0) -> Field:
+        """Return the categories to keep statistics of, which are none if the column needs none."""
+        kept = learnable(counts, n_uncounted) & np.isnan(direct.codes_of(names)[:-1])
+        least = _MOST_LOST * (counts.sum() + n_uncounted) if self.only_if_lost else 0
+        return Field.of_categories(names, kept & (counts[kept].sum() > least))
 
 
-def targets_to_average(y: Array, class_counts: Array) -> Array:
-    """Return the columns whose means per level are wanted. Regression has no class counts."""
-    if class_counts.size > 2:
-        return (y[:, None] == np.argsort(-class_counts, kind="stable")[:_MAX_CLASSES]).astype(float)
+def choose_lookups(
+    draft: Draft, schema: Schema, rows: Array, coverage: Coverage, n_classes: int
+) -> list[tuple[int, ...]]:
+    """Return the columns, and pairs of the widest, that get statistics."""
+    counts = {j: found.counts(rows) for j, found in sorted(draft.categories.items())}
+    singles = [
+        (j,)
+        for j in counts
+        if coverage.field(draft.categories[j].names, counts[j], schema.fields[j]).levels
+    ]
+    sizes = {j: np.count_nonzero(learnable(counts[j])) for j in counts}
+    has_pairs = coverage.pairs and n_classes <= _MAX_PAIRED_CLASSES
+    wide = [j for j, size in sizes.items() if has_pairs and size >= _VERY_MANY_LEVELS]
+    widest = sorted(wide, key=lambda j: -sizes[j])[:_MAX_PAIRED]
+    return [*singles, *itertools.combinations(sorted(widest), 2)]
+
+
+def number_categories(
+    draft: Draft, schema: Schema, positions: list[tuple[int, ...]], rows: Array
+) -> tuple[list[Lookup], Array]:
+    """Return lookups that have their keys but no values yet, and each row's place in each."""
+
+    @functools.cache
+    def numbered(j: int, is_alone: bool) -> tuple[Field, Array]:
+        found, direct = draft.categories[j], schema.fields[j] if is_alone else Field()
+        field = Coverage().field(found.names, found.counts(rows), direct)
+        return field, draft.codes(j, field)
+
+    lookups, places = [], []
+    for own in positions:
+        own_fields, codes = zip(*(numbered(j, len(own) == 1) for j in own))
+        keys = level_keys(own_fields, list(codes))
+        distinct, counts = np.unique(keys[rows], return_counts=True)
+        kept = distinct[(distinct >= 0) & (counts > 1)]
+        lookups.append(Lookup(own, own_fields, kept, np.empty((kept.size + 1, 0))))
+        places.append(lookups[-1].places(keys))
+    return lookups, np.column_stack(places)
+
+
+def targets_to_average(y: Array, n_classes: int, typical: Array | None = None) -> Array:
+    """Return the columns whose means per category are wanted. Regression has no classes."""
+    if n_classes > _MAX_CLASSES:  # Laid out in a square, a class is known by its row and column.
+        side = np.arange(math.isqrt(n_classes - 1) + 1)
+        return np.hstack([place[:, None] == side for place in divmod(y, side.size)]).astype(float)
+    if n_classes > 2:
+        return (y[:, None] == np.arange(n_classes)).astype(float)
+    if not n_classes:  # One far-off target would drown out the means of all other categories.
+        typical = y if typical is None else typical
+        usual = typical[~far_off(typical)]
+        y = np.where(far_off(y, typical), y.clip(usual.min(), usual.max()), y)
     return y[:, None].astype(float)
 
 
-def learn_statistics(
-    schema: Schema, sample: Sample, targets: Array, units: Array, rng: np.random.Generator
-) -> tuple[Schema, Sample]:
-    """Take a sample whose lookups give codes, and return it with statistics in their place.
-
-    The rows of one unit, such as a group, know nothing of each other.
-    """
-    weight, table = sample.weight_or_ones(), sample.matrix.unwrap()
-    centred = targets - np.average(targets, 0, weight)
-    terms = np.column_stack([np.ones(len(sample)), centred]) * (weight / weight.mean())[:, None]
-    n_units, lookups, columns = units.max() + 1, [], []
-    for number, lookup in enumerate(schema.lookups):
-        column = table[:, [schema.n_columns + number]]
-        codes = (column.toarray() if sample.matrix.is_sparse else column).ravel().astype(np.intp)
-        level, n_codes = codes[sample.rows], len(lookup.values)
-        known = terms * (level < n_codes - 1)[:, None]  # Missing is like a level without rows.
-        counts = np.bincount(level, level < n_codes - 1, n_codes)
-        values = np.column_stack([counts, shrunk(sums_by(level, known, n_codes))])
-        lookups.append(replace(lookup, values=values))
-
-        place = rng.permutation(n_units)[units]
-        cells, cell = np.unique(level * n_units + place, return_inverse=True)
-        sums = sums_by(cell, known, cells.size)
-        before = np.cumsum(sums, axis=0) - sums
-        before -= before[np.searchsorted(cells, cells // n_units * n_units)]
-        others = np.maximum(counts[level] - np.bincount(cell)[cell], 0)
-        columns.append(values[codes])
-        columns[-1][sample.rows] = np.column_stack([others, shrunk(before)[cell]])
-    matrix = with_columns(table[:, : schema.n_columns], np.hstack(columns))
-    return replace(schema, lookups=tuple(lookups)), sample.on(matrix)
+def terms_of(centred: Array, weight: Array) -> Array:
+    """Return what is summed per category: 1, w, w × each target, and w × their squares' sum."""
+    squares = np.square(centred).sum(axis=1)
+    return np.column_stack(
+        [np.ones(weight.size), weight, centred * weight[:, None], squares * weight]
+    )
 
 
 def sums_by(index: Array, terms: Array, size: int) -> Array:
     return np.column_stack([np.bincount(index, column, size) for column in terms.T])
 
 
-def shrunk(sums: Array) -> Array:
-    return sums[:, 1:] / (sums[:, :1] + _PRIOR_ROWS)
+def prior_rows(sums: Array) -> float:
+    """Estimate the variance within categories over that between them (empirical Bayes).
+
+    Shrunk by so many rows, a mean is the best guess of its category's true one whether it rests on
+    few rows or on many. So it means the same for training rows and for new ones.
+    """
+    return float(np.clip(_analyse_variance(sums[:-1])[0], *_PRIOR_ROWS))
+
+
+def has_signal(sums: Array) -> bool:
+    """Whether a row's category, or how common that is, says anything of its target.
+
+    The last row of `sums` is for the rows without a category.
+    """
+    by_octave = sums_by(np.append(np.frexp(sums[:-1, 0])[1], 0), sums, 1)
+    return _analyse_variance(sums[:-1])[1] or _analyse_variance(by_octave)[1]
+
+
+def _analyse_variance(sums: Array) -> tuple[float, bool]:
+    """Also say whether the means differ by three standard errors more than chance would have it."""
+    sums = sums[sums[:, 1] > 0]
+    targets = sums[:, 2:-1]
+    explained = (np.square(targets).sum(axis=1) / sums[:, 1]).sum()
+    n_spare = max(sums[:, 0].sum() - len(sums), 1)
+    within = (sums[:, -1].sum() - explained) / n_spare
+    between = explained - len(sums) * within
+    ratio = within * sums[:, 1].sum() / between if between > 0 else np.inf
+    error = within * np.sqrt(2 * len(sums) * (1 + len(sums) / n_spare) / targets.shape[1])
+    return ratio, between > 3 * error
+
+
+def statistics_of(sums: Array, n_rows: Array, prior: float, with_counts: bool) -> Array:
+    """Return the shrunk means, after the count's octave. A category of one row is unknown."""
+    is_known = n_rows >= 2
+    means = sums[:, 2:-1] / (sums[:, 1:2] + prior)
+    means[~is_known | (sums[:, 0] == 0)] = 0
+    return np.column_stack([np.frexp(n_rows)[1] * is_known, means]) if with_counts else means
+
+
+def with_values(lookup: Lookup, totals: Array, prior: float, with_counts: bool) -> Lookup:
+    values = statistics_of(totals, totals[:, 0], prior, with_counts)
+    return replace(lookup, values=values, counts=totals[:, 0].round().astype(np.int64))
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """A lookup, and its columns for the training rows."""
+
+    lookup: Lookup
+    earlier: Array  # From the rows before each: to learn from.
+    others: Array  # From all other rows: like a new row's, and so to judge by.
+
+    @classmethod
+    def learn(
+        cls, lookup: Lookup, places: Array, terms: Array, turns: Array, with_counts: bool
+    ) -> Self:
+        """Rows of one turn, such as a group, know nothing of each other."""
+        n_turns = turns.max() + 1
+        terms = terms * (places < lookup.keys.size)[:, None]  # Missing has no rows to learn from.
+        totals = sums_by(places, terms, lookup.keys.size + 1)
+        prior = prior_rows(totals)
+        cells, cell = np.unique(places * n_turns + turns, return_inverse=True)
+        sums = sums_by(cell, terms, cells.size)
+        before = np.cumsum(sums, axis=0) - sums
+        before -= before[np.searchsorted(cells, cells // n_turns * n_turns)]
+        others = totals[cells // n_turns] - sums
+        return cls(
+            with_values(lookup, totals, prior, with_counts),
+            statistics_of(before, others[:, 0], prior, with_counts)[cell],
+            statistics_of(others, others[:, 0], prior, with_counts)[cell],
+        )
+
+
+def with_statistics(
+    sample: Sample,
+    lookups: list[Lookup],
+    targets: Array,
+    weight: Array,
+    with_counts: bool,
+    keep_all: bool,
+) -> tuple[list[Lookup], Sample]:
+    """Take a sample whose last columns are places in the lookups, and put statistics there."""
+    table, width = sample.matrix.unwrap(), sample.matrix.n_columns - len(lookups)
+    places = table[:, width:].toarray() if sample.matrix.is_sparse else table[:, width:]
+    terms = terms_of(targets - np.average(targets, 0, weight), weight / weight.mean())
+    rng = np.random.default_rng(0)  # The rows' order is by their hashes, so any will do.
+    units, kept = find_units(sample), []
+    earlier: list[Array] = []
+    others: list[Array] = []
+    for lookup, own in zip(lookups, places.T.astype(np.intp)):
+        if keep_all or has_signal(sums_by(own[sample.rows], terms, len(lookup.values))):
+            turns = rng.permutation(units.max() + 1)[units]
+            found = Statistics.learn(lookup, own[sample.rows], terms, turns, with_counts)
+            kept.append(found.lookup)
+            for blocks, block in ((earlier, found.earlier), (others, found.others)):
+                blocks.append(found.lookup.values[own])
+                blocks[-1][sample.rows] = block
+    if not kept:
+        return [], sample.on(Matrix.of(table[:, :width]))
+    matrix, as_new = (with_columns(table[:, :width], np.hstack(b)) for b in (earlier, others))
+    return kept, replace(sample, matrix=matrix, matrix_as_new=as_new)
+
+
+def refreshed(old: Lookup, new: Lookup) -> Lookup:
+    """Give each category the statistics of whichever lookup saw more of its rows."""
+    rows: dict[tuple[str, ...], tuple[int, Array]] = {}
+    for lookup in (old, new):
+        assert lookup.counts is not None
+        for names, count, values in zip(lookup.combinations(), lookup.counts, lookup.values):
+            if names not in rows or count >= rows[names][0]:
+                rows[names] = count, values
+    fields = tuple(
+        replace(a, levels=tuple(sorted({*a.levels, *b.levels})))
+        for a, b in zip(old.fields, new.fields)
+    )
+    known = sorted(rows)  # Which sorts the keys too, as the levels are sorted.
+    codes = [field.codes_of([names[k] for names in known])[:-1] for k, field in enumerate(fields)]
+    counts, values = map(np.array, zip(*(rows[names] for names in known), (0, new.values[-1])))
+    return Lookup(new.positions, fields, level_keys(fields, codes), values, counts)

@@ -1,31 +1,25 @@
-"""The two rules of weights.
-
-Whole numbers up to `MAX_REPEATS` are repeats: the row is really listed that many times, so every
-algorithm gives the model of the repeated rows. Any other weights are importances: random draws
-ignore them, since a much-repeated row would never be left out, and each drawn row carries its own.
-"""
+"""Weights are importances: random draws ignore them, and each row that is drawn carries its own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from skensemble._data.exact import exact_sum, exact_totals
+from skensemble._data.sample import Sample
 from skensemble._data.target import read_numbers
 from skensemble._runtime.jit import Array
-
-MAX_REPEATS = 4
 
 
 @dataclass(frozen=True)
 class Weights:
-    rows: Array  # The rows that count, each as often as it counts.
+    rows: Array  # The rows that count.
     importance: Array | None = None  # For each row of the table. None if all are 1.
 
 
-def read_weights(sample_weight: Any, name: str, n_rows: int, repeat: bool = True) -> Weights:
+def read_weights(sample_weight: Any, name: str, n_rows: int) -> Weights:
     if sample_weight is None:
         return Weights(np.arange(n_rows))
     if isinstance(sample_weight, int | float):
@@ -33,9 +27,7 @@ def read_weights(sample_weight: Any, name: str, n_rows: int, repeat: bool = True
     weight = read_weight_values(sample_weight, name, n_rows)
     if not weight.any():
         raise ValueError(f"All of {name} is zero: at least one weight must be positive.")
-    if repeat and are_repeats(weight):
-        return Weights(np.repeat(np.arange(n_rows), weight.astype(np.intp)))
-    return _importances(np.flatnonzero(weight), weight)
+    return _importances(weight)
 
 
 def read_weight_values(sample_weight: Any, name: str, n_rows: int) -> Array:
@@ -45,22 +37,15 @@ def read_weight_values(sample_weight: Any, name: str, n_rows: int) -> Array:
     return weight
 
 
-def are_repeats(weight: Array) -> bool:
-    return weight.max() <= MAX_REPEATS and bool((weight == np.rint(weight)).all())
-
-
-def weigh_classes(weights: Weights, class_weight: Any, classes: Array, y: Array) -> Weights:
-    """Multiply the importances by `class_weight`, a mapping of labels or "balanced"."""
-    if class_weight is None:
-        return weights
-    rows = weights.rows
-    importance = np.ones(y.size) if weights.importance is None else weights.importance
-    totals = exact_totals(y[rows], importance[rows], len(classes))
-    importance = importance * class_factors(class_weight, classes, totals)[y]
-    rows = rows[importance[rows] > 0]
-    if not rows.size:
+def weigh_classes(sample: Sample, class_weight: Any, classes: Array) -> Sample:
+    """Multiply the weights by `class_weight`, a mapping of labels or "balanced"."""
+    weight = sample.weight_or_ones()
+    totals = exact_totals(sample.y, weight, len(classes))
+    product = weight * class_factors(class_weight, classes, totals)[sample.y]
+    if not product.any():
         raise ValueError("class_weight gives every row a weight of zero.")
-    return _importances(rows, importance)
+    weights = _importances(product)
+    return replace(sample, weight=weights.importance, sample_weight=weight).take(weights.rows)
 
 
 def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
@@ -83,6 +68,7 @@ def divisor_for(total: Fraction, n_rows: int) -> float:
     return 1.0 if total >= n_rows else float(total / n_rows)
 
 
-def _importances(rows: Array, weight: Array) -> Weights:
+def _importances(weight: Array) -> Weights:
+    rows = np.flatnonzero(weight)
     weight = weight / divisor_for(exact_sum(weight[rows]), rows.size)
     return Weights(rows, None if (weight[rows] == 1).all() else weight)

@@ -10,7 +10,6 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skensemble._data.target import encode_classes, learn_classes, read_targets
-from skensemble._data.weights import Weights, weigh_classes
 from skensemble._estimator.parameters import (
     DICT,
     NONE,
@@ -87,15 +86,13 @@ class Ensemble(BaseEstimator):
         if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a prediction.
             check_is_fitted(self)
 
-    def _learn_target(self, y: Any, n_rows: int, weights: Weights) -> tuple[Array, Weights]:
-        """Learn what there is to know about y, then `_encode_target`."""
-        return self._encode_target(y, "y", n_rows, weights)
+    def _learn_target(self, y: Any, n_rows: int, rows: Array) -> Array:
+        """Learn what there is to know about y from the rows that count, then `_encode_target`."""
+        return self._encode_target(y, "y", n_rows, rows)
 
-    def _encode_target(
-        self, y: Any, name: str, n_rows: int, weights: Weights
-    ) -> tuple[Array, Weights]:
-        """Return y as numbers, and the weights with any that depend on y."""
-        return read_targets(y, name, n_rows), weights
+    def _encode_target(self, y: Any, name: str, n_rows: int, rows: Array) -> Array:
+        """Return y as numbers."""
+        return read_targets(y, name, n_rows)
 
     def _decode_target(self, y: Array) -> Array:
         return y
@@ -122,15 +119,12 @@ class Classifier(ClassifierMixin, Ensemble):
 
     classes_: Array = fitted("ndarray of shape (n_classes,)", "The labels, sorted.")
 
-    def _learn_target(self, y: Any, n_rows: int, weights: Weights) -> tuple[Array, Weights]:
-        self.classes_, codes = learn_classes(y, n_rows, weights.rows)
-        return codes, weigh_classes(weights, self.class_weight, self.classes_, codes)
+    def _learn_target(self, y: Any, n_rows: int, rows: Array) -> Array:
+        self.classes_, codes = learn_classes(y, n_rows, rows)
+        return codes
 
-    def _encode_target(
-        self, y: Any, name: str, n_rows: int, weights: Weights
-    ) -> tuple[Array, Weights]:
-        codes = encode_classes(y, name, n_rows, weights.rows, self.classes_)
-        return codes, weigh_classes(weights, self.class_weight, self.classes_, codes)
+    def _encode_target(self, y: Any, name: str, n_rows: int, rows: Array) -> Array:
+        return encode_classes(y, name, n_rows, rows, self.classes_)
 
     def _decode_target(self, y: Array) -> Array:
         return self.classes_[y]

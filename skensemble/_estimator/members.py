@@ -18,13 +18,13 @@ from sklearn.utils.validation import has_fit_parameter
 from skensemble._data.pipelines import unwrap
 from skensemble._data.sample import Sample
 from skensemble._data.table import count_rows, take_rows
-from skensemble._data.weights import are_repeats
 from skensemble._estimator.base import Ensemble
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 
 # libsvm and liblinear draw from one generator per process, so their fits must take turns.
 _SHARED_GENERATOR = threading.RLock()
+_MAX_REPEATS = 4  # For a member that takes no weights. More would swell its table.
 
 
 @saved_as("hosted")
@@ -71,13 +71,17 @@ class Lesson:
     weight: Array | None = None
     groups: Array | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    units: Array | None = None  # A number that each row shares with its copies.
 
     def take(self, rows: Array) -> "Lesson":
         if is_every_row(rows, len(self.y)):
             return self
-        weight, groups = (None if a is None else a[rows] for a in (self.weight, self.groups))
+        per_row = self.weight, self.groups, self.units
+        weight, groups, units = (None if a is None else a[rows] for a in per_row)
         metadata = pick_rows(self.metadata, rows, len(self.y))
-        return Lesson(take_rows(self.X, rows), self.y[rows], self.classes, weight, groups, metadata)
+        return Lesson(
+            take_rows(self.X, rows), self.y[rows], self.classes, weight, groups, metadata, units
+        )
 
 
 def pick_rows(metadata: Mapping[str, Any], rows: Array, n_rows: int) -> dict[str, Any]:
@@ -124,7 +128,7 @@ def _accepts_weights(member: Any) -> bool:
 
 
 def _resample(weight: Array, key: int) -> Array:
-    if are_repeats(weight):
+    if weight.max() <= _MAX_REPEATS and (weight == weight.round()).all():
         return np.repeat(np.arange(weight.size), weight.astype(np.intp))
     # Systematic resampling: equal weights give each row once.
     points = (np.arange(weight.size) + np.random.default_rng(key).random()) / weight.size

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from skensemble._runtime.records import rebuild
+
 Attributes = dict[str, Any]
 
 

@@ -1,7 +1,8 @@
 """The one way in for data: from the arguments of `fit` and `predict` to a `Sample`."""
 
 import contextlib
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,18 @@ from scipy import sparse
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
+from skensemble._data import target_statistics as statistics
 from skensemble._data.bins import MAX_BINS, apply_bins, learn_bins
+from skensemble._data.copies import merge_copies, with_copies_found
+from skensemble._data.draft import Draft
 from skensemble._data.matrix import Matrix
 from skensemble._data.sample import MAX_ROWS, Binned, Sample, in_content_order
-from skensemble._data.schema import Schema, declared_categories
+from skensemble._data.schema import declared_categories, with_columns
 from skensemble._data.table import Table, as_array, count_rows, is_frame
 from skensemble._data.target import read_groups, read_numbers
-from skensemble._data.weights import Weights, read_weights
+from skensemble._data.weights import Weights, read_weights, weigh_classes
 from skensemble._estimator.base import Ensemble
-from skensemble._estimator.parameters import estimator
+from skensemble._estimator.parameters import estimator, fitted
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import Team
 from skensemble._tree.check import check_trees
@@ -36,16 +40,22 @@ class Given:
     offset: Any = None
     groups: Any = None
     suffix: str = ""  # Of the arguments' names, for messages.
-    are_queries: bool = False  # Whether the groups are queries, in which no row may be repeated.
+    are_queries: bool = False  # Whether the groups are a ranker's `qid`.
 
     def weights(self, n_rows: int) -> Weights:
-        name = f"sample_weight{self.suffix}"
-        return read_weights(self.sample_weight, name, n_rows, repeat=not self.are_queries)
+        return read_weights(self.sample_weight, f"sample_weight{self.suffix}", n_rows)
 
 
 @estimator
 class Learner(Ensemble):
     """An ensemble of our own trees, which reads X; or a host of other estimators, which do."""
+
+    feature_types_: Array = fitted(
+        "ndarray of str",
+        """How our own trees read each column: as "numbers", "dates", "durations" or "categories";
+        or as "ignored", if it holds identifiers or only rare categories that say nothing.
+        Not set if other estimators read X.""",
+    )
 
     def _members(self) -> list[Any]:
         """Return the unfitted estimators that are handed X as it is, if any."""
@@ -55,46 +65,102 @@ class Learner(Ensemble):
         self, given: Given, team: Team, bin_limit: int = MAX_BINS
     ) -> tuple[Sample, Binned]:
         """Learn the columns and classes, unless a warm start knows them, and bin and sort."""
-        return self._bin_and_sort(self._read_unsorted(given), team, bin_limit)
+        sample, draft = self._read_rows(given, team)
+        sample = self._with_class_weights(merge_copies(sample))
+        if not self._members():
+            sample = self._encode(sample, draft, team)
+        return self._bin_and_sort(sample, team, bin_limit)
 
-    def _bin_and_sort(self, sample: Sample, team: Team, bin_limit: int) -> tuple[Sample, Binned]:
-        matrix = sample.matrix
-        if self._members():
-            matrix, n_levels = _content_of(sample.X, sample.rows), {}
-        else:
-            n_levels = self._schema_.n_levels
-        bins = learn_bins(matrix, sample.rows, sample.weight, n_levels, bin_limit, team)
-        codes, keys = apply_bins(matrix, bins, team)
-        keys = keys[sample.rows]
-        return in_content_order(sample.on(matrix), keys, team), Binned(bins, matrix, codes)
-
-    def _read_unsorted(self, given: Given) -> Sample:
-        is_new = "_schema_" not in vars(self)
+    def _read_rows(self, given: Given, team: Team) -> tuple[Sample, Draft]:
+        """Return the rows that count, in the caller's order, with their copies found."""
         if given.y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        if not is_new:
-            return self._read_labelled(given)
         table = None if self._members() else Table(given.X)
         n_rows = table.shape[0] if table else _count_rows(given.X)
         if n_rows > MAX_ROWS:
             raise ValueError(f"X has {n_rows} rows, and the limit is {MAX_ROWS}.")
-        validate_data(self, given.X, skip_check_array=True)
-        y, weights = self._learn_target(given.y, n_rows, given.weights(n_rows))
-        self._schema_: Any = None
-        matrix = _NO_MATRIX
+        weights, is_new = given.weights(n_rows), "_schema_" not in vars(self)
+        if is_new:
+            validate_data(self, given.X, skip_check_array=True)
+            y = self._learn_target(given.y, n_rows, weights.rows)
+            self._schema_: Any = None
+        else:
+            self._read(given.X)
+            y = self._encode_target(given.y, "y", n_rows, weights.rows)
         if table:
-            categorical = declared_categories(getattr(self, "categorical_features", None), table)
-            self._schema_, matrix = Schema.learn(table, weights.rows, categorical)
-        return _sample(given, matrix, y, weights)
+            selection = (
+                getattr(self, "categorical_features", None) if is_new else self._schema_.n_levels
+            )
+            draft = Draft.of(table, weights.rows, declared_categories(selection, table))
+        else:
+            draft = _draft_for_host(given.X, weights.rows)
+        return with_copies_found(_sample(given, draft.matrix, y, weights), draft.kinds, team), draft
+
+    def _with_class_weights(self, sample: Sample) -> Sample:
+        class_weight = getattr(self, "class_weight", None)
+        return (
+            sample if class_weight is None else weigh_classes(sample, class_weight, self.classes_)
+        )
+
+    def _encode(self, sample: Sample, draft: Draft, team: Team) -> Sample:
+        """Put the rows on the matrix that the trees learn from."""
+        schema, n_classes = self._schema_, len(getattr(self, "classes_", ()))
+        if schema is None:
+            schema, matrix = draft.finish(sample.rows, not self._coverage().only_if_lost)
+            with_counts = self._coverage().counts
+            wanted = statistics.choose_lookups(
+                draft, schema, sample.rows, self._coverage(), n_classes
+            )
+        elif any(lookup.counts is None for lookup in schema.lookups):
+            raise ValueError(
+                "The model has a target encoding from skensemble 0.1, which a warm start cannot "
+                "bring up to date. Fit it anew."
+            )
+        else:
+            matrix = replace(schema, lookups=()).encode(draft.table)
+            wanted = [lookup.positions for lookup in schema.lookups]
+            n_means = statistics.targets_to_average(sample.y, n_classes).shape[1]
+            with_counts = any(lookup.values.shape[1] > n_means for lookup in schema.lookups)
+        self._schema_, sample = schema, sample.on(matrix)
+        if wanted:
+            lookups, places = statistics.number_categories(draft, schema, wanted, sample.rows)
+            sample = sample.on(with_columns(matrix.unwrap(), places.astype(float)))
+            sample = self._bin_and_sort(sample, team, MAX_BINS)[0]
+            lookups, sample = statistics.with_statistics(
+                sample,
+                lookups,
+                *self._to_average(sample),
+                with_counts,
+                keep_all=bool(schema.lookups),
+            )
+            lookups = [*map(statistics.refreshed, schema.lookups, lookups)] or lookups
+            self._schema_ = replace(schema, lookups=tuple(lookups))
+        self.feature_types_ = self._schema_.types
+        return sample
+
+    def _coverage(self) -> statistics.Coverage:
+        return statistics.Coverage()
+
+    def _to_average(self, sample: Sample) -> tuple[Array, Array]:
+        """Return the columns whose means are a category's statistics, and their weights."""
+        n_classes = len(getattr(self, "classes_", ()))
+        return statistics.targets_to_average(sample.y, n_classes), sample.weight_or_ones()
+
+    def _bin_and_sort(self, sample: Sample, team: Team, bin_limit: int) -> tuple[Sample, Binned]:
+        matrix, n_levels = sample.matrix, self._schema_.n_levels if self._schema_ else {}
+        bins = learn_bins(matrix, sample.rows, sample.weight, n_levels, bin_limit, team)
+        codes, keys = apply_bins(matrix, bins, team)
+        keys = keys[sample.rows]
+        return in_content_order(sample, keys, team), Binned(bins, matrix, codes)
 
     def _read_labelled(self, given: Given) -> Sample:
         """Read more rows with their targets, by the columns and classes already learned."""
         rows = self._read(given.X)
         weights = given.weights(len(rows))
-        y, weights = self._encode_target(given.y, f"y{given.suffix}", len(rows), weights)
-        return _sample(given, rows.matrix, y, weights)
+        y = self._encode_target(given.y, f"y{given.suffix}", len(rows), weights.rows)
+        return self._with_class_weights(_sample(given, rows.matrix, y, weights))
 
     def _read(self, X: Any, offset: Any = None) -> Sample:
         """Read rows to predict."""
@@ -110,8 +176,18 @@ class Learner(Ensemble):
             if (table.names, table.shape[1]) != (schema.names, schema.n_columns):
                 validate_data(self, X, reset=False, skip_check_array=True)
             n_rows, matrix = table.shape[0], schema.encode(table)
+            self._warn_of_unmatched(schema.unmatched(table, matrix))
         offset = None if offset is None else read_numbers(offset, "offset", n_rows)
         return Sample(X, matrix, np.arange(n_rows), np.empty(0), offset=offset)
+
+    def _warn_of_unmatched(self, columns: list[int]) -> None:
+        for column in columns:
+            if hasattr(self, "feature_importances_") and self.feature_importances_[column]:
+                warnings.warn(
+                    f"Column {self._schema_.labels[column]!r} holds no category that the model "
+                    "knows, so it counts as missing in every row. Is it spelled as it was at fit?",
+                    stacklevel=2,
+                )
 
     def _restore(self) -> None:
         if self._schema_ is not None:
@@ -150,12 +226,11 @@ def _sample(given: Given, matrix: Matrix, y: Array, weights: Weights) -> Sample:
     return everything if is_everything else everything.take(weights.rows)
 
 
-def _content_of(X: Any, rows: Array) -> Matrix:
-    """Return numbers that tell apart the rows of a host's X. Failing that, their positions."""
+def _draft_for_host(X: Any, rows: Array) -> Draft:
+    """Find numbers that tell apart the rows of a host's X. Failing that, take their positions."""
     with contextlib.suppress(TypeError, ValueError):
         if not is_frame(X) and not sparse.issparse(X):
             X = as_array(X)
             X = X[:, None] if X.ndim == 1 else X
-        table = Table(X)
-        return Schema.learn(table, rows, _NO_COLUMNS, pool_rare=False)[1]
-    return Matrix.of(np.arange(count_rows(X), dtype=float)[:, None])
+        return Draft.of(Table(X), rows, _NO_COLUMNS, is_ours=False)
+    return Draft.of(Table(np.arange(count_rows(X))[:, None]), rows, _NO_COLUMNS)

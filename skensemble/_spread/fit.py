@@ -13,6 +13,7 @@ from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._data.holdout import far_off
 from skensemble._data.matrix import Matrix
 from skensemble._data.sample import Sample, condensed
+from skensemble._data.target_statistics import has_signal
 from skensemble._estimator.parameters import check_parameters
 from skensemble._estimator.progress import progress
 from skensemble._estimator.reading import Given
@@ -25,7 +26,7 @@ from skensemble._spread.holder import Crew, Holder, ask, total
 from skensemble._spread.pages import HoldOut, make_pages
 from skensemble._spread.reader import Reader, check_same_rows, survey
 from skensemble._spread.rounds import Rounds
-from skensemble._spread.statistics import Statistics, sums_by_turn, with_level_codes
+from skensemble._spread.statistics import Statistics, centre, sums_by_turn, with_level_codes
 from skensemble._tree.predictor import Predictor
 
 MAX_LEAVES = 2**12
@@ -66,12 +67,13 @@ def check_servable(model: Any, validation: Given) -> None:
 def fit_spread(model: Any, crew: Crew, validation: Given) -> None:
     with model._fitting() as team:
         class_weight = getattr(model, "class_weight", None)
+        has_statistics = not model._coverage().only_if_lost
         reader, census = survey(
-            crew, is_classifier(model), model.categorical_features, class_weight
+            crew, is_classifier(model), model.categorical_features, class_weight, has_statistics
         )
         _adopt(model, reader, census)
-        if model.preset == "auto":
-            reader = _with_statistics(model, crew, reader, census)
+        reader = _with_statistics(model, crew, reader, census)
+        model.feature_types_ = model._schema_.types
         held = None if validation.X is None else model._read_labelled(validation)
         if held is not None:
             model._check(held)
@@ -137,22 +139,25 @@ def _class_counts(model: Any, census: Census) -> Array:
 
 
 def _with_statistics(model: Any, crew: Crew, reader: Reader, census: Census) -> Reader:
-    reader = replace(reader, schema=with_level_codes(reader.schema, census))
-    if not reader.schema.lookups:
+    schema = with_level_codes(reader.schema, census, model._coverage(), reader.n_copies)
+    if not schema.lookups:
         return reader
-    seed = derive(model._seed_, -3) >> 1
-    sums = ask(
-        crew, _sum_levels, reader=reader, class_counts=_class_counts(model, census), seed=seed
-    )
-    statistics, model._schema_ = Statistics.learn(reader.schema, sums, seed)
-    return replace(reader, statistics=statistics)
+    reader, typical = replace(reader, schema=schema), census.targets and census.targets.values
+    sums = ask(crew, _sum_levels, reader=reader, typical=typical)
+    for own in sums:
+        centre(own)
+    kept = [k for k, own in enumerate(sums) if has_signal(own.sum(axis=1))]
+    schema = replace(schema, lookups=tuple(schema.lookups[k] for k in kept))
+    statistics, model._schema_ = Statistics.learn(schema, sums[kept], model._coverage().counts)
+    return replace(reader, schema=schema, statistics=statistics if kept else None)
 
 
-def _sum_levels(holder: Holder, reader: Reader, class_counts: Array, seed: int) -> Array | None:
+def _sum_levels(holder: Holder, reader: Reader, typical: Array | None) -> Array | None:
+    n_classes = 0 if reader.weighing.classes is None else len(reader.weighing.classes)
     with Team(holder.n_threads) as team:
         chunks = reader.chunks(holder, team, keyed=True)
         return total(
-            sums_by_turn(c.sample, c.keys, reader.schema, class_counts, seed) for c in chunks
+            sums_by_turn(c.sample, c.keys, reader.schema, n_classes, typical) for c in chunks
         )
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._data.holdout import unit_keys
+from skensemble._data.bins import content_hashes
+from skensemble._data.copies import most_copies
 from skensemble._data.matrix import Matrix
 from skensemble._data.sample import Sample
 from skensemble._data.schema import Field, Schema
@@ -23,13 +24,14 @@ from skensemble._spread.statistics import Statistics
 @dataclass(frozen=True)
 class Chunk:
     sample: Sample  # On a dense matrix of its own.
-    keys: Array  # Its `unit_keys`, if they were asked for.
+    keys: Array  # For each row, what to draw it by, if that was asked for.
 
 
 @dataclass(frozen=True)
 class Reader:
     weighing: Weighing
     schema: Schema  # Its lookups, if any, give codes.
+    n_copies: int = 1  # How often a row may be present as a copy.
     statistics: Statistics | None = None  # What takes the place of those codes.
 
     def chunks(self, holder: Holder, team: Team, keyed: bool = False) -> Iterator[Chunk]:
@@ -42,11 +44,22 @@ class Reader:
             sample = Sample(
                 None, Matrix.of(block["X"]), np.arange(size), block["y"], block.get("weight")
             )
-            keys = unit_keys(sample, first, team) if keyed or self.statistics else np.empty(0)
+            keys = self._keys(sample, first, team) if keyed or self.statistics else np.empty(0)
             if self.statistics:
                 sample = sample.on(self.statistics.in_place_of_codes(block["X"], keys))
             first += size
             yield Chunk(sample, keys)
+
+    def _keys(self, sample: Sample, first: int, team: Team) -> Array:
+        """Copies share a key, in whichever chunk. Other rows go by their place in the table."""
+        places = np.arange(first, first + len(sample), dtype=np.uint64)
+        if self.n_copies == 1:
+            return places
+        hashes = content_hashes(sample.matrix, sample.rows, team)
+        _, pattern, size = np.unique(hashes, return_inverse=True, return_counts=True)
+        return np.where(
+            size[pattern] <= max(self.n_copies, most_copies(len(sample))), hashes, places
+        )
 
     def _blocks(self, holder: Holder) -> Iterator[Block]:
         for batch in holder.batches():
@@ -66,7 +79,7 @@ class Reader:
 
 
 def survey(
-    crew: Crew, has_classes: bool, categorical: Any, class_weight: Any
+    crew: Crew, has_classes: bool, categorical: Any, class_weight: Any, has_statistics: bool
 ) -> tuple[Reader, Census]:
     """Learn the weights, classes and columns. Each rescaling of weights takes another pass."""
 
@@ -83,8 +96,8 @@ def survey(
     census = count(weighing := Weighing())
     if census.has_weights:
         divisor = divisor_for(census.weight, census.n_rows)
-        if census.are_repeats or divisor < 1:
-            census = count(weighing := Weighing(census.are_repeats, divisor))
+        if divisor < 1:
+            census = count(weighing := Weighing(divisor))
     if has_classes:
         weighing = replace(weighing, classes=(classes := census.classes()))
     if class_weight is not None:
@@ -95,8 +108,11 @@ def survey(
         weighing = replace(weighing, last_divisor=divisor_for(census.weight, census.n_rows))
         census.heaviest /= weighing.last_divisor
 
+    kinds, n_copies = census.kinds(), census.count_copies()
     short = {
-        j: c.levels for j, c in enumerate(census.columns) if c.levels and not c.levels.is_whole
+        j: c.levels
+        for j, c in enumerate(census.columns)
+        if kinds[j] == "categories" and c.levels and not c.levels.is_whole
     }
     if short:
         wanted = {j: set(levels.counts) for j, levels in short.items()}
@@ -104,9 +120,12 @@ def survey(
             short.values(), ask(crew, recount, weighing=weighing, wanted=wanted)
         ):
             levels.counts = counts
-    fields = {j: column.field(census.n_rows) for j, column in enumerate(census.columns)}
+    fields = {
+        j: column.field(kinds[j], census.n_rows, n_copies, has_statistics)
+        for j, column in enumerate(census.columns)
+    }
     special = {j: field for j, field in fields.items() if field != Field()}
-    return Reader(weighing, Schema(len(fields), census.names, special)), census
+    return Reader(weighing, Schema(len(fields), census.names, special), n_copies), census
 
 
 def check_same_rows(found: int, census: Census) -> None:

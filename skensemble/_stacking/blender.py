@@ -1,13 +1,11 @@
 """Weighted means of members: equal, best, Bayesian or greedy."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
 from sklearn.ensemble import VotingClassifier
 
-from skensemble._data.weights import are_repeats
 from skensemble._estimator.base import Classifier, Regressor
 from skensemble._estimator.members import Lesson, check_task
 from skensemble._estimator.parameters import DICT, LIST, NONE, estimator, fitted, one_of, whole
@@ -73,15 +71,15 @@ class _Blender(OutOfFold):
         return prior
 
     def _second_level(self, answers: list[Array], lesson: Lesson, rows: Array, routed: Any) -> None:
-        if lesson.weight is not None and not are_repeats(lesson.weight):  # They add no evidence.
-            lesson = replace(lesson, weight=lesson.weight / np.sort(lesson.weight).mean())
+        n_distinct = len(lesson.y) if lesson.units is None else np.unique(lesson.units).size
         n_members, judged = len(answers), np.array(answers)
         if not callable(self.scoring):  # Such a scorer may look at X, so its rows stay as given.
             flat, y, weight = merged_rows(np.hstack(answers), lesson.y, lesson.weight)
             judged = np.array(np.split(flat, n_members, axis=1))
             lesson = Lesson(None, y, lesson.classes, None if (weight == 1).all() else weight)
         weight = np.ones(len(lesson.y)) if lesson.weight is None else lesson.weight
-        likelihood = Likelihood(judged, lesson.y, weight, lesson.classes is not None)
+        evidence = weight * (n_distinct / np.sort(weight).sum())  # Weights and copies add none.
+        likelihood = Likelihood(judged, lesson.y, evidence, lesson.classes is not None)
 
         if self.method == "bma":
             self.weights_ = model_averaging(likelihood, self._prior())

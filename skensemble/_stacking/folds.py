@@ -9,21 +9,22 @@ from skensemble._data.sample import Sample
 from skensemble._data.table import take_rows
 from skensemble._estimator.members import Lesson, is_every_row
 from skensemble._runtime.jit import Array
-from skensemble._runtime.threads import Team
 
 Split = tuple[Array, Array]
 
 
 def content_folds(
-    sample: Sample, n_folds: int, stratify: bool, seed: int, team: Team
+    sample: Sample, used: Array, n_folds: int, stratify: bool, seed: int
 ) -> list[Split]:
-    """Deal shuffled folds that keep groups, and copies of a row, together."""
-    folds = deal_folds(sample, n_folds, stratify, np.random.default_rng(seed), team)
+    """Deal a sample into shuffled folds, and put each `used` row with its group or its copies."""
+    folds = deal_folds(sample, n_folds, stratify, np.random.default_rng(seed))
     if np.ptp(folds) == 0:
         raise ValueError("Folds need at least two distinct rows, but X has 1 sample.")
-    rows, first = np.unique(sample.rows, return_index=True)
-    folds = folds[first]
-    return [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
+    units = np.arange(sample.matrix.n_rows) if sample.units is None else sample.units
+    fold_of_unit = np.empty(units.size, np.intp)
+    fold_of_unit[units[sample.rows]] = folds
+    folds = fold_of_unit[units[used]]
+    return [(used[folds != fold], used[folds == fold]) for fold in np.unique(folds)]
 
 
 def given_folds(cv: Any, lesson: Lesson, used: Array, groups: Any, metadata: Any) -> list[Split]:

@@ -13,7 +13,8 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from skensemble._data.holdout import find_units
+from skensemble._data.bins import MAX_BINS
+from skensemble._data.copies import merge_copies
 from skensemble._data.sample import Sample
 from skensemble._data.table import count_rows
 from skensemble._data.target import read_numbers
@@ -133,16 +134,11 @@ class OutOfFold(Roster):
             self._check_members()
             self._methods_ = {name: self._method(name, m) for name, m in self._active().items()}
             routed = self._route(metadata)
-            given = Given(X, y, sample_weight, groups=groups)
-            if self._deals_folds():
-                sample = self._read_training(given, team)[0]
-            else:
-                sample = self._read_unsorted(given)
-            if self._mode() == "oob" and groups is None:  # Out of bag, too, copies go together.
-                sample = _with_copies_as_groups(sample, team)
-            lesson, used = self._lesson(sample, sample_weight), np.unique(sample.rows)
+            rows = self._read_rows(Given(X, y, sample_weight, groups=groups), team)[0]
+            sample = self._with_class_weights(rows)
+            lesson, used = self._lesson(sample, sample_weight), sample.rows
 
-            splits = self._splits(sample, lesson, used, groups, routed, team)
+            splits = self._splits(rows, lesson, used, groups, routed, team)
             answers, seconds = self._first_level(lesson, used, splits, routed)
             self.oof_predictions_ = self._side_by_side(answers)
             complete = used[~np.isnan(self.oof_predictions_[used]).any(axis=1)]
@@ -185,7 +181,10 @@ class OutOfFold(Roster):
             return spread
 
         groups = None if sample.groups is None else by_row(sample.groups)
-        return Lesson(sample.X, by_row(sample.y), getattr(self, "classes_", None), weight, groups)
+        if self._mode() == "oob" and groups is None:  # Out of bag, too, copies go together.
+            groups = sample.units
+        classes = getattr(self, "classes_", None)
+        return Lesson(sample.X, by_row(sample.y), classes, weight, groups, units=sample.units)
 
     def _splits(
         self, sample: Sample, lesson: Lesson, used: Array, groups: Any, routed: Any, team: Team
@@ -194,7 +193,9 @@ class OutOfFold(Roster):
             n_folds = self.cv if whole(2).allows(self.cv) else _DEFAULT_FOLDS
             # Without a seed the folds are still fixed, so that `memory` recognises them.
             seed = 0 if self.random_state is None else self._seed_
-            return content_folds(sample, int(n_folds), is_classifier(self), seed, team)
+            distinct = self._with_class_weights(merge_copies(sample))
+            distinct = self._bin_and_sort(distinct, team, MAX_BINS)[0]
+            return content_folds(distinct, used, int(n_folds), is_classifier(self), seed)
         if self._mode():
             return []
         return given_folds(self.cv, lesson, used, groups, routed.get("cv", {}).get("split", {}))
@@ -332,9 +333,3 @@ class OutOfFold(Roster):
 
     def _second_level(self, answers: list[Array], lesson: Lesson, rows: Array, routed: Any) -> None:
         raise NotImplementedError
-
-
-def _with_copies_as_groups(sample: Sample, team: Team) -> Sample:
-    units = find_units(sample, team)
-    has_copies = units.max() + 1 < np.unique(sample.rows).size
-    return replace(sample, groups=units) if has_copies else sample

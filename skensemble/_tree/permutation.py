@@ -7,32 +7,34 @@ value first turns the other way. So each row is walked once, and only those deto
 import numpy as np
 
 from skensemble._data.matrix import Matrix, frozen, value_at
+from skensemble._data.sample import Sample
 from skensemble._runtime.jit import Array, S, U, inline, kernel
 from skensemble._tree.format import Trees, goes_left
 
 _DETOUR = np.dtype(
-    [("value", "f8"), ("error", "f8"), ("row", "u4"), ("feature", "u4"), ("node", "u4")],
+    [("error", "f8"), ("row", "u4"), ("lender", "u4"), ("feature", "u4"), ("node", "u4")],
     align=True,
 )
 _BATCH = 1024
 
 
-def permutation_rise(
-    tree: Trees, matrix: Matrix, rows: Array, y: Array, weight: Array, shifts: Array
-) -> Array:
+def permutation_rise(tree: Trees, rows: Sample, shifts: Array, sources: Array) -> Array:
     """Return the rise in the summed weighted error, for each class (or in one row) and feature.
 
-    Row i borrows feature f from row ``(i + shifts[f]) % len(rows)``. The error is squared, or for
-    classes 0 or 1.
+    Row i borrows feature f from row ``(i + shifts[f]) % len(rows)``, in all columns of the matrix
+    that have it as their source. The error is squared, or for classes 0 or 1.
     """
+    matrix, y, weight = rows.matrix, rows.y, rows.weight_or_ones()
     n_classes = tree.values.shape[1] if y.dtype.kind == "i" else 0
     answers = tree.values.argmax(axis=1).astype(float) if n_classes else tree.values[:, 0].copy()
-    rise = np.zeros((max(n_classes, 1), matrix.n_columns))
+    rise = np.zeros((max(n_classes, 1), shifts.size))
     left_at = np.full(matrix.n_columns, -1, np.int64)
     detours = np.empty(_BATCH + matrix.n_columns + 1, _DETOUR)
-    own = Matrix.of(matrix.unwrap()[rows])  # Side by side, lenders too are read in order.
+    own = Matrix.of(matrix.unwrap()[rows.rows])  # Side by side, lenders too are read in order.
     model = frozen(tree.nodes, None), frozen(tree.level_sets, np.uint8), answers
-    _rise(*model, own, y.astype(float), n_classes > 0, weight, shifts, left_at, detours, rise)
+    _rise(
+        *model, own, y.astype(float), n_classes > 0, weight, shifts, sources, left_at, detours, rise
+    )
     return rise
 
 
@@ -51,6 +53,7 @@ def _rise(
     has_classes: bool,
     weight: Array,
     shifts: Array,
+    sources: Array,
     left_at: Array,
     detours: Array,
     rise: Array,
@@ -60,13 +63,15 @@ def _rise(
         first, at = count, U(0)
         while nodes[at].left:
             node = nodes[at]
-            feature = U(node.feature)
+            column = U(node.feature)
+            feature = U(sources[column])
             lender = row + shifts[feature]
-            borrowed = value_at(matrix, lender - y.size * (lender >= y.size), feature)
-            side = goes_left(node, level_sets, value_at(matrix, row, feature))
+            lender -= y.size * (lender >= y.size)
+            borrowed = value_at(matrix, lender, column)
+            side = goes_left(node, level_sets, value_at(matrix, row, column))
             leaves = (goes_left(node, level_sets, borrowed) != side) & (left_at[feature] != row)
             detour = detours[U(count)]
-            detour.value, detour.row, detour.feature = borrowed, row, feature
+            detour.lender, detour.row, detour.feature = lender, row, feature
             detour.node = node.left + side
             left_at[feature] = row if leaves else left_at[feature]
             count += leaves
@@ -87,8 +92,8 @@ def _rise(
                         change * weight[detour.row]
                     )
                     continue
-                value = value_at(matrix, detour.row, node.feature)
-                value = detour.value if node.feature == detour.feature else value
+                is_lent = sources[U(node.feature)] == detour.feature
+                value = value_at(matrix, detour.lender if is_lent else detour.row, node.feature)
                 child = node.left + (not goes_left(node, level_sets, value))
                 detours[U(kept)] = detour
                 detours[U(kept)].node = child

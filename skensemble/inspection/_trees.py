@@ -41,7 +41,7 @@ def describe(node: Record, trees: Trees, schema: Schema) -> Test:
     if node["feature"] < schema.n_columns and node["level_set"] < 0:
         field = schema.fields.get(origin[0], Field())
         return Test(name, field.decode(float(node["threshold"])), None, missing_left)
-    levels, sides = schema.sides(node["feature"], node["threshold"], trees.levels_left(node))
+    levels, sides = schema.sides(node, trees.levels_left(node))
     return Test(
         name,
         None,

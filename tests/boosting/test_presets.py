@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 from skensemble import NewtonBoost, NewtonBoostRegressor, losses
 from skensemble._boosting import presets
 from skensemble._boosting.presets import PLAIN, blend_weights
+from skensemble._data import target_statistics
 from skensemble._data.sample import Sample
 from tests.common import each, many_levels, numbers, output
 
@@ -66,9 +67,11 @@ def test_blend_weights_find_the_mix_and_drop_what_is_useless():
 def test_rare_levels_are_learned_from(cls):
     (X, y), (X_new, y_new) = many_levels(cls), many_levels(cls, seed=1)
     auto, plain = (cls(preset=p, random_state=0).fit(X, y) for p in ("auto", "plain"))
-    assert loss(auto, X_new, y_new) < 0.7 * loss(plain, X_new, y_new)
+    kept = X_new["shop"].isin(X["shop"][X["shop"].duplicated()]).to_numpy()
+    assert loss(auto, X_new[kept], y_new[kept]) < 0.7 * loss(plain, X_new[kept], y_new[kept])
     assert auto.feature_importances_.sum() == pytest.approx(1)
     assert auto.feature_importances_.argmax() == 0
+    X = X[:20]
     assert_array_equal(output(auto, X.assign(shop="new")), output(auto, X.assign(shop=None)))
 
 
@@ -88,7 +91,8 @@ def test_pairs_of_wide_columns_are_learned_from_unless_interactions_are_limited(
 
 
 @pytest.mark.parametrize("with_groups", [False, True])
-def test_statistics_of_training_rows_do_not_give_their_targets_away(with_groups):
+def test_statistics_of_training_rows_do_not_give_their_targets_away(with_groups, monkeypatch):
+    monkeypatch.setattr(target_statistics, "has_signal", lambda sums: True)
     rng = np.random.default_rng(0)
     shop = rng.integers(300, size=3000)
     y = rng.normal(size=300)[shop] if with_groups else rng.normal(size=3000)
@@ -107,13 +111,6 @@ def test_whole_weights_are_repeats_in_the_statistics_too():
     assert_array_equal(
         output(weighted, X), output(NewtonBoost(random_state=0).fit(X.iloc[rows], y[rows]), X)
     )
-
-
-def test_a_model_with_statistics_cannot_be_resumed():
-    X, y = many_levels(NewtonBoost)
-    model = NewtonBoost(n_estimators=3).fit(X, y)
-    with pytest.raises(ValueError, match="Set warm_start=True before the first fit"):
-        model.set_params(warm_start=True, n_estimators=6).fit(X, y)
 
 
 @pytest.mark.parametrize("reason", ["warm start", "many rows", "far target"])

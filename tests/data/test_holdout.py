@@ -6,12 +6,11 @@ from hypothesis import strategies as st
 from skensemble._data.holdout import hold_out
 from skensemble._data.matrix import Matrix
 from skensemble._data.sample import Sample
-from skensemble._runtime.threads import Team
 
 
 def held(x, y, groups=None, fraction=0.2, seed=0):
     sample = Sample(None, Matrix.of(x[:, None] * 1.0), np.arange(len(y)), y, groups=groups)
-    return hold_out(sample, fraction, True, np.random.default_rng(seed), Team(1))
+    return hold_out(sample, fraction, True, np.random.default_rng(seed))
 
 
 def test_each_class_gives_its_share():
@@ -26,15 +25,6 @@ def test_groups_stay_whole_and_every_class_stays_in_training(seed, fraction):
     mask = held(np.arange(40), y, groups, fraction, seed)
     assert not set(groups[mask]) & set(groups[~mask])
     assert set(y[~mask]) == set(y)
-
-
-def test_copies_stay_together_but_common_patterns_are_shared():
-    x = np.repeat(np.arange(200), 5)
-    mask = held(x, x % 2)
-    assert not set(x[mask]) & set(x[~mask])
-    x = np.repeat(np.arange(8), 100)
-    mask = held(x, x % 2)
-    assert set(x[mask]) == set(x[~mask])
 
 
 def test_one_group_is_refused():

@@ -8,15 +8,16 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from skensemble import RandomForestOOBRegressor
-from skensemble._data.schema import Schema, find_columns
+from skensemble._data.draft import Draft
+from skensemble._data.schema import find_columns
 from skensemble._data.table import Table
 
 NAN = np.nan
 
 
 def encoded(fit, predict=None, categorical=()):
-    table = Table(fit)
-    schema, matrix = Schema.learn(table, np.arange(table.shape[0]), np.array(categorical, int))
+    rows = np.arange(Table(fit).shape[0])
+    schema, matrix = Draft.of(Table(fit), rows, np.array(categorical, int)).finish(rows, False)
     values = (matrix if predict is None else schema.encode(Table(predict))).unwrap()
     return values.toarray() if sparse.issparse(values) else values
 
@@ -98,10 +99,3 @@ def test_reordered_columns_are_refused_when_names_are_numbers():
 
 def test_one_level_too_many_costs_only_that_level():
     assert np.isnan(encoded(column([f"k{k}" for k in range(256)] * 4))).sum() == 4
-
-
-def test_stray_text_among_numbers_is_refused():
-    X = column([*np.linspace(0, 1, 50), "?"], object)
-    with pytest.raises(ValueError, match=r"'x' holds numbers, and also text such as '\?'"):
-        encoded(X)
-    assert np.isnan(encoded(X, categorical=[0])).all()

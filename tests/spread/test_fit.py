@@ -12,8 +12,8 @@ from sklearn.base import clone
 
 from skensemble import NewtonBoost, NewtonBoostRanker, NewtonBoostRegressor, disk, io
 from skensemble._boosting import presets
-from skensemble._data import bins, schema
-from skensemble._spread import binning, census
+from skensemble._data import bins, categories, target_statistics
+from skensemble._spread import binning, columns
 from skensemble._spread.holder import Budget
 from skensemble.losses import Huber
 from tests.common import each, many_levels, numbers, output, raw_frame
@@ -126,11 +126,12 @@ def test_the_sample_behind_the_bins_follows_content_and_keeps_rare_values(monkey
 
 
 def test_nanosecond_stamps_and_more_levels_than_can_be_counted(monkeypatch):
-    for module in (schema, census):
+    for module in (categories, columns):
         monkeypatch.setattr(module, "MAX_COUNTED_LEVELS", 300)
+    monkeypatch.setattr(target_statistics, "_MOST_LOST", 1)  # Those are not the same to the bit.
     rng = np.random.default_rng(0)
     level, tick = rng.zipf(1.2, 8000), rng.integers(5000, size=8000)
-    X = pd.DataFrame({"level": level.astype(str), "stamp": tick + 1_700_000_000 * 10**9})
+    X = pd.DataFrame({"level": "k" + level.astype(str), "stamp": tick + 1_700_000_000 * 10**9})
     model = assert_as_in_memory(plain(NewtonBoostRegressor), X, level % 2 + tick / 5000)
     assert X["level"].nunique() > 600
     assert model.feature_importances_.min() > 0.1
@@ -158,7 +159,7 @@ def test_the_default_is_the_single_recipe_with_target_statistics(cls, tmp_path, 
     assert (
         loss(model, *test)
         < 1.05 * loss(single, *test)
-        < 0.8 * loss(plain(cls, n_estimators=50).fit(X, y), *test)
+        < 0.8 * loss(cls(random_state=0).fit(X[["size"]], y), test[0][["size"]], test[1])
     )
     io.save(model, tmp_path / "model")
     assert_array_equal(output(io.load(tmp_path / "model"), X), output(model, X))

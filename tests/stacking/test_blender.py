@@ -53,7 +53,8 @@ def test_averaging_is_prior_times_likelihood():
         found = weights(KFoldBlender, CHANCES, LABELS, method="bma", prior=prior)
         assert_allclose(found[0], first / (first + 3 * second))
     found = weights(KFoldBlender, CHANCES, LABELS, [2, 1, 1], method="bma")
-    assert_allclose(found[0] / found[1], 0.9 * first / (0.6 * second))
+    # Weights shift the evidence among the three rows, and add none.
+    assert_allclose(found[0] / found[1], (0.9 * first / (0.6 * second)) ** (3 / 4))
     # The residual variances are 1 and 4, and the likelihood goes as variance ** (-n / 2).
     assert_allclose(
         weights(KFoldBlenderRegressor, GUESSES, TARGETS, method="bma"), [16 / 17, 1 / 17]

@@ -1,0 +1,104 @@
+"""How categories are named and matched, and which of them a model may keep."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from skensemble._data.columns import Labels
+from skensemble._data.text import KINDS, read_cell
+from skensemble._runtime.jit import Array
+
+MAX_LEVELS = 255
+#: Of more levels than this, a table that is read in parts can find only those that are common.
+MAX_COUNTED_LEVELS = 2**15
+_MANY_LEVELS = 50
+_COMMON = 20  # Rows.
+
+
+def level_text(value: Any) -> str:
+    """Name a level, so that 1, 1.0 and "1" are one level whichever way a file was parsed."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+@dataclass(frozen=True)
+class Categories:
+    """A column's sorted names, and each row's position among them, or -1 if it is missing."""
+
+    names: list[str]
+    codes: Array
+
+    @classmethod
+    def of(cls, column: Labels) -> Self:
+        texts = [level_text(value).strip() for value in column.values]
+        names = sorted(set(texts) - {""})
+        positions = {name: position for position, name in enumerate(names)}
+        return cls(names, np.array([*(positions.get(t, -1) for t in texts), -1])[column.codes])
+
+    def counts(self, rows: Array) -> Array:
+        return Labels(self.codes, self.names).counts(rows)
+
+    def renumbered(self, kept: Array) -> Array:
+        """Return each row's position among the kept names, or NaN."""
+        return np.append(np.where(kept, np.cumsum(kept) - 1, np.nan), np.nan)[self.codes]
+
+
+def learnable(counts: Array, n_uncounted: int = 0) -> Array:
+    """Flag the categories that may go into a model: never one of a single row, nor an identifier.
+
+    Where nearly every rare value has a single row, the few that repeat are identifiers too.
+    Rows that are `n_uncounted` are taken to have a value of their own.
+    """
+    n_single = np.count_nonzero(counts == 1) + n_uncounted
+    n_rare = counts[counts < _COMMON].sum() + n_uncounted
+    return counts >= (_COMMON if n_single >= max(_COMMON, 0.8 * n_rare) else 2)
+
+
+def splittable(counts: Array, n_rows: int, has_statistics: bool, n_uncounted: int = 0) -> Array:
+    """Flag the categories that trees split on directly. There, the others count as missing."""
+    n_distinct = np.count_nonzero(counts) + n_uncounted
+    least = n_rows / MAX_COUNTED_LEVELS if n_distinct > MAX_COUNTED_LEVELS else 0
+    kept = learnable(counts, n_uncounted) & (counts > least)
+    if has_statistics and np.count_nonzero(kept) >= _MANY_LEVELS:
+        kept &= counts >= _COMMON  # Some set of many small categories fits any target.
+    kept[np.argsort(-counts, kind="stable")[MAX_LEVELS:]] = False
+    if n_distinct > MAX_LEVELS and counts[kept].sum() < n_rows / 2:
+        # Among so many levels some are frequent by chance alone, and a tree would memorise them.
+        kept &= counts >= max(_COMMON, n_rows / 2000)
+    return kept
+
+
+class Matcher:
+    """Finds a value among known levels, even if its file was parsed in another way."""
+
+    def __init__(self, levels: tuple[str, ...]) -> None:
+        self.by_name = {level: code for code, level in enumerate(levels)}
+
+    def code_of(self, value: Any) -> float:
+        """Return the position of the level with this name, or else this value; or NaN."""
+        text = level_text(value)
+        code = self.by_name.get(text, self.by_name.get(text.strip()))
+        if code is None and self.by_value:
+            code = self.by_value.get(read_cell(text)[1])
+        return np.nan if code is None else code
+
+    @cached_property
+    def cells(self) -> list[tuple[str, Any]]:
+        return [*map(read_cell, self.by_name)]
+
+    @cached_property
+    def by_value(self) -> dict[Any, int | None]:
+        """Levels by the number or instant that they spell. None where several spell the same."""
+        codes: dict[Any, int | None] = {}
+        for code, (_, value) in enumerate(self.cells):
+            if value is not None:
+                codes[value] = None if value in codes else code
+        return codes
+
+    @cached_property
+    def kinds(self) -> set[str | None]:
+        """What the levels spell. None stands for any other text."""
+        return {KINDS.get(form) for form, _ in self.cells}

@@ -1,0 +1,73 @@
+"""A training table as first read, before it is known which of its rows are copies."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from skensemble._data.categories import Categories, learnable, splittable
+from skensemble._data.columns import Column, Kind, Labels
+from skensemble._data.matrix import Matrix
+from skensemble._data.schema import Field, Schema, assemble
+from skensemble._data.table import Table
+from skensemble._data.text import Cells
+from skensemble._runtime.jit import Array
+
+
+@dataclass(frozen=True)
+class Draft:
+    table: Table
+    measures: dict[int, Field]  # Those that are not plain numbers.
+    categories: dict[int, Categories]
+    matrix: Matrix  # Rows are equal here if no model could tell them apart.
+
+    @classmethod
+    def of(cls, table: Table, rows: Array, declared: Array, is_ours: bool = True) -> Self:
+        """Learn from `rows` alone. A model that is not ours may make use of any text."""
+        measures, categories = {}, {}
+
+        def read_column(position: int) -> Array:
+            column = table.column(position, position in declared)
+            if isinstance(column, Labels) and column.is_text:
+                with contextlib.nullcontext() if is_ours else contextlib.suppress(ValueError):
+                    column = _read_text(column, rows, table.name(position))
+            if isinstance(column, Labels):
+                categories[position] = found = Categories.of(column)
+                counts = found.counts(rows)
+                return found.renumbered(learnable(counts) if is_ours else counts > 0)
+            field = Field.of_measures(column, rows)
+            if field != Field():
+                measures[position] = field
+            return column.minus(field.origin)
+
+        matrix = assemble(table, table.numbers(), declared.tolist(), read_column)
+        return cls(table, measures, categories, matrix)
+
+    @property
+    def kinds(self) -> dict[int, Kind]:
+        kinds = {position: field.kind for position, field in self.measures.items()}
+        return kinds | dict.fromkeys(self.categories, "categories")
+
+    def finish(self, rows: Array, has_statistics: bool) -> tuple[Schema, Matrix]:
+        """Keep the categories that these rows can teach, and encode the whole table."""
+        fields = {
+            position: Field.of_categories(
+                found.names, splittable(found.counts(rows), rows.size, has_statistics)
+            )
+            for position, found in self.categories.items()
+        }
+        schema = Schema(self.table.shape[1], self.table.names, self.measures | fields)
+        return schema, assemble(
+            self.table, self.matrix.unwrap(), list(fields), lambda j: self.codes(j, fields[j])
+        )
+
+    def codes(self, position: int, field: Field) -> Array:
+        found = self.categories[position]
+        return field.codes_of(found.names)[found.codes]
+
+
+def _read_text(column: Labels, rows: Array, name: Any) -> Column:
+    cells = Cells.of(column)
+    kind = cells.tally(rows).kind(int(np.count_nonzero(column.counts(rows))), name)
+    return column if kind == "categories" else cells.measures(kind)
