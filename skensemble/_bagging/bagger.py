@@ -39,6 +39,7 @@ from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team, even_slices
 from skensemble._tree.deep_grower import DeepGrower, DeepGrowth
 from skensemble._tree.format import Trees
+from skensemble._tree.node_targets import TargetGrid
 from skensemble._tree.predictor import Predictor
 
 NMembers = Annotated[
@@ -135,7 +136,7 @@ class Bagger(Learner):
             if len(members) == len(old):
                 warn_of_idle_warm_start(self, len(old))
             self._keep(members)
-            self._publish(ledger, team)
+            self._publish(workshop, team)
         return self
 
     def _resume(self, sample: Sample, team: Team, resume: bool) -> list[Any]:
@@ -162,7 +163,8 @@ class Bagger(Learner):
             check_task(self, member, "estimator")
             return HostedKind(member, self._method(), sample, classes)
         grower = DeepGrower(sample, binned, 0 if classes is None else len(classes), self._growth())
-        return TreeKind(grower, self._method() == "vote", team.signals)
+        votes, grid = self._method() == "vote", TargetGrid.of(sample) if classes is None else None
+        return TreeKind(grower, votes, team.signals, self._schema_.sources, grid)
 
     def _count_permuted(self) -> int:
         if self.oob_importance and not hasattr(self, "n_features_in_"):
@@ -198,8 +200,9 @@ class Bagger(Learner):
             gains = self._predictor_.trees.gain_by_feature(len(origins))
             self.feature_importances_ = self._schema_.share_out(gains, origins)
 
-    def _publish(self, ledger: Ledger, team: Team) -> None:
+    def _publish(self, workshop: Workshop, team: Team) -> None:
         """Set the out-of-bag attributes, with rows in the caller's order."""
+        ledger = workshop.ledger
         means, rows = ledger.means(), ledger.rows
         known = rows.take(ledger.counts > 0)
         self.oob_score_, self.oob_error_curve_ = np.nan, np.array(ledger.error_curve)
@@ -215,7 +218,7 @@ class Bagger(Learner):
         unused = np.flatnonzero(np.bincount(units[rows.rows], minlength=len(answers))[units] == 0)
         if unused.size:  # Every member left out the rows of weight 0.
             answers[unused] = self._mean(Sample(rows.X, rows.matrix, unused, np.empty(0)), team)
-        self._publish_answers(answers, ledger)
+        self._publish_answers(answers, workshop)
 
         for name in [name for name in vars(self) if "_importances_" in name and "oob" in name]:
             delattr(self, name)
@@ -276,7 +279,7 @@ class Bagger(Learner):
     def _method(self) -> str:
         return "predict"
 
-    def _publish_answers(self, answers: Array, ledger: Ledger) -> None:
+    def _publish_answers(self, answers: Array, workshop: Workshop) -> None:
         raise NotImplementedError
 
 

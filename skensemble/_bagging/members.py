@@ -17,6 +17,7 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import Team
 from skensemble._tree.deep_grower import DeepGrower
 from skensemble._tree.format import Trees
+from skensemble._tree.node_targets import TargetGrid
 from skensemble._tree.permutation import permutation_rise
 from skensemble._tree.walk import add_by_walking
 
@@ -26,12 +27,15 @@ class TreeKind:
     grower: DeepGrower
     votes: bool
     signals: Array
+    sources: Array  # The user's column behind each of the matrix.
+    grid: TargetGrid | None  # For regression.
 
-    def fit(self, counts: Array, key: int) -> Trees:
-        tree = self.grower.grow(counts, key, self.signals)
+    def fit(self, counts: Array, key: int) -> tuple[Trees, Array | None]:
+        """Return the tree, and the targets in its nodes."""
+        tree, rows = self.grower.grow(counts, key, self.signals)
         if self.votes:
             tree.values[:] = tree.values.argmax(axis=1)[:, None] == np.arange(tree.values.shape[1])
-        return tree
+        return tree, self.grid.along(tree, rows, counts) if self.grid else None
 
     def answer(self, tree: Trees, rows: Sample) -> Array:
         return tree_answers(tree, rows)
@@ -53,12 +57,12 @@ class HostedKind:
     sample: Sample
     classes: Array | None
 
-    def fit(self, counts: Array, key: int) -> Hosted:
+    def fit(self, counts: Array, key: int) -> tuple[Hosted, None]:
         drawn = self.sample.take(np.repeat(np.arange(counts.size), counts))
         member = seeded_clone(self.estimator, key)
         with within_share(member):
             lesson = Lesson(rows_of(drawn), drawn.y, self.classes, drawn.weight, drawn.groups)
-            return fit_member(member, lesson, key)
+            return fit_member(member, lesson, key), None
 
     def answer(self, member: Hosted, rows: Sample) -> Array:
         return member.answer(self.method, rows_of(rows))
@@ -108,16 +112,16 @@ class Workshop:
 
     def __call__(self, job: tuple[int, Any]) -> tuple[Any, Report]:
         key, member = job
-        counts = self.draws.counts(key)
+        counts, targets = self.draws.counts(key), None
         if member is None:
-            member = self.kind.fit(counts, key)
-        left_out = self.ledger.left_out(counts)
+            member, targets = self.kind.fit(counts, key)
+        left_out = np.flatnonzero(counts == 0)
         if not left_out.size:
-            return member, Report(left_out, np.empty((0, self.ledger.sums.shape[1])))
+            return member, Report(left_out, np.empty((0, self.ledger.sums.shape[1])), targets)
         rows, rise = self.ledger.rows.take(left_out), None
         if self.n_permuted:  # Shifting shuffled rows permutes each feature in its own way.
             rng = np.random.default_rng(key)
             shuffled = rows.take(rng.permutation(len(rows)))
             shifts = rng.integers(1, max(len(rows), 2), self.n_permuted) % len(rows)
             rise = self.kind.rise(member, shuffled, shifts)
-        return member, Report(left_out, self.kind.answer(member, rows), rise)
+        return member, Report(left_out, self.kind.answer(member, rows), targets, rise)

@@ -19,6 +19,7 @@ class Report:
 
     left_out: Array
     answers: Array
+    targets: Array | None  # Those in the nodes of a new regression tree.
     rise: Array | None = None  # In the weighted error, when each feature is permuted.
 
 
@@ -33,6 +34,7 @@ class Ledger:
         self.counts, self.squares, self.errors, self.losses = np.zeros((4, len(rows)))
         self.error_curve: list[float] = []
         self.loss_curve: list[float] = []
+        self.node_targets: list[Array] = []
         self.rises: list[Array] = []
         self.class_rises: list[Array] = []
 
@@ -43,6 +45,8 @@ class Ledger:
         )
         self.error_curve.append(error)
         self.loss_curve.append(loss)
+        if report.targets is not None:
+            self.node_targets.append(report.targets)
         if report.rise is not None:
             labels = self.rows.y[report.left_out] if self.n_classes else 0 * report.left_out
             totals = np.bincount(labels, self.weight[report.left_out], len(report.rise))

@@ -1,16 +1,25 @@
 """Classification and regression for bagged ensembles."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 
 from skensemble._bagging.bagger import Bagger
 from skensemble._bagging.intervals import Calibration
-from skensemble._bagging.oob import Ledger
+from skensemble._bagging.members import TreeKind, Workshop
+from skensemble._bagging.quantile_forest import (
+    MAX_ROWS_TO_CALIBRATE,
+    QuantileForest,
+    calibrate_quantile_forest,
+)
 from skensemble._estimator.base import Classifier, Regressor
 from skensemble._estimator.parameters import FLAG, estimator, fitted, one_of
 from skensemble._estimator.quantiles import QuantileMixin
 from skensemble._runtime.jit import Array
+from skensemble._runtime.records import Deferred
+from skensemble._runtime.seeds import derive
+from skensemble._tree.node_targets import NodeTargets
 
 
 @estimator
@@ -57,7 +66,7 @@ class BaggedClassifier(Classifier, Bagger):
         )
         return "predict_proba" if is_soft else "vote"
 
-    def _publish_answers(self, answers: Array, ledger: Ledger) -> None:
+    def _publish_answers(self, answers: Array, workshop: Workshop) -> None:
         self.oob_decision_function_ = answers
 
 
@@ -72,17 +81,53 @@ class BaggedRegressor(QuantileMixin, Regressor, Bagger):
         """Return the mean of the members' predictions."""
         return self._predict(X)[:, 0]
 
-    def _publish_answers(self, answers: Array, ledger: Ledger) -> None:
-        self.oob_prediction_ = answers[:, 0]
-        known = ledger.counts > 1
-        residuals = (ledger.y - ledger.means()[:, 0])[known]
+    def _publish_answers(self, answers: Array, workshop: Workshop) -> None:
+        self.oob_prediction_, ledger = answers[:, 0], workshop.ledger
         # Trees never predict outside the targets that they saw, and so neither do their quantiles.
         self._range_ = (-np.inf, np.inf) if self._members() else (ledger.y.min(), ledger.y.max())
-        self._calibration_ = None
-        if known.any():
-            counts = ledger.counts[known]
-            variances = ledger.variances()[known] * counts / (counts - 1)
-            self._calibration_ = Calibration.learn(residuals, variances, ledger.weight[known])
+        self._node_targets_: NodeTargets | None = self._gather_node_targets(workshop)
+        self._calibration_: Calibration | None = None
+        self._quantile_forest_: Deferred[QuantileForest | None] | None = None
+        known = np.flatnonzero(ledger.counts > 1)
+        if not known.size:
+            return
+        means, counts = ledger.means()[known, 0], ledger.counts[known]
+        variances = ledger.variances()[known] * counts / (counts - 1)
+        residuals = ledger.y[known] - means
+        self._calibration_ = Calibration.learn(residuals, variances, ledger.weight[known])
+        if self._node_targets_:
+            some = np.arange(0, known.size, -(-known.size // MAX_ROWS_TO_CALIBRATE))
+            draws, seed, chosen = workshop.draws, self._seed_, known[some]
+            work = partial(
+                calibrate_quantile_forest,
+                self._predictor_.trees,
+                self._node_targets_,
+                ledger.rows.take(chosen).by_column(),
+                left_out=lambda tree: draws.counts(derive(seed, tree))[chosen] == 0,
+                rival=partial(self._calibration_.quantiles, means[some], variances[some]),
+            )
+            self._quantile_forest_ = Deferred(work)
+
+    def _gather_node_targets(self, workshop: Workshop) -> NodeTargets | None:
+        """Hosted members have none, nor have the trees of a model from format 1."""
+        earlier = getattr(self, "_node_targets_", None)
+        parts = (earlier.parts() if earlier else []) + workshop.ledger.node_targets
+        grid = workshop.kind.grid if isinstance(workshop.kind, TreeKind) else None
+        is_whole = len(parts) == self.n_estimators_
+        return NodeTargets.of(grid.values, parts) if grid and is_whole else None
+
+    def _restore(self) -> None:
+        super()._restore()
+        if self._node_targets_:
+            self._node_targets_.check(self._predictor_.trees)
+
+    def _quantile_forest(self) -> QuantileForest | None:
+        self._check_fitted()
+        return self._quantile_forest_.result() if self._quantile_forest_ else None
+
+    def _nominal(self, coverage: float) -> float:
+        forest = self._quantile_forest()
+        return forest.nominal(coverage) if forest else coverage
 
     def _quantiles(self, X: Any, levels: Array) -> Array:
         rows = self._read(X)
@@ -91,6 +136,10 @@ class BaggedRegressor(QuantileMixin, Regressor, Bagger):
                 "Quantiles are calibrated on rows that two members left out, and there are none. "
                 "Raise n_estimators, or lower max_samples."
             )
+        if self._node_targets_ and (forest := self._quantile_forest()):
+            trees = self._predictor_.trees
+            with self._team() as team:
+                return forest.quantiles(trees, self._node_targets_, rows, levels, team)
         mean, squares = np.zeros((2, len(rows)))
         for count, answers in enumerate(self._each_answer(rows), start=1):  # Welford's method.
             step = answers[:, 0] - mean

@@ -53,7 +53,12 @@ class QuantileMixin:
         """
         if not real(0, 1, "()").allows(coverage):
             raise ValueError(f"coverage must be a number between 0 and 1, got {coverage!r}.")
+        coverage = self._nominal(coverage)
         return self._quantiles(X, np.array([1 - coverage, 1 + coverage]) / 2)
+
+    def _nominal(self, coverage: float) -> float:
+        """Return how far apart two levels must be for their quantiles to hold this share."""
+        return coverage
 
 
 @saved_as("residuals")

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -21,8 +21,23 @@ def saved_as(name: str) -> Callable[[type[T]], type[T]]:
     return register
 
 
+@saved_as("deferred")
+class Deferred(Generic[T]):
+    """Work that a fit leaves until its result is needed. Only that result is ever saved."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work = work
+
+    def result(self) -> T:
+        if work := vars(self).get("_work"):
+            self.__dict__ = {"value": work()}
+        return vars(self)["value"]
+
+
 def flatten(value: Any) -> Any:
     """Turn our records, wherever they are in lists, tuples and dicts, into tagged dicts."""
+    if isinstance(value, Deferred):
+        value.result()
     if name := _NAMES.get(type(value)):
         fields = vars(value)
         # Without what a record has merely cached. An estimator's state is more than its fields.

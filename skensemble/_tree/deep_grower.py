@@ -113,8 +113,11 @@ class DeepGrower:
         self.min_share = growth.min_share
         self.local = _Local()
 
-    def grow(self, draws: Array, key: int, signals: Array) -> Trees:
-        """Grow a tree on each row as often as it was drawn. Classes give their shares as values."""
+    def grow(self, draws: Array, key: int, signals: Array) -> tuple[Trees, Array]:
+        """Grow a tree on each row as often as it was drawn. Classes give their shares as values.
+
+        Also return those rows in leaf order, which the thread's next call overwrites.
+        """
         if not hasattr(self.local, "space"):
             self.local.space = self._allocate()
         columns, rows, tally, tree = self.local.space
@@ -136,7 +139,8 @@ class DeepGrower:
         cover, gain = tree.cover[:size] * w_unit, tree.gain[:size] * (y_unit / w_unit * y_unit)
         if self.is_binary:
             values, gain = np.hstack([1 - values, values]).clip(0, 1), 2 * gain
-        return Trees.one(tree.nodes[:size], values, cover, gain, tree.level_sets)
+        grown = Trees.one(tree.nodes[:size], values, cover, gain, tree.level_sets)
+        return grown, rows.rows[:n_drawn]
 
     def _allocate(self) -> tuple[ByColumn, _Rows, Tally, _Tree]:
         n_rows, n_classes = self.data.labels.size, self.rules.n_classes

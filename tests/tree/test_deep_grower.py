@@ -11,7 +11,8 @@ from tests.tree.plain import all_splits, prepare, random_table, rows_by_node
 
 
 def grow(data, n_classes, growth, draws, key=0):
-    return DeepGrower(*data, n_classes, growth).grow(draws.astype(np.uint32), key, Team(1).signals)
+    grower = DeepGrower(*data, n_classes, growth)
+    return grower.grow(draws.astype(np.uint32), key, Team(1).signals)[0]
 
 
 @pytest.mark.parametrize(
