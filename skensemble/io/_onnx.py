@@ -12,10 +12,11 @@ from skensemble._data.table import Table, as_array, is_frame
 from skensemble._estimator.reading import Learner
 from skensemble._estimator.tree_sum import exportable
 from skensemble._runtime.extras import require
-from skensemble.io._onnx_graph import Graph, add_model
+from skensemble.io._onnx_graph import add_model
+from skensemble.io._onnx_nodes import Graph
 
-# The first opset in which trees hold doubles.
-OPSETS = {"": 18, "ai.onnx.ml": 3}
+# The first opsets in which strings can be taken apart, and in which trees hold doubles.
+OPSETS = {"": 20, "ai.onnx.ml": 3}
 
 
 def to_onnx(model: Any, X_sample: Any) -> Any:
@@ -23,8 +24,9 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
 
     An array makes one input, "X". A data frame makes an input of shape (n, 1) for each column:
     strings for text, in which any unknown string is missing, and otherwise doubles, in which NaN
-    is. A classifier's outputs are "label" and "probabilities". A regressor's is "variable"; and
-    `NaturalBoostRegressor` also gives its distribution's "parameters". Thresholds are exact,
+    is. Dates, also those that were text, are doubles: seconds since 1970 in UTC. Durations are
+    seconds. A classifier's outputs are "label" and "probabilities". A regressor's is "variable";
+    and `NaturalBoostRegressor` also gives its distribution's "parameters". Thresholds are exact,
     but ONNX rounds the sum of the trees to single precision.
 
     Parameters
@@ -42,15 +44,18 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     register_with_skl2onnx()
     model = getattr(model, "best_estimator_", model)
     last, reaching = unwrap(model, X_sample)
-    exportable(last)
+    schema = exportable(last).schema
     last._read(reaching)
-    return skl2onnx.convert_sklearn(
-        model, "skensemble", _input_types(X_sample), target_opset=OPSETS
-    )
+    times = [schema.labels[j] for j, f in schema.fields.items() if f.kind in ("dates", "durations")]
+    inputs = _input_types(X_sample, times)
+    return skl2onnx.convert_sklearn(model, "skensemble", inputs, target_opset=OPSETS)
 
 
 def register_with_skl2onnx() -> None:
-    """Let skl2onnx's own functions convert our estimators, with ``ai.onnx.ml`` opset 3."""
+    """Let skl2onnx's own functions convert our estimators, with ``ai.onnx.ml`` opset 3.
+
+    Inputs of strings also need opset 20.
+    """
     skl2onnx, package = require("skl2onnx", "onnx"), importlib.import_module("skensemble")
     for cls in map(vars(package).get, package.__all__):
         if isinstance(cls, type) and issubclass(cls, Learner):
@@ -61,7 +66,7 @@ def register_with_skl2onnx() -> None:
             )
 
 
-def _input_types(X: Any) -> list[tuple[str, Any]]:
+def _input_types(X: Any, times: list[str]) -> list[tuple[str, Any]]:
     types = require("skl2onnx.common.data_types", "onnx")
     if not is_frame(X):
         table = X if sparse.issparse(X) else as_array(X)
@@ -73,6 +78,7 @@ def _input_types(X: Any) -> list[tuple[str, Any]]:
     for position, (name, dtype) in enumerate(table.frame.schema.items()):
         values = getattr(table.column(position, categorical=False), "values", [])
         is_text = dtype == nw.String or any(isinstance(value, str) for value in values)
+        is_text &= str(name) not in times
         inputs.append(
             (str(name), (types.StringTensorType if is_text else types.DoubleTensorType)([None, 1]))
         )

@@ -22,8 +22,13 @@ def run_onnx(exported, X):
     feed = {}
     for given, name in zip(session.get_inputs(), X):
         kind, missing = (object, "") if "string" in given.type else (float, np.nan)
+        column = X[name]
+        if kind is float and name == "when":
+            column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+        if column.dtype.kind == "m":
+            column = column.dt.total_seconds()
         feed[given.name] = (
-            X[name].astype(object).where(X[name].notna(), missing).to_numpy(kind)[:, None]
+            column.astype(object).where(column.notna(), missing).to_numpy(kind)[:, None]
         )
     return session.run(None, feed)
 
@@ -53,9 +58,7 @@ def awkward(cls, n_classes):
         raw_frame(ske.NewtonBoostRegressor),
         many_levels(ske.NewtonBoostRegressor, 300),
     )
-    X = X.drop(columns="when").assign(
-        shop=shops[0]["shop"], store=pd.Categorical(np.arange(300) % 3 * 10)
-    )
+    X = X.assign(shop=shops[0]["shop"], store=pd.Categorical(np.arange(300) % 3 * 10))
     y = target_for(cls, signal + shops[1] + (X["store"] == 10).to_numpy(), n_classes)
     X_new = pd.concat([X, X[:9].assign(city="Rome", shop=None, size=np.inf, store=7)])
     return X, np.array(list("cab"))[y] if y.dtype.kind == "i" else y, X_new
@@ -93,6 +96,52 @@ def test_links_lone_leaves_and_arrays(model, dtype):
         assert_allclose(found[1], model.predict_parameters(X), atol=1e-6)
 
 
+def test_numbers_dates_and_durations_that_were_text():
+    rng = np.random.default_rng(0)
+    size, day, minutes = (
+        rng.normal(size=300),
+        rng.integers(900, size=300),
+        rng.integers(99, size=300),
+    )
+    X = pd.DataFrame(
+        {
+            "size": np.where(np.arange(300) % 9, [f" {value:.3e}" for value in size], "?"),
+            "when": (np.datetime64("2020-01-01") + day).astype(str),
+            "wait": pd.to_timedelta(minutes, "min"),
+        }
+    )
+    model = ske.RandomForestOOBRegressor(5).fit(X, size + day / 300 + minutes / 30)
+    assert model.feature_importances_.min() > 0.1
+    check_onnx(model, X)
+
+
+DAYS = pd.date_range("2020-01-01", periods=3)
+
+
+@pytest.mark.parametrize(
+    ("seen", "later"),
+    [
+        (["1.0", "2.5", "x"], [1.0, 2.5, 3.0]),
+        (["1.0", "2.5", "x"], ["1", " 2.50", "y"]),
+        ([1234, 2139, 90210], ["01234", "2139.0", ""]),
+        (["01234", "02139", "90210"], [1234, 2139, 5]),
+        (["a b", "c", "d"], [" a b", "c  ", "  "]),
+        ([0.1, 0.7, 9.0], [0.1, 0.7, 0.5]),
+        (["False", "True", "?"], [False, True]),
+        ([False, True, None], ["FALSE", "true"]),
+        (DAYS, DAYS[:2].as_unit("s")),
+        (DAYS, ["2020-01-01 00:00:00", "2020-01-02T00:00:00.000Z", "2020-01-02 01:00:00"]),
+    ],
+    ids=str,
+)
+def test_categories_match_however_they_were_parsed(seen, later):
+    code, name = np.repeat([0, 1, 2], [30, 30, 60]), "when" if seen is DAYS else "z"
+    model = ske.GradientBoostingTreeRegressor(categorical_features=[name])
+    model.fit(pd.DataFrame({name: pd.Series(seen).iloc[code].to_numpy()}), code)
+    found = check_onnx(model, pd.DataFrame({name: later}))[0]
+    assert_allclose(found[:, 0], range(len(later)), atol=1e-3)
+
+
 def test_the_ranker():
     X, y = numbers(ske.NewtonBoost, n_classes=3)
     model = ske.NewtonBoostRanker(n_estimators=5).fit(X, y, qid=np.arange(300) % 9)
@@ -119,8 +168,11 @@ class Squared(ske.losses.SquaredError):
 
 def test_what_has_no_exact_counterpart_is_refused_with_the_reason():
     X, y = raw_frame(ske.NewtonBoostRegressor)
-    with pytest.raises(ValueError, match=r"'when' cannot be exported exactly.* dates"):
-        to_onnx(ske.RandomForestOOBRegressor(2).fit(X, y), X)
+    stamps = pd.DataFrame({"stamp": 2**60 + np.arange(300) % 5})
+    for categories in (None, ["stamp"]):
+        model = ske.RandomForestOOBRegressor(2, categorical_features=categories).fit(stamps, y)
+        with pytest.raises(ValueError, match="'stamp' cannot be exported exactly"):
+            to_onnx(model, stamps)
     for model, reason in [
         (ske.NewtonBoostRegressor(loss=Squared(), n_estimators=2), "your own loss"),
         (ske.NaturalBoostRegressor(distribution="lognormal", n_estimators=2), "log-normal mean"),
