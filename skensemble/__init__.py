@@ -13,7 +13,7 @@ from skensemble._runtime.records import make_public
 from skensemble._stacking.blender import KFoldBlender, KFoldBlenderRegressor
 from skensemble._stacking.stacker import KFoldStacker, KFoldStackerRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AdaBoostStumps",
