@@ -51,6 +51,7 @@ _FORMS = {
     "formatted": (
         rf"(?=.*\d){_SIGNS}{_DIGITS}{_SIGNS}(?<!\+)"
         rf"|(?:[a-z]{{3,9}},? )?(?:{_DATE})(?:[t, ]+{_CLOCK})?|{_CLOCK}"
+        r"|(?u:[-+\uff0d]?\d[\d.,\uff0e\uff0c]*)(?<![0-9.,])"  # In the digits of another script.
     ),
     "unit": rf"(?=.*\d)[-+$€£]?{_DIGITS}(?: [^\d ]+|(?-i:[a-zµ°/²³]{{2,}}|°[CF]?|[kKMBmghs]))",
     "code": r"(?=\S*\d)(?=\S*[a-z])\S+",
@@ -180,7 +181,8 @@ class Spellings:
         if are_codes or (not are_few_words and self._count_distinct({"word"}) > _FEW):
             return "categories"
         n_amounts = self._count_distinct(forms - {"word", "code", "padded"})
-        if n_amounts > (2 if "formatted" in forms and are_few_words else _FEW):
+        are_measured = "formatted" in forms or self._count_distinct({"fraction"}) > 5
+        if n_amounts > (2 if are_measured and are_few_words else _FEW):
             raise self._refusal(forms, name)
         return "categories"
 
