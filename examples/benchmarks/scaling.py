@@ -16,8 +16,8 @@ from synthetic import dense
 from skensemble._estimator.reading import Given
 from skensemble._runtime.jit import kernel
 from skensemble._runtime.threads import Team
-from skensemble._tree.layout import SPARE_CELLS, ByRow
-from skensemble._tree.shard import Tile, add_rows
+from skensemble._tree.histogram.binned_rows import SPARE_CELLS, ByRow
+from skensemble._tree.histogram.shard import Tile, add_rows
 
 EVERY = 10  # Of so many trees, one is replayed.
 

@@ -37,10 +37,10 @@ from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team, even_slices
-from skensemble._tree.deep_grower import DeepGrower, DeepGrowth
 from skensemble._tree.format import Trees
-from skensemble._tree.node_targets import TargetGrid
-from skensemble._tree.predictor import Predictor
+from skensemble._tree.growers.forest import DeepGrower, DeepGrowth
+from skensemble._tree.predict.node_targets import TargetGrid
+from skensemble._tree.predict.predictor import Predictor
 
 NMembers = Annotated[
     int | str,

@@ -19,8 +19,8 @@ from skensemble._estimator.parameters import (
     whole,
 )
 from skensemble._runtime.jit import Array
-from skensemble._tree.deep_grower import DeepGrowth
-from skensemble._tree.walk import find_leaves
+from skensemble._tree.growers.forest import DeepGrowth
+from skensemble._tree.predict.walk import find_leaves
 
 
 @estimator

@@ -15,11 +15,11 @@ from skensemble._estimator.members import Hosted, Lesson, fit_member, rows_of, s
 from skensemble._estimator.parallel import within_share
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import Team
-from skensemble._tree.deep_grower import DeepGrower
 from skensemble._tree.format import Trees
-from skensemble._tree.node_targets import TargetGrid
-from skensemble._tree.permutation import permutation_rise
-from skensemble._tree.walk import add_by_walking
+from skensemble._tree.growers.forest import DeepGrower
+from skensemble._tree.predict.node_targets import TargetGrid
+from skensemble._tree.predict.permutation import permutation_rise
+from skensemble._tree.predict.walk import add_by_walking
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 from skensemble._runtime.threads import Team
 from skensemble._tree.format import Trees
-from skensemble._tree.node_targets import NodeTargets
+from skensemble._tree.predict.node_targets import NodeTargets
 
 MAX_ROWS_TO_CALIBRATE = 4000
 _NODE_SIZES = (1, 4, 16, 64, 256)

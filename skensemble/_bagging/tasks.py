@@ -19,7 +19,7 @@ from skensemble._estimator.quantiles import QuantileMixin
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import Deferred
 from skensemble._runtime.seeds import derive
-from skensemble._tree.node_targets import NodeTargets
+from skensemble._tree.predict.node_targets import NodeTargets
 
 
 @estimator

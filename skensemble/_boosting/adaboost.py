@@ -28,7 +28,7 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team
 from skensemble._tree.format import Trees
-from skensemble._tree.predictor import Predictor
+from skensemble._tree.predict.predictor import Predictor
 from skensemble.losses._log_loss import LogLoss
 
 # A learner with no error gets this weight on top of all the others', so that it decides alone.

@@ -15,8 +15,8 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import choose
 from skensemble._runtime.threads import Team
 from skensemble._tree.format import Trees
-from skensemble._tree.predictor import Predictor
-from skensemble._tree.walk import add_by_walking
+from skensemble._tree.predict.predictor import Predictor
+from skensemble._tree.predict.walk import add_by_walking
 
 SUBSAMPLE = "The share of rows that each round draws, without replacement, to fit on."
 Subsample = Annotated[float, SHARE, SUBSAMPLE]

@@ -13,8 +13,8 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 from skensemble._runtime.seeds import derive
 from skensemble._tree.format import Trees
-from skensemble._tree.grower import Growth
-from skensemble._tree.histogram_grower import HistogramGrower
+from skensemble._tree.growers.base import Growth
+from skensemble._tree.growers.histogram import HistogramGrower
 
 
 class TreeLearners:

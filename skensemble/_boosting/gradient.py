@@ -23,11 +23,11 @@ from skensemble._estimator.parameters import (
     whole,
 )
 from skensemble._runtime.jit import Array
-from skensemble._tree.exact_grower import ExactGrower
 from skensemble._tree.format import Trees
-from skensemble._tree.grower import CATEGORY_PENALTY, Grower, Growth
-from skensemble._tree.histogram_grower import HistogramGrower
-from skensemble._tree.prune import prune_by_cost
+from skensemble._tree.growers.base import CATEGORY_PENALTY, Grower, Growth
+from skensemble._tree.growers.exact import ExactGrower
+from skensemble._tree.growers.histogram import HistogramGrower
+from skensemble._tree.growers.prune import prune_by_cost
 from skensemble.losses._base import Loss
 from skensemble.losses._log_loss import LogLoss
 

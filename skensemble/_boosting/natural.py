@@ -49,7 +49,7 @@ from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import Team
-from skensemble._tree.grower import CATEGORY_PENALTY, Growth
+from skensemble._tree.growers.base import CATEGORY_PENALTY, Growth
 from skensemble.distributions._base import Distribution
 from skensemble.distributions._categorical import Categorical
 from skensemble.distributions._exponential import Exponential

@@ -28,12 +28,12 @@ from skensemble._estimator.parameters import (
     whole,
 )
 from skensemble._runtime.jit import Array
-from skensemble._tree.approx_grower import global_grower, local_grower
-from skensemble._tree.exact_grower import ExactGrower
 from skensemble._tree.format import Trees
-from skensemble._tree.grower import Grower, Growth
-from skensemble._tree.histogram_grower import HistogramGrower
-from skensemble._tree.prune import prune_by_gain
+from skensemble._tree.growers.approx import global_grower, local_grower
+from skensemble._tree.growers.base import Grower, Growth
+from skensemble._tree.growers.exact import ExactGrower
+from skensemble._tree.growers.histogram import HistogramGrower
+from skensemble._tree.growers.prune import prune_by_gain
 from skensemble.losses._base import Loss
 
 

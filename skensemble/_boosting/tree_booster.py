@@ -24,7 +24,7 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import FEW_CELLS, Team
 from skensemble._tree.format import Trees
-from skensemble._tree.grower import Grower
+from skensemble._tree.growers.base import Grower
 from skensemble.losses._base import ClassificationLoss, Loss
 from skensemble.losses._exponential import Exponential
 from skensemble.losses._log_loss import LogLoss

@@ -11,11 +11,11 @@ from skensemble._estimator.members import Hosted, Lesson, fit_member, rows_of, s
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 from skensemble._runtime.threads import Team
-from skensemble._tree.exact_grower import ExactGrower
 from skensemble._tree.format import Trees
-from skensemble._tree.grower import Growth
-from skensemble._tree.stump import StumpGrower
-from skensemble._tree.walk import add_by_walking
+from skensemble._tree.growers.base import Growth
+from skensemble._tree.growers.exact import ExactGrower
+from skensemble._tree.growers.stump import StumpGrower
+from skensemble._tree.predict.walk import add_by_walking
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from skensemble._spread.pages import HoldOut, make_pages
 from skensemble._spread.reader import Reader, check_same_rows, survey
 from skensemble._spread.rounds import Rounds
 from skensemble._spread.statistics import Statistics, centre, sums_by_turn, with_level_codes
-from skensemble._tree.predictor import Predictor
+from skensemble._tree.predict.predictor import Predictor
 
 MAX_LEAVES = 2**12
 

@@ -17,8 +17,14 @@ from skensemble._runtime.threads import Team
 from skensemble._spread.batches import Block, regroup
 from skensemble._spread.holder import PAIRS, PLACES, SCORES, Holder, total
 from skensemble._spread.reader import Reader
-from skensemble._tree.layout import SPARE_CELLS, ByColumn, ByRow, as_words, offsets_of
-from skensemble._tree.shard import Places, Tile
+from skensemble._tree.histogram.binned_rows import (
+    SPARE_CELLS,
+    ByColumn,
+    ByRow,
+    as_words,
+    offsets_of,
+)
+from skensemble._tree.histogram.shard import Places, Tile
 
 _RANKS = {"places": PLACES, "raw": SCORES}
 _SPAN_WORDS = 8  # A node's spans, in 32-bit words.

@@ -15,9 +15,9 @@ from skensemble._runtime.seeds import derive
 from skensemble._spread.holder import Crew, ask
 from skensemble._spread.pages import Answer, Step, make_pass
 from skensemble._spread.steps import Count, Differentiate, Finish, Move, Plant, Start
-from skensemble._tree.fixed_point import Totals, Units, units_for
 from skensemble._tree.format import Trees
-from skensemble._tree.level_grower import LevelGrower, Moves
+from skensemble._tree.growers.levelwise import LevelGrower, Moves
+from skensemble._tree.histogram.fixed_point import Totals, Units, units_for
 
 # Rows are drawn one by one. A round that expects fewer could draw none, and takes all instead.
 _FEWEST_DRAWN = 50

@@ -9,10 +9,10 @@ from skensemble._boosting.descent import Curvature, derivatives_of, interleave, 
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.seeds import uniform
 from skensemble._spread.pages import Desk, Page
-from skensemble._tree.fixed_point import EVERYONE, Units, peaks_of, round_pairs
-from skensemble._tree.layout import ByColumn, ByRow
-from skensemble._tree.level_grower import Moves
-from skensemble._tree.shard import Places, Tile, add_rows, gather_at_root, split_rows
+from skensemble._tree.growers.levelwise import Moves
+from skensemble._tree.histogram.binned_rows import ByColumn, ByRow
+from skensemble._tree.histogram.fixed_point import EVERYONE, Units, peaks_of, round_pairs
+from skensemble._tree.histogram.shard import Places, Tile, add_rows, gather_at_root, split_rows
 from skensemble.losses._base import Loss
 
 

@@ -12,7 +12,7 @@ from skensemble._data.table import as_array, is_frame
 from skensemble._estimator.tree_sum import tree_sum
 from skensemble._runtime.extras import require
 from skensemble._runtime.jit import Array
-from skensemble._tree.shapley import expected_values, shapley_values
+from skensemble._tree.predict.shapley import expected_values, shapley_values
 
 
 @dataclass(frozen=True, eq=False)

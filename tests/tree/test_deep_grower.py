@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import entr
 
 from skensemble._runtime.threads import Team
-from skensemble._tree.deep_grower import DeepGrower, DeepGrowth
+from skensemble._tree.growers.forest import DeepGrower, DeepGrowth
 from tests.tree.plain import all_splits, prepare, random_table, rows_by_node
 
 

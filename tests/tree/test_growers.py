@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skensemble._runtime.threads import Team
-from skensemble._tree import approx_grower, histogram_grower
-from skensemble._tree.approx_grower import Sketcher, global_grower, local_grower
-from skensemble._tree.exact_grower import ExactGrower
-from skensemble._tree.grower import Growth
-from skensemble._tree.histogram_grower import HistogramGrower
+from skensemble._tree.growers import approx, histogram
+from skensemble._tree.growers.approx import Sketcher, global_grower, local_grower
+from skensemble._tree.growers.base import Growth
+from skensemble._tree.growers.exact import ExactGrower
+from skensemble._tree.growers.histogram import HistogramGrower
 from tests.tree.plain import all_splits, assert_same_trees, prepare, random_table, rows_by_node
 
 GROWERS = {
@@ -85,7 +85,7 @@ def test_one_two_and_three_threads_give_the_same_tree(layout, seed, as_sparse):
     data, growth = prepare(X, as_sparse=as_sparse), Growth(max_leaves=20, features=(7, 5, 3))
     arguments = HistogramGrower, data, growth, g, h, np.arange(300) % 5 > 0
     tree, leaves = grow(*arguments)
-    with mock.patch.multiple(histogram_grower, MIN_WORK_PER_THREAD=1, **layout):
+    with mock.patch.multiple(histogram, MIN_WORK_PER_THREAD=1, **layout):
         others = [grow(*arguments, n_threads) for n_threads in (1, 2, 3)]
     for other_tree, other_leaves in others:
         assert_same_trees(tree, other_tree)
@@ -103,8 +103,8 @@ def test_column_blocks_do_not_change_the_tree(method):
 def test_a_small_pool_of_histograms_gives_the_same_tree(monkeypatch, growth):
     X, g, h = problem(0, 2000)
     expected = grow(HistogramGrower, prepare(X), growth, g, h)[0]
-    monkeypatch.setattr(histogram_grower, "POOL_BYTES", 0)
-    monkeypatch.setattr(histogram_grower, "MIN_WORK_PER_THREAD", 1)
+    monkeypatch.setattr(histogram, "POOL_BYTES", 0)
+    monkeypatch.setattr(histogram, "MIN_WORK_PER_THREAD", 1)
     assert_same_trees(grow(HistogramGrower, prepare(X), growth, g, h, None, 2)[0], expected)
 
 
@@ -136,7 +136,7 @@ def test_proposals_keep_the_hessian_between_neighbours_under_eps(seed, eps, bloc
     rng = np.random.default_rng(seed)
     X, mass = random_table(rng, 500) * rng.random((500, 4)), rng.integers(1, 1000, 500) ** 2
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(approx_grower, "ROWS_PER_BLOCK", block)
+        patch.setattr(approx, "ROWS_PER_BLOCK", block)
         bins = Sketcher(*prepare(X, n_levels={}), eps, Team(1)).propose(np.repeat(mass, 2))
     for x, edges in zip(X.T, np.split(bins.edges, bins.starts[1:-1])):
         edges = [-np.inf, *edges[1:-1], np.nanmax(x)]

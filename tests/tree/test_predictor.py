@@ -10,12 +10,12 @@ from scipy import sparse
 from skensemble._data.matrix import Matrix
 from skensemble._data.sample import Sample
 from skensemble._runtime.threads import Team
-from skensemble._tree.exact_grower import ExactGrower
 from skensemble._tree.format import Trees
-from skensemble._tree.grower import Growth
-from skensemble._tree.permutation import permutation_rise
-from skensemble._tree.sweep import add_by_sweeping, make_plan
-from skensemble._tree.walk import add_by_walking
+from skensemble._tree.growers.base import Growth
+from skensemble._tree.growers.exact import ExactGrower
+from skensemble._tree.predict.permutation import permutation_rise
+from skensemble._tree.predict.sweep import add_by_sweeping, make_plan
+from skensemble._tree.predict.walk import add_by_walking
 from tests.tree.plain import assert_same_trees, path_of, prepare, random_table
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from skensemble._runtime.threads import Team
-from skensemble._tree.stump import StumpGrower
+from skensemble._tree.growers.stump import StumpGrower
 from tests.tree.plain import N_LEVELS, all_splits, prepare, random_table, rows_by_node
 
 

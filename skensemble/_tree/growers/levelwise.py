@@ -12,9 +12,9 @@ import numpy as np
 
 from skensemble._data.bins import Bins
 from skensemble._runtime.jit import Array, S, inline, kernel
-from skensemble._tree.fixed_point import Counting, Totals, Units
 from skensemble._tree.format import Trees
-from skensemble._tree.frontier import (
+from skensemble._tree.growers.base import Growth, harvest
+from skensemble._tree.growers.frontier import (
     Frontier,
     Limits,
     adopt_best,
@@ -24,9 +24,9 @@ from skensemble._tree.frontier import (
     split_next,
     worth_searching,
 )
-from skensemble._tree.grower import Growth, harvest
-from skensemble._tree.histograms import Features, merge, search
-from skensemble._tree.split import SPLIT, Penalties, Scratch
+from skensemble._tree.growers.node_search import Features, merge, search
+from skensemble._tree.histogram.fixed_point import Counting, Totals, Units
+from skensemble._tree.splitting.gradient import SPLIT, Penalties, Scratch
 
 _NO_PARENT = np.empty(0, np.int64)
 

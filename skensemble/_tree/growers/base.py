@@ -8,10 +8,10 @@ import numpy as np
 
 from skensemble._runtime.jit import Array, kernel
 from skensemble._runtime.threads import Team
-from skensemble._tree.fixed_point import EVERYONE, Counting, Totals, Units, quantize
 from skensemble._tree.format import Trees
-from skensemble._tree.frontier import Frontier, Limits
-from skensemble._tree.split import Penalties
+from skensemble._tree.growers.frontier import Frontier, Limits
+from skensemble._tree.histogram.fixed_point import EVERYONE, Counting, Totals, Units, quantize
+from skensemble._tree.splitting.gradient import Penalties
 
 #: Kernels return to Python after this many splits, so that even a huge tree hears Ctrl-C.
 SPLITS_PER_CALL = 256

@@ -7,8 +7,14 @@ import numpy as np
 from skensemble._data.bins import Bins
 from skensemble._runtime.jit import Array, Record, S, U, inline, step
 from skensemble._runtime.vectors import filled, load, store
-from skensemble._tree.frontier import Frontier, Limits, allow_features, begin_search, may_split
-from skensemble._tree.split import (
+from skensemble._tree.growers.frontier import (
+    Frontier,
+    Limits,
+    allow_features,
+    begin_search,
+    may_split,
+)
+from skensemble._tree.splitting.gradient import (
     Penalties,
     Scratch,
     middle_cut,

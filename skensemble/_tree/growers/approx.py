@@ -9,11 +9,11 @@ from skensemble._data.sample import Binned, Sample
 from skensemble._data.sketch import merge, prune
 from skensemble._runtime.jit import Array, S, U, kernel
 from skensemble._runtime.threads import Team, even_slices
-from skensemble._tree.exact_grower import ExactGrower, Proposal
-from skensemble._tree.grower import Grower, Growth
-from skensemble._tree.histogram_grower import HistogramGrower
-from skensemble._tree.sorted_columns import SortedColumns, accumulate, sort_columns
-from skensemble._tree.split import Penalties
+from skensemble._tree.growers.base import Grower, Growth
+from skensemble._tree.growers.exact import ExactGrower, Proposal
+from skensemble._tree.growers.histogram import HistogramGrower
+from skensemble._tree.histogram.sorted_columns import SortedColumns, accumulate, sort_columns
+from skensemble._tree.splitting.gradient import Penalties
 
 # Rows are sorted and summarised in blocks, whose Hessians fit in a core's cache.
 ROWS_PER_BLOCK = 2**15

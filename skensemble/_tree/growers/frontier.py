@@ -11,7 +11,7 @@ import numpy as np
 from skensemble._runtime.jit import Array, Record, S, U, inline, step
 from skensemble._runtime.seeds import draw_next, mix
 from skensemble._tree.format import NODE
-from skensemble._tree.split import SPLIT, Penalties, is_enough, leaf_score, leaf_value
+from skensemble._tree.splitting.gradient import SPLIT, Penalties, is_enough, leaf_score, leaf_value
 
 STATE = np.dtype(
     [

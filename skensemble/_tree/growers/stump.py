@@ -8,15 +8,15 @@ import numpy as np
 from skensemble._data.sample import Sample
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
 from skensemble._runtime.threads import Team
-from skensemble._tree.fixed_point import unit_for
 from skensemble._tree.format import NODE, Trees
-from skensemble._tree.sorted_columns import (
+from skensemble._tree.histogram.fixed_point import unit_for
+from skensemble._tree.histogram.sorted_columns import (
     SortedColumns,
     accumulate,
     sort_columns,
     threshold_between,
 )
-from skensemble._tree.split import SPLIT, in_bin, sort_by_key, write_levels
+from skensemble._tree.splitting.gradient import SPLIT, in_bin, sort_by_key, write_levels
 
 # Levels are divided between every two classes, up to this many of the heaviest.
 _MAX_RIVAL_CLASSES = 32

@@ -13,7 +13,8 @@ import numpy as np
 from skensemble._data.sample import Binned, Sample
 from skensemble._runtime.jit import Array, S, inline, kernel
 from skensemble._runtime.threads import Team, count_meetings, even_slices, meet
-from skensemble._tree.frontier import (
+from skensemble._tree.growers.base import SPLITS_PER_CALL, Grower, Growth
+from skensemble._tree.growers.frontier import (
     Frontier,
     Limits,
     adopt_best,
@@ -22,10 +23,9 @@ from skensemble._tree.frontier import (
     split_next,
     worth_searching,
 )
-from skensemble._tree.grower import SPLITS_PER_CALL, Grower, Growth
-from skensemble._tree.histograms import Features, merge, search
-from skensemble._tree.layout import SPARE_CELLS, ByColumn, ByRow
-from skensemble._tree.shard import (
+from skensemble._tree.growers.node_search import Features, merge, search
+from skensemble._tree.histogram.binned_rows import SPARE_CELLS, ByColumn, ByRow
+from skensemble._tree.histogram.shard import (
     Places,
     Shard,
     Tile,
@@ -34,7 +34,7 @@ from skensemble._tree.shard import (
     label_rows,
     split_rows,
 )
-from skensemble._tree.split import (
+from skensemble._tree.splitting.gradient import (
     SPLIT,
     Penalties,
     Scratch,

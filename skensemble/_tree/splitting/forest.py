@@ -11,7 +11,7 @@ import numpy as np
 
 from skensemble._runtime.intrinsics import add_pair, trailing_zeros
 from skensemble._runtime.jit import Array, S, U, inline, step
-from skensemble._tree.fixed_point import Counting
+from skensemble._tree.histogram.fixed_point import Counting
 
 
 class Tally(NamedTuple):

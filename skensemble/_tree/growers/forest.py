@@ -10,12 +10,19 @@ from skensemble._data.sample import Binned, Sample
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
 from skensemble._runtime.seeds import below, draw_next, mix, uniform
 from skensemble._runtime.threads import aborted
-from skensemble._tree.deep_split import Tally, Totals, best_prefix, class_term, count_rows, forget
-from skensemble._tree.fixed_point import Counting, to_mass, unit_for
 from skensemble._tree.format import LEVEL_SET_BYTES, NODE, Trees
-from skensemble._tree.layout import ByColumn, locate_column, partition
-from skensemble._tree.screen import MAX_ROWS, Screen, screen_features
-from skensemble._tree.split import middle_cut, sort_by_key, write_levels
+from skensemble._tree.histogram.binned_rows import ByColumn, locate_column, partition
+from skensemble._tree.histogram.fixed_point import Counting, to_mass, unit_for
+from skensemble._tree.splitting.forest import (
+    Tally,
+    Totals,
+    best_prefix,
+    class_term,
+    count_rows,
+    forget,
+)
+from skensemble._tree.splitting.gradient import middle_cut, sort_by_key, write_levels
+from skensemble._tree.splitting.small_nodes import MAX_ROWS, Screen, screen_features
 
 _PLACE = np.dtype([("start", "i4"), ("stop", "i4"), ("depth", "i4"), ("cut", "i4")])
 

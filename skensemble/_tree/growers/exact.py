@@ -14,7 +14,8 @@ from skensemble._data.sketch import prune
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
 from skensemble._runtime.threads import Team, meet
 from skensemble._tree.format import goes_left
-from skensemble._tree.frontier import (
+from skensemble._tree.growers.base import SPLITS_PER_CALL, Grower, Growth
+from skensemble._tree.growers.frontier import (
     Frontier,
     Limits,
     adopt_best,
@@ -25,15 +26,14 @@ from skensemble._tree.frontier import (
     split_next,
     worth_searching,
 )
-from skensemble._tree.grower import SPLITS_PER_CALL, Grower, Growth
-from skensemble._tree.shard import Places, divide_span, gather_at_root, label_rows
-from skensemble._tree.sorted_columns import (
+from skensemble._tree.histogram.shard import Places, divide_span, gather_at_root, label_rows
+from skensemble._tree.histogram.sorted_columns import (
     SortedColumns,
     accumulate,
     sort_columns,
     threshold_between,
 )
-from skensemble._tree.split import (
+from skensemble._tree.splitting.gradient import (
     SPLIT,
     Penalties,
     Scratch,

@@ -10,8 +10,8 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 from skensemble._runtime.threads import Team
 from skensemble._tree.format import Trees
-from skensemble._tree.sweep import Plan, add_by_sweeping, make_plan
-from skensemble._tree.walk import add_by_walking
+from skensemble._tree.predict.sweep import Plan, add_by_sweeping, make_plan
+from skensemble._tree.predict.walk import add_by_walking
 
 # Planning a sweep costs about as much as walking this many rows.
 _MIN_ROWS_TO_SWEEP = 2000

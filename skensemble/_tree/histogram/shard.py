@@ -10,7 +10,13 @@ import numpy as np
 from skensemble._runtime.intrinsics import add_pair, prefetch
 from skensemble._runtime.jit import Array, Record, S, U, inline, step
 from skensemble._runtime.vectors import load, store
-from skensemble._tree.layout import WORDS_AT_ONCE, ByColumn, ByRow, locate_column, partition
+from skensemble._tree.histogram.binned_rows import (
+    WORDS_AT_ONCE,
+    ByColumn,
+    ByRow,
+    locate_column,
+    partition,
+)
 
 TILE_ROWS = 1024
 _RUN = 7  # Rows that are added between two requests for rows of the next tile.

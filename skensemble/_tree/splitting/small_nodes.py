@@ -10,7 +10,7 @@ import numpy as np
 
 from skensemble._runtime.jit import Array, U, inline
 from skensemble._runtime.vectors import filled, load, store, where
-from skensemble._tree.layout import ByColumn, locate_column
+from skensemble._tree.histogram.binned_rows import ByColumn, locate_column
 
 MAX_ROWS = 32
 _LANES = 8

@@ -11,8 +11,8 @@ import numpy as np
 
 from skensemble._runtime.jit import Array, Record, S, U, inline, step
 from skensemble._runtime.seeds import below, mix
-from skensemble._tree.fixed_point import Counting, bits_of, to_float
 from skensemble._tree.format import LEVEL_SET_BYTES, set_level
+from skensemble._tree.histogram.fixed_point import Counting, bits_of, to_float
 
 SPLIT = np.dtype(
     [

@@ -1,0 +1,1 @@
+"""The orders in which trees grow, and the threads that grow them."""

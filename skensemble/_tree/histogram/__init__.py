@@ -1,0 +1,1 @@
+"""Rows in binned or sorted form, and their sums per bin."""
