@@ -27,7 +27,7 @@ from synthetic import dense
 from xgboost import dask as xgboost_dask
 
 import skensemble as ske
-from skensemble.dask._crew import Cluster
+from skensemble.dask._cluster import DaskCluster
 
 WIDTH, FILE_ROWS = 28, 1_000_000
 XGBOOST = {"objective": "binary:logistic", "max_depth": 6, "eta": 0.1, "tree_method": "hist"}
@@ -116,7 +116,7 @@ def on_disk(n_rows, n_trees):
 
 def bytes_per_tree(X, y):
     """Return what one worker is sent and sends back for the third tree."""
-    answers, totals = Cluster.answers, []
+    answers, totals = DaskCluster.answers, []
 
     def counted(self, question):
         found = answers(self, question)
@@ -125,7 +125,7 @@ def bytes_per_tree(X, y):
         )
         return found
 
-    with mock.patch.object(Cluster, "answers", counted):
+    with mock.patch.object(DaskCluster, "answers", counted):
         for n_trees in (2, 3):
             totals.append(0)
             ske.dask.fit(ours(n_trees), X, y)

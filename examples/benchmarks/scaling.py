@@ -13,9 +13,9 @@ from common import print_row, timed
 from speed import newton
 from synthetic import dense
 
-from skensemble._estimator.reading import Given
+from skensemble._estimator.reading import FitArgs
 from skensemble._runtime.jit import kernel
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.histogram.binned_rows import SPARE_CELLS, ByRow
 from skensemble._tree.histogram.shard import Tile, add_rows
 
@@ -35,7 +35,7 @@ def summed_rows(tree, X):
 
 
 def histogram_seconds(model, X, y):
-    binned = model._read_training(Given(X, y), Team(1))[1]
+    binned = model._read_training(FitArgs(X, y), ThreadPool(1))[1]
     by_row = ByRow.of(binned, np.arange(len(X)), range(X.shape[1]))
     histogram = np.zeros(2 * binned.bins.edges.size + SPARE_CELLS, np.int64)
     rest, add = (np.ones(2 * len(X), np.int64), Tile.of(by_row), histogram), kernel(add_rows)

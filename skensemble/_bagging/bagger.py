@@ -10,9 +10,9 @@ from sklearn.base import is_classifier
 
 from skensemble._bagging.draws import Draws
 from skensemble._bagging.members import HostedKind, TreeKind, Workshop, tree_answers
-from skensemble._bagging.oob import Ledger, Report
+from skensemble._bagging.oob import OOBAccumulator, Report
 from skensemble._data.bins import MAX_BINS, content_hashes
-from skensemble._data.sample import Binned, Sample
+from skensemble._data.dataset import Binned, Dataset
 from skensemble._data.table import count_rows
 from skensemble._estimator.members import check_task, rows_of
 from skensemble._estimator.parallel import cluster_threads, in_parallel
@@ -31,14 +31,14 @@ from skensemble._estimator.parameters import (
     whole,
 )
 from skensemble._estimator.progress import warn_of_idle_warm_start, with_progress
-from skensemble._estimator.reading import Given, Learner
+from skensemble._estimator.reading import FitArgs, Learner
 from skensemble._estimator.scoring import SCORING, make_judge
 from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
-from skensemble._runtime.threads import Team, even_slices
+from skensemble._runtime.threads import ThreadPool, even_slices
 from skensemble._tree.format import Trees
-from skensemble._tree.growers.forest import DeepGrower, DeepGrowth
+from skensemble._tree.growers.forest import ForestGrower, ForestTreeParams
 from skensemble._tree.predict.node_targets import TargetGrid
 from skensemble._tree.predict.predictor import Predictor
 
@@ -118,32 +118,32 @@ class Bagger(Learner):
         self
         """
         resume = self.warm_start and self.__sklearn_is_fitted__()
-        with self._fitting(resume) as team:
-            given = Given(X, y, sample_weight, groups=groups)
-            sample, binned = self._read_training(given, team, getattr(self, "max_bins", MAX_BINS))
-            old = self._resume(sample, team, resume)
-            ledger = Ledger(sample, len(getattr(self, "classes_", ())))
-            draws = Draws.of(sample, self.max_samples, self.bootstrap, self._balances())
-            kind = self._kind(sample, binned, team)
-            workshop = Workshop(kind, draws, ledger, self._count_permuted())
+        with self._fitting(resume) as pool:
+            given = FitArgs(X, y, sample_weight, groups=groups)
+            dataset, binned = self._read_training(given, pool, getattr(self, "max_bins", MAX_BINS))
+            old = self._resume(dataset, pool, resume)
+            oob = OOBAccumulator(dataset, len(getattr(self, "classes_", ())))
+            draws = Draws.of(dataset, self.max_samples, self.bootstrap, self._balances())
+            kind = self._kind(dataset, binned, pool)
+            workshop = Workshop(kind, draws, oob, self._count_permuted())
 
             members = []
-            for member, report in self._make(workshop, old, team):
+            for member, report in self._make(workshop, old, pool):
                 members.append(member)
-                ledger.add(report)
-                if self.n_estimators == "auto" and len(members) >= len(old) and ledger.is_flat():
+                oob.add(report)
+                if self.n_estimators == "auto" and len(members) >= len(old) and oob.is_flat():
                     break
             if len(members) == len(old):
                 warn_of_idle_warm_start(self, len(old))
             self._keep(members)
-            self._publish(workshop, team)
+            self._publish(workshop, pool)
         return self
 
-    def _resume(self, sample: Sample, team: Team, resume: bool) -> list[Any]:
+    def _resume(self, dataset: Dataset, pool: ThreadPool, resume: bool) -> list[Any]:
         """Return the members so far. What they left out is known only for the same draws."""
-        hashes = content_hashes(sample.matrix, sample.rows, team)
+        hashes = content_hashes(dataset.matrix, dataset.rows, pool)
         settings = self.bootstrap, self.max_samples, self._balances(), self._method()
-        signature = joblib.hash((hashes, sample.y, sample.groups, settings))
+        signature = joblib.hash((hashes, dataset.y, dataset.groups, settings))
         if resume and signature != self._signature_:
             raise ValueError(
                 "With warm_start, the rows and the settings for drawing and voting must stay the "
@@ -157,28 +157,32 @@ class Bagger(Learner):
         self._signature_: str = signature
         return list(self._each_member()) if resume else []
 
-    def _kind(self, sample: Sample, binned: Binned, team: Team) -> TreeKind | HostedKind:
+    def _kind(self, dataset: Dataset, binned: Binned, pool: ThreadPool) -> TreeKind | HostedKind:
         classes = getattr(self, "classes_", None)
         for member in self._members():
             check_task(self, member, "estimator")
-            return HostedKind(member, self._method(), sample, classes)
-        grower = DeepGrower(sample, binned, 0 if classes is None else len(classes), self._growth())
-        votes, grid = self._method() == "vote", TargetGrid.of(sample) if classes is None else None
-        return TreeKind(grower, votes, team.signals, self._schema_.sources, grid)
+            return HostedKind(member, self._method(), dataset, classes)
+        grower = ForestGrower(
+            dataset, binned, 0 if classes is None else len(classes), self._growth()
+        )
+        votes, grid = self._method() == "vote", TargetGrid.of(dataset) if classes is None else None
+        return TreeKind(grower, votes, pool.signals, self._schema_.sources, grid)
 
     def _count_permuted(self) -> int:
         if self.oob_importance and not hasattr(self, "n_features_in_"):
             raise ValueError("oob_importance needs X to be a table with columns.")
         return self.n_features_in_ if self.oob_importance else 0
 
-    def _make(self, workshop: Workshop, old: list[Any], team: Team) -> Iterator[tuple[Any, Report]]:
+    def _make(
+        self, workshop: Workshop, old: list[Any], pool: ThreadPool
+    ) -> Iterator[tuple[Any, Report]]:
         total = None if isinstance(self.n_estimators, str) else self.n_estimators
         keys = (derive(self._seed_, n) for n in range(total or max(_MOST_AUTOMATIC, len(old))))
         jobs = itertools.zip_longest(keys, old)
         n_remote = cluster_threads(self.n_jobs)
         if not (self._members() or n_remote):
-            n_cells = len(workshop.ledger.y) * self.n_features_in_
-            return with_progress(team.stream(workshop, jobs, n_cells), self, total)
+            n_cells = len(workshop.oob.y) * self.n_features_in_
+            return with_progress(pool.stream(workshop, jobs, n_cells), self, total)
 
         def made() -> Iterator[tuple[Any, Report]]:
             while batch := list(itertools.islice(jobs, total or _BATCH)):
@@ -200,16 +204,16 @@ class Bagger(Learner):
             gains = self._predictor_.trees.gain_by_feature(len(origins))
             self.feature_importances_ = self._schema_.share_out(gains, origins)
 
-    def _publish(self, workshop: Workshop, team: Team) -> None:
+    def _publish(self, workshop: Workshop, pool: ThreadPool) -> None:
         """Set the out-of-bag attributes, with rows in the caller's order."""
-        ledger = workshop.ledger
-        means, rows = ledger.means(), ledger.rows
-        known = rows.take(ledger.counts > 0)
-        self.oob_score_, self.oob_error_curve_ = np.nan, np.array(ledger.error_curve)
+        oob = workshop.oob
+        means, rows = oob.means(), oob.rows
+        known = rows.take(oob.counts > 0)
+        self.oob_score_, self.oob_error_curve_ = np.nan, np.array(oob.error_curve)
         if len(known):
             classes = getattr(self, "classes_", None)
             judge = make_judge(self.scoring, lambda: rows_of(known), known.y, known.weight, classes)
-            self.oob_score_ = judge(means[ledger.counts > 0])
+            self.oob_score_ = judge(means[oob.counts > 0])
 
         answers = np.empty((count_rows(rows.X), means.shape[1]))
         units = np.arange(len(answers)) if rows.units is None else rows.units
@@ -217,18 +221,18 @@ class Bagger(Learner):
         answers = answers[units]  # Copies share their prediction.
         unused = np.flatnonzero(np.bincount(units[rows.rows], minlength=len(answers))[units] == 0)
         if unused.size:  # Every member left out the rows of weight 0.
-            answers[unused] = self._mean(Sample(rows.X, rows.matrix, unused, np.empty(0)), team)
+            answers[unused] = self._mean(Dataset(rows.X, rows.matrix, unused, np.empty(0)), pool)
         self._publish_answers(answers, workshop)
 
         for name in [name for name in vars(self) if "_importances_" in name and "oob" in name]:
             delattr(self, name)
         if self.oob_importance:
             self.oob_importances_, self.oob_importances_std_ = _mean_and_std(
-                ledger.rises, self.n_features_in_
+                oob.rises, self.n_features_in_
             )
             if is_classifier(self):
                 self.oob_class_importances_, self.oob_class_importances_std_ = _mean_and_std(
-                    ledger.class_rises, (ledger.n_classes, self.n_features_in_)
+                    oob.class_rises, (oob.n_classes, self.n_features_in_)
                 )
 
     def _each_member(self) -> Iterator[Any]:
@@ -236,25 +240,25 @@ class Bagger(Learner):
             return iter(self._hosted_)
         return (self._predictor_.trees[k : k + 1] for k in range(self.n_estimators_))
 
-    def _each_answer(self, rows: Sample) -> Iterator[Array]:
+    def _each_answer(self, rows: Dataset) -> Iterator[Array]:
         if self._schema_ is None:
             X = rows_of(rows)
             return (member.answer(self._method_, X) for member in self._hosted_)
         return (tree_answers(tree, rows) for tree in self._each_member())
 
-    def _mean(self, rows: Sample, team: Team) -> Array:
+    def _mean(self, rows: Dataset, pool: ThreadPool) -> Array:
         total = np.zeros((len(rows), self._count_outputs()))
         if self._schema_ is None or len(rows) < rows.matrix.n_rows:
             for answers in self._each_answer(rows):
                 total += answers
         else:
-            self._predictor_.add_to(total, rows.matrix, team)
+            self._predictor_.add_to(total, rows.matrix, pool)
         return total / self.n_estimators_
 
     def _predict(self, X: Any) -> Array:
         rows = self._read(X)
-        with self._team() as team:
-            return self._mean(rows, team)
+        with self._team() as pool:
+            return self._mean(rows, pool)
 
     def _count_outputs(self) -> int:
         return max(1, len(getattr(self, "classes_", ())))
@@ -263,8 +267,8 @@ class Bagger(Learner):
         start = np.zeros(self._count_outputs())
         return TreeSum(self._predictor_.trees, self._schema_, start, scale=1 / self.n_estimators_)
 
-    def _growth(self) -> DeepGrowth:
-        return DeepGrowth(
+    def _growth(self) -> ForestTreeParams:
+        return ForestTreeParams(
             max_features=self._schema_.sources.size,
             max_depth=self.max_depth,
             min_rows=self.min_samples_leaf,

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import find_units
-from skensemble._data.sample import Sample
 from skensemble._estimator.parameters import count_of
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.seeds import below, choose, derive
@@ -19,35 +19,35 @@ _SHARE_WITHOUT_REPLACEMENT = 0.632
 class Draws:
     """Draws of units, which are rows or groups, from one or more pools."""
 
-    pools: list[Array]
+    strata: list[Array]
     size: int  # Of the draw from each pool.
     replace: bool
     unit_of_row: Array | None
 
     @classmethod
-    def of(cls, sample: Sample, max_samples: Any, replace: bool, balance: bool) -> Self:
+    def of(cls, dataset: Dataset, max_samples: Any, replace: bool, balance: bool) -> Self:
         unit_of_row = None
-        if balance and sample.groups is not None:
+        if balance and dataset.groups is not None:
             raise ValueError("balance_classes draws rows, and groups draws groups: choose one.")
-        if not balance and (units := find_units(sample)).max() + 1 < len(sample):
+        if not balance and (units := find_units(dataset)).max() + 1 < len(dataset):
             unit_of_row = units
-        n_units = len(sample) if unit_of_row is None else unit_of_row.max() + 1
-        pools = [np.arange(n_units)]
+        n_units = len(dataset) if unit_of_row is None else unit_of_row.max() + 1
+        strata = [np.arange(n_units)]
         if balance:
-            pools = [np.flatnonzero(sample.y == label) for label in np.unique(sample.y)]
-        smallest = min(pool.size for pool in pools)
+            strata = [np.flatnonzero(dataset.y == label) for label in np.unique(dataset.y)]
+        smallest = min(stratum.size for stratum in strata)
         if max_samples is None and not replace:
             max_samples = _SHARE_WITHOUT_REPLACEMENT
-        size = max(1, count_of(max_samples, smallest * len(pools), "max_samples") // len(pools))
-        return cls(pools, size, replace, unit_of_row)
+        size = max(1, count_of(max_samples, smallest * len(strata), "max_samples") // len(strata))
+        return cls(strata, size, replace, unit_of_row)
 
     def counts(self, key: int) -> Array:
         """Return how often each row is drawn."""
-        counts = np.empty(sum(pool.size for pool in self.pools), np.uint32)
-        for number, pool in enumerate(self.pools):
-            drawn = np.zeros(pool.size, np.uint32 if self.replace else bool)
+        counts = np.empty(sum(stratum.size for stratum in self.strata), np.uint32)
+        for number, stratum in enumerate(self.strata):
+            drawn = np.zeros(stratum.size, np.uint32 if self.replace else bool)
             (_bootstrap if self.replace else choose)(derive(key, number), self.size, drawn)
-            counts[pool] = drawn
+            counts[stratum] = drawn
         return counts if self.unit_of_row is None else counts[self.unit_of_row]
 
 

@@ -19,7 +19,7 @@ from skensemble._estimator.parameters import (
     whole,
 )
 from skensemble._runtime.jit import Array
-from skensemble._tree.growers.forest import DeepGrowth
+from skensemble._tree.growers.forest import ForestTreeParams
 from skensemble._tree.predict.walk import find_leaves
 
 
@@ -32,21 +32,21 @@ class _Forest(Bagger):
     splitter: Splitter = "best"
     max_bins: MaxBins = MAX_BINS
 
-    def _growth(self) -> DeepGrowth:
+    def _growth(self) -> ForestTreeParams:
         return replace(
             super()._growth(),
             max_features=count_of(self.max_features, self._schema_.sources.size, "max_features"),
             max_leaves=self.max_leaf_nodes,
             min_rows_to_split=self.min_samples_split,
             entropy=getattr(self, "criterion", None) == "entropy",
-            random_cuts=self.splitter == "random",
+            random_thresholds=self.splitter == "random",
         )
 
     def apply(self, X: Any) -> Array:
         """Return the number of the leaf that each row reaches in each tree."""
         rows = self._read(X)
-        with self._team() as team:
-            return find_leaves(self._predictor_.trees, rows.matrix, rows.rows, team).T.astype(int)
+        with self._team() as pool:
+            return find_leaves(self._predictor_.trees, rows.matrix, rows.rows, pool).T.astype(int)
 
     def nearest_rows(self, X: Any, among: Any = None, n_neighbors: int = 5) -> tuple[Array, Array]:
         """Find the rows with the highest proximity: the share of trees in which they share a leaf.
@@ -73,8 +73,8 @@ class _Forest(Bagger):
         if not whole(1, available).allows(n_neighbors):
             raise ValueError(f"n_neighbors must be from 1 to {available}, got {n_neighbors!r}.")
         starts = self._predictor_.trees.starts
-        with self._team() as team:
-            shared, found = nearest(queries, reference, starts, n_neighbors, among is None, team)
+        with self._team() as pool:
+            shared, found = nearest(queries, reference, starts, n_neighbors, among is None, pool)
         return shared / self.n_estimators_, found
 
 

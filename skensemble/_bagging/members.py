@@ -8,23 +8,29 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._bagging.draws import Draws
-from skensemble._bagging.oob import Ledger, Report
-from skensemble._data.sample import Sample
+from skensemble._bagging.oob import OOBAccumulator, Report
+from skensemble._data.dataset import Dataset
 from skensemble._data.table import is_frame
-from skensemble._estimator.members import Hosted, Lesson, fit_member, rows_of, seeded_clone
-from skensemble._estimator.parallel import within_share
+from skensemble._estimator.members import (
+    FittedEstimator,
+    MemberData,
+    fit_member,
+    rows_of,
+    seeded_clone,
+)
+from skensemble._estimator.parallel import within_budget
 from skensemble._runtime.jit import Array
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
-from skensemble._tree.growers.forest import DeepGrower
+from skensemble._tree.growers.forest import ForestGrower
 from skensemble._tree.predict.node_targets import TargetGrid
-from skensemble._tree.predict.permutation import permutation_rise
+from skensemble._tree.predict.permutation import permutation_importance
 from skensemble._tree.predict.walk import add_by_walking
 
 
 @dataclass(frozen=True)
 class TreeKind:
-    grower: DeepGrower
+    grower: ForestGrower
     votes: bool
     signals: Array
     sources: Array  # The user's column behind each of the matrix.
@@ -37,16 +43,16 @@ class TreeKind:
             tree.values[:] = tree.values.argmax(axis=1)[:, None] == np.arange(tree.values.shape[1])
         return tree, self.grid.along(tree, rows, counts) if self.grid else None
 
-    def answer(self, tree: Trees, rows: Sample) -> Array:
+    def answer(self, tree: Trees, rows: Dataset) -> Array:
         return tree_answers(tree, rows)
 
-    def rise(self, tree: Trees, rows: Sample, shifts: Array) -> Array:
-        return permutation_rise(tree, rows, shifts, self.sources)
+    def rise(self, tree: Trees, rows: Dataset, shifts: Array) -> Array:
+        return permutation_importance(tree, rows, shifts, self.sources)
 
 
-def tree_answers(tree: Trees, rows: Sample) -> Array:
+def tree_answers(tree: Trees, rows: Dataset) -> Array:
     answers = np.zeros((len(rows), tree.values.shape[1]))
-    add_by_walking(tree, rows.matrix, rows.rows, answers, Team(1))
+    add_by_walking(tree, rows.matrix, rows.rows, answers, ThreadPool(1))
     return answers
 
 
@@ -54,20 +60,20 @@ def tree_answers(tree: Trees, rows: Sample) -> Array:
 class HostedKind:
     estimator: Any
     method: str
-    sample: Sample
+    dataset: Dataset
     classes: Array | None
 
-    def fit(self, counts: Array, key: int) -> tuple[Hosted, None]:
-        drawn = self.sample.take(np.repeat(np.arange(counts.size), counts))
+    def fit(self, counts: Array, key: int) -> tuple[FittedEstimator, None]:
+        drawn = self.dataset.take(np.repeat(np.arange(counts.size), counts))
         member = seeded_clone(self.estimator, key)
-        with within_share(member):
-            lesson = Lesson(rows_of(drawn), drawn.y, self.classes, drawn.weight, drawn.groups)
-            return fit_member(member, lesson, key), None
+        with within_budget(member):
+            data = MemberData(rows_of(drawn), drawn.y, self.classes, drawn.weight, drawn.groups)
+            return fit_member(member, data, key), None
 
-    def answer(self, member: Hosted, rows: Sample) -> Array:
+    def answer(self, member: FittedEstimator, rows: Dataset) -> Array:
         return member.answer(self.method, rows_of(rows))
 
-    def rise(self, member: Hosted, rows: Sample, shifts: Array) -> Array:
+    def rise(self, member: FittedEstimator, rows: Dataset, shifts: Array) -> Array:
         X, has_classes = rows_of(rows), self.classes is not None
 
         def error(table: Any) -> Array:
@@ -104,7 +110,7 @@ class Workshop:
 
     kind: TreeKind | HostedKind
     draws: Draws
-    ledger: Ledger
+    oob: OOBAccumulator
     n_permuted: int  # The number of features to permute: all or none.
 
     def several(self, jobs: list[tuple[int, Any]]) -> list[tuple[Any, Report]]:
@@ -117,8 +123,8 @@ class Workshop:
             member, targets = self.kind.fit(counts, key)
         left_out = np.flatnonzero(counts == 0)
         if not left_out.size:
-            return member, Report(left_out, np.empty((0, self.ledger.sums.shape[1])), targets)
-        rows, rise = self.ledger.rows.take(left_out), None
+            return member, Report(left_out, np.empty((0, self.oob.sums.shape[1])), targets)
+        rows, rise = self.oob.rows.take(left_out), None
         if self.n_permuted:  # Shifting shuffled rows permutes each feature in its own way.
             rng = np.random.default_rng(key)
             shuffled = rows.take(rng.permutation(len(rows)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._runtime.jit import Array, U, kernel
 
 _MIN_MEMBERS = 50
@@ -15,7 +15,7 @@ _FLAT = 0.01
 
 @dataclass(frozen=True)
 class Report:
-    """One member's answers for the rows that it left out, as positions in `Ledger.rows`."""
+    """One member's answers for the rows that it left out, as positions in `OOBAccumulator.rows`."""
 
     left_out: Array
     answers: Array
@@ -23,12 +23,14 @@ class Report:
     rise: Array | None = None  # In the weighted error, when each feature is permuted.
 
 
-class Ledger:
+class OOBAccumulator:
     """Reports are added in the members' order, so threads do not change any sum."""
 
-    def __init__(self, sample: Sample, n_classes: int) -> None:
-        weight = sample.weight_or_ones() if sample.sample_weight is None else sample.sample_weight
-        self.rows = rows = replace(sample.as_new(), weight=None if (weight == 1).all() else weight)
+    def __init__(self, dataset: Dataset, n_classes: int) -> None:
+        weight = (
+            dataset.weight_or_ones() if dataset.sample_weight is None else dataset.sample_weight
+        )
+        self.rows = rows = replace(dataset.as_new(), weight=None if (weight == 1).all() else weight)
         self.weight, self.n_classes, self.y = weight, n_classes, rows.y.astype(float)
         self.sums = np.zeros((len(rows), max(n_classes, 1)))
         self.counts, self.squares, self.errors, self.losses = np.zeros((4, len(rows)))

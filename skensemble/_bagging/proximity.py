@@ -3,11 +3,16 @@
 import numpy as np
 
 from skensemble._runtime.jit import Array, U, kernel
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 
 
 def nearest(
-    queries: Array, reference: Array, starts: Array, n_neighbors: int, skip_own: bool, team: Team
+    queries: Array,
+    reference: Array,
+    starts: Array,
+    n_neighbors: int,
+    skip_own: bool,
+    pool: ThreadPool,
 ) -> tuple[Array, Array]:
     """Take each tree's leaves for two sets of rows. Return shared leaves and reference rows."""
     members = np.argsort(reference, axis=1).astype(np.uint32).ravel()
@@ -21,7 +26,7 @@ def nearest(
         first = part.start if skip_own else -len(leaves)
         _nearest(leaves[part], first, bounds, members, counts, touched, shared[part], found[part])
 
-    team.blocks(work, len(leaves), 1024)
+    pool.blocks(work, len(leaves), 1024)
     return shared, found
 
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._estimator.quantiles import Residuals
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.predict.node_targets import NodeTargets
 
@@ -31,12 +31,12 @@ class QuantileForest:
     needs: Residuals  # The least coverage at which its interval would have held that target.
 
     def quantiles(
-        self, trees: Trees, targets: NodeTargets, rows: Sample, levels: Array, team: Team
+        self, trees: Trees, targets: NodeTargets, rows: Dataset, levels: Array, pool: ThreadPool
     ) -> Array:
         rows = replace(rows, y=np.zeros(len(rows)))
         used = np.broadcast_to(True, (len(trees), len(rows)))
         levels = self.shares.at(levels)
-        return targets.distributions(trees, rows, used, self.node_size, levels, team)[0]
+        return targets.distributions(trees, rows, used, self.node_size, levels, pool)[0]
 
     def nominal(self, coverage: float) -> float:
         """An interval holds its ends. If many targets lie just there, a narrower one is enough."""
@@ -46,7 +46,7 @@ class QuantileForest:
 def calibrate_quantile_forest(
     trees: Trees,
     targets: NodeTargets,
-    rows: Sample,
+    rows: Dataset,
     left_out: Callable[[int], Array],
     rival: Callable[[Array], Array],
 ) -> QuantileForest | None:
@@ -58,7 +58,9 @@ def calibrate_quantile_forest(
         losses = errors * (levels - (errors < 0)) / (levels * (1 - levels))  # So that tails count.
         return rows.mean(losses.mean(axis=1))
 
-    found = {m: targets.distributions(trees, rows, used, m, levels, Team(1)) for m in _NODE_SIZES}
+    found = {
+        m: targets.distributions(trees, rows, used, m, levels, ThreadPool(1)) for m in _NODE_SIZES
+    }
     size = min(found, key=lambda size: pinball_loss(found[size][0]))
     quantiles, (below, up_to) = found[size][0], found[size][1].T
     if pinball_loss(rival(levels)) < pinball_loss(quantiles):

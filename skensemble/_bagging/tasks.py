@@ -82,19 +82,19 @@ class BaggedRegressor(QuantileMixin, Regressor, Bagger):
         return self._predict(X)[:, 0]
 
     def _publish_answers(self, answers: Array, workshop: Workshop) -> None:
-        self.oob_prediction_, ledger = answers[:, 0], workshop.ledger
+        self.oob_prediction_, oob = answers[:, 0], workshop.oob
         # Trees never predict outside the targets that they saw, and so neither do their quantiles.
-        self._range_ = (-np.inf, np.inf) if self._members() else (ledger.y.min(), ledger.y.max())
+        self._range_ = (-np.inf, np.inf) if self._members() else (oob.y.min(), oob.y.max())
         self._node_targets_: NodeTargets | None = self._gather_node_targets(workshop)
         self._calibration_: Calibration | None = None
         self._quantile_forest_: Deferred[QuantileForest | None] | None = None
-        known = np.flatnonzero(ledger.counts > 1)
+        known = np.flatnonzero(oob.counts > 1)
         if not known.size:
             return
-        means, counts = ledger.means()[known, 0], ledger.counts[known]
-        variances = ledger.variances()[known] * counts / (counts - 1)
-        residuals = ledger.y[known] - means
-        self._calibration_ = Calibration.learn(residuals, variances, ledger.weight[known])
+        means, counts = oob.means()[known, 0], oob.counts[known]
+        variances = oob.variances()[known] * counts / (counts - 1)
+        residuals = oob.y[known] - means
+        self._calibration_ = Calibration.learn(residuals, variances, oob.weight[known])
         if self._node_targets_:
             some = np.arange(0, known.size, -(-known.size // MAX_ROWS_TO_CALIBRATE))
             draws, seed, chosen = workshop.draws, self._seed_, known[some]
@@ -102,7 +102,7 @@ class BaggedRegressor(QuantileMixin, Regressor, Bagger):
                 calibrate_quantile_forest,
                 self._predictor_.trees,
                 self._node_targets_,
-                ledger.rows.take(chosen).by_column(),
+                oob.rows.take(chosen).by_column(),
                 left_out=lambda tree: draws.counts(derive(seed, tree))[chosen] == 0,
                 rival=partial(self._calibration_.quantiles, means[some], variances[some]),
             )
@@ -111,7 +111,7 @@ class BaggedRegressor(QuantileMixin, Regressor, Bagger):
     def _gather_node_targets(self, workshop: Workshop) -> NodeTargets | None:
         """Hosted members have none, nor have the trees of a model from format 1."""
         earlier = getattr(self, "_node_targets_", None)
-        parts = (earlier.parts() if earlier else []) + workshop.ledger.node_targets
+        parts = (earlier.parts() if earlier else []) + workshop.oob.node_targets
         grid = workshop.kind.grid if isinstance(workshop.kind, TreeKind) else None
         is_whole = len(parts) == self.n_estimators_
         return NodeTargets.of(grid.values, parts) if grid and is_whole else None
@@ -138,8 +138,8 @@ class BaggedRegressor(QuantileMixin, Regressor, Bagger):
             )
         if self._node_targets_ and (forest := self._quantile_forest()):
             trees = self._predictor_.trees
-            with self._team() as team:
-                return forest.quantiles(trees, self._node_targets_, rows, levels, team)
+            with self._team() as pool:
+                return forest.quantiles(trees, self._node_targets_, rows, levels, pool)
         mean, squares = np.zeros((2, len(rows)))
         for count, answers in enumerate(self._each_answer(rows), start=1):  # Welford's method.
             step = answers[:, 0] - mean

@@ -11,7 +11,7 @@ from skensemble._boosting.loop import Booster, LearningRate, NEstimators, Round,
 from skensemble._boosting.median import RunningMedian
 from skensemble._boosting.outputs import BoostedClassifier, BoostedRegressor
 from skensemble._boosting.weak_learners import Member, Stump, WeakLearner
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._data.target import encode_classes
 from skensemble._estimator.members import check_task
 from skensemble._estimator.parameters import (
@@ -26,7 +26,7 @@ from skensemble._estimator.parameters import (
 from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.predict.predictor import Predictor
 from skensemble.losses._log_loss import LogLoss
@@ -67,7 +67,7 @@ class _AdaBoost(Booster):
     def _members(self) -> list[Any]:
         return [] if self.estimator is None else [self.estimator]
 
-    def _check(self, sample: Sample) -> None:
+    def _check(self, dataset: Dataset) -> None:
         if self.estimator is not None:
             check_task(self, self.estimator, "estimator")
 
@@ -150,8 +150,8 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
         rate 1 it is the product of 2√(ε(1−ε)).""",
     )
 
-    def _check(self, sample: Sample) -> None:
-        super()._check(sample)
+    def _check(self, dataset: Dataset) -> None:
+        super()._check(dataset)
         if self.algorithm == "real" and not all(
             hasattr(m, "predict_proba") for m in self._members()
         ):
@@ -160,16 +160,16 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
             )
 
     def _rounds(self, training: Training) -> Iterator[Round]:
-        sample, n_classes = training.sample, max(len(self.classes_), 2)
+        dataset, n_classes = training.dataset, max(len(self.classes_), 2)
         learner = self._weak_learner(training, real=self.algorithm == "real")
-        log_weight = np.log(sample.weight_or_ones())  # As logs, they cannot underflow.
+        log_weight = np.log(dataset.weight_or_ones())  # As logs, they cannot underflow.
         weight, log_bound, total_alpha = _normalized(log_weight), 0.0, 0.0
 
         for number in itertools.count():
             weak = learner.fit(weight, derive(training.seed, number))
-            output = self._initial_state(sample)
-            weak.add_to(output, learner.sample, training.team)
-            wrong = self._positions(self._raw_of(output)) != sample.y
+            output = self._initial_state(dataset)
+            weak.add_to(output, learner.dataset, training.pool)
+            wrong = self._positions(self._raw_of(output)) != dataset.y
             log_error = _log_sum(log_weight.compress(wrong)) if wrong.any() else -np.inf
             error = np.exp(log_error)
 
@@ -187,7 +187,7 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
             else:  # A model needs one round, even if it says nothing.
                 alpha, is_last = 0.0, True
 
-            log_weight -= alpha * self._advantage(output, sample.y, wrong)
+            log_weight -= alpha * self._advantage(output, dataset.y, wrong)
             first = log_weight[0]
             weight, total_alpha = _normalized(log_weight), total_alpha + alpha
             log_bound += first - log_weight[0]  # The log of the normaliser.
@@ -239,17 +239,19 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
                 lead = own - raw.max(axis=1)
             yield lead / (scale or 1.0)
 
-    def _initial_state(self, rows: Sample) -> Array:
+    def _initial_state(self, rows: Dataset) -> Array:
         return np.zeros((len(rows), self._count_outputs()))
 
-    def _advance(self, state: Array, stage: Stump | Member, rows: Sample, team: Team) -> None:
-        stage.add_to(state, rows, team)
+    def _advance(
+        self, state: Array, stage: Stump | Member, rows: Dataset, pool: ThreadPool
+    ) -> None:
+        stage.add_to(state, rows, pool)
 
-    def _final_state(self, rows: Sample, team: Team) -> Array:
+    def _final_state(self, rows: Dataset, pool: ThreadPool) -> Array:
         if self._schema_ is None:
-            return super()._final_state(rows, team)
+            return super()._final_state(rows, pool)
         state = self._initial_state(rows)
-        self._predictor_.add_to(state, rows.matrix, team)
+        self._predictor_.add_to(state, rows.matrix, pool)
         return state
 
     def _tree_sum(self) -> TreeSum:
@@ -260,7 +262,7 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
     def _inverse_link(self, raw: Array) -> Array:
         return LogLoss().inverse_link(2 * raw)
 
-    def _mean_loss(self, rows: Sample, raw: Array) -> float:
+    def _mean_loss(self, rows: Dataset, raw: Array) -> float:
         return rows.mean(LogLoss().value(rows.y, 2 * raw))
 
 
@@ -287,15 +289,15 @@ class AdaBoostStumpsRegressor(_AdaBoost, BoostedRegressor):
     ] = "linear"
 
     def _rounds(self, training: Training) -> Iterator[Round]:
-        sample = training.sample
+        dataset = training.dataset
         learner = self._weak_learner(training, real=False)
-        log_weight, total_alpha = np.log(sample.weight_or_ones()), 0.0
+        log_weight, total_alpha = np.log(dataset.weight_or_ones()), 0.0
 
         for number in itertools.count():
             weight = _normalized(log_weight)
             weak = learner.fit(weight, derive(training.seed, number))
-            miss = np.abs(_output(weak, learner.sample, training.team) - sample.y)
-            if miss.max() <= _ROUNDING * np.ptp(sample.y):
+            miss = np.abs(_output(weak, learner.dataset, training.pool) - dataset.y)
+            if miss.max() <= _ROUNDING * np.ptp(dataset.y):
                 miss[:] = 0
             share = miss / (miss.max() or 1.0)
             loss = {"linear": share, "square": share**2, "exponential": -np.expm1(-share)}[
@@ -324,21 +326,21 @@ class AdaBoostStumpsRegressor(_AdaBoost, BoostedRegressor):
     def _stages(self) -> Iterator[Any]:
         return zip(super()._stages(), self.estimator_weights_)
 
-    def _initial_state(self, rows: Sample) -> RunningMedian:
+    def _initial_state(self, rows: Dataset) -> RunningMedian:
         return RunningMedian(len(rows))
 
-    def _advance(self, state: RunningMedian, stage: Any, rows: Sample, team: Team) -> None:
+    def _advance(self, state: RunningMedian, stage: Any, rows: Dataset, pool: ThreadPool) -> None:
         weak, alpha = stage
-        state.add(_output(weak, rows, team), alpha)
+        state.add(_output(weak, rows, pool), alpha)
 
     def _raw_of(self, state: RunningMedian) -> Array:
         return state.medians
 
-    def _mean_loss(self, rows: Sample, raw: Array) -> float:
+    def _mean_loss(self, rows: Dataset, raw: Array) -> float:
         return rows.mean((rows.y - raw) ** 2 / 2)
 
 
-def _output(weak: Stump | Member, rows: Sample, team: Team) -> Array:
+def _output(weak: Stump | Member, rows: Dataset, pool: ThreadPool) -> Array:
     output = np.zeros((len(rows), 1))
-    weak.add_to(output, rows, team)
+    weak.add_to(output, rows, pool)
     return output[:, 0]

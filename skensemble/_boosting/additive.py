@@ -9,11 +9,11 @@ import numpy as np
 
 from skensemble._boosting.balance import balancing_shift, totals_of
 from skensemble._boosting.loop import Booster, Run, Training
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._estimator.parameters import SHARE, count_of, estimator, fitted
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import choose
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.predict.predictor import Predictor
 from skensemble._tree.predict.walk import add_by_walking
@@ -30,11 +30,11 @@ class Additive(Booster):
         "ndarray of shape (n_features,)", "Each column's share of the gain of all splits."
     )
 
-    def _draw_rows(self, sample: Sample, key: int) -> Array | None:
+    def _draw_rows(self, dataset: Dataset, key: int) -> Array | None:
         if self.subsample == 1:
             return None
-        active = np.empty(len(sample), bool)
-        choose(key, count_of(float(self.subsample), len(sample), "subsample"), active)
+        active = np.empty(len(dataset), bool)
+        choose(key, count_of(float(self.subsample), len(dataset), "subsample"), active)
         return active
 
     def _combine(self, runs: list[Run]) -> list[Any]:
@@ -61,10 +61,10 @@ class Additive(Booster):
         self._start_ = self._unbalanced_start_
 
     def _finish(self, training: Training) -> None:
-        totals, sample = None, training.sample
+        totals, dataset = None, training.dataset
         if self._has_log_link():
-            raw = self._final_state(self._read(sample.X), training.team)[sample.rows, 0]
-            totals = totals_of(sample, raw if sample.offset is None else raw + sample.offset)
+            raw = self._final_state(self._read(dataset.X), training.pool)[dataset.rows, 0]
+            totals = totals_of(dataset, raw if dataset.offset is None else raw + dataset.offset)
         self._balance(totals)
 
     def _balance(self, totals: Array | None) -> None:
@@ -96,7 +96,7 @@ class Additive(Booster):
     def _stages(self) -> Iterator[Any]:
         return (self._predictor_.trees[a:b] for a, b in itertools.pairwise(self._round_starts_))
 
-    def _initial_state(self, rows: Sample) -> Array:
+    def _initial_state(self, rows: Dataset) -> Array:
         state = np.empty((len(rows), self._start_.size))
         state[:] = self._start_
         if rows.offset is not None:
@@ -105,14 +105,14 @@ class Additive(Booster):
             state[:, 0] += rows.offset
         return state
 
-    def _advance(self, state: Array, stage: Any, rows: Sample, team: Team) -> None:
-        add_by_walking(stage, rows.matrix, rows.rows, state, team)
+    def _advance(self, state: Array, stage: Any, rows: Dataset, pool: ThreadPool) -> None:
+        add_by_walking(stage, rows.matrix, rows.rows, state, pool)
 
-    def _final_state(self, rows: Sample, team: Team) -> Array:
+    def _final_state(self, rows: Dataset, pool: ThreadPool) -> Array:
         if self._schema_ is None:
-            return super()._final_state(rows, team)
+            return super()._final_state(rows, pool)
         state = self._initial_state(rows)
-        self._predictor_.add_to(state, rows.matrix, team)
+        self._predictor_.add_to(state, rows.matrix, pool)
         return state
 
 

@@ -7,20 +7,26 @@ import numpy as np
 
 from skensemble._boosting.additive import stage_of
 from skensemble._boosting.loop import Training
-from skensemble._data.sample import Sample
-from skensemble._estimator.members import Hosted, Lesson, fit_member, rows_of, seeded_clone
+from skensemble._data.dataset import Dataset
+from skensemble._estimator.members import (
+    FittedEstimator,
+    MemberData,
+    fit_member,
+    rows_of,
+    seeded_clone,
+)
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 from skensemble._runtime.seeds import derive
 from skensemble._tree.format import Trees
-from skensemble._tree.growers.base import Growth
+from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.histogram import HistogramGrower
 
 
 class TreeLearners:
-    def __init__(self, training: Training, growth: Growth) -> None:
-        self.grower = HistogramGrower(training.sample, training.binned, growth, training.team)
-        self.weight = training.sample.weight_or_ones()
+    def __init__(self, training: Training, params: TreeParams) -> None:
+        self.grower = HistogramGrower(training.dataset, training.binned, params, training.pool)
+        self.weight = training.dataset.weight_or_ones()
         self.leaves = np.empty(self.weight.size, np.uint32)
 
     def fit(
@@ -44,7 +50,7 @@ class TreeLearners:
 class Term:
     """A fitted regressor's part in one parameter."""
 
-    hosted: Hosted
+    hosted: FittedEstimator
     output: int
     limit: float
     factor: float = 1.0
@@ -54,17 +60,17 @@ class Term:
 
 
 class HostedLearners:
-    def __init__(self, sample: Sample, estimator: Any) -> None:
+    def __init__(self, dataset: Dataset, estimator: Any) -> None:
         self.estimator = estimator
-        self.lesson = Lesson(rows_of(sample), sample.y, None, sample.weight, sample.groups)
+        self.data = MemberData(rows_of(dataset), dataset.y, None, dataset.weight, dataset.groups)
 
     def fit(
         self, targets: Array, limits: Array, active: Array | None, key: int
     ) -> tuple[list[Term], Array]:
         terms = []
         for k, (target, limit) in enumerate(zip(targets, limits)):
-            lesson = replace(self.lesson, y=target)
-            lesson = lesson if active is None else lesson.take(np.flatnonzero(active))
+            data = replace(self.data, y=target)
+            data = data if active is None else data.take(np.flatnonzero(active))
             member = seeded_clone(self.estimator, derive(key, k))
-            terms.append(Term(fit_member(member, lesson, key), k, limit))
-        return terms, np.array([term.step(self.lesson.X) for term in terms])
+            terms.append(Term(fit_member(member, data, key), k, limit))
+        return terms, np.array([term.step(self.data.X) for term in terms])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._runtime.jit import Array
 from skensemble.distributions._rules import ScoringRule
 
@@ -33,7 +33,7 @@ class Width:
             theta[spread] += self.shift + (self.slope - 1) * (theta[spread] - self.start[spread])
         return theta.clip(*self.bounds[:, :, None])
 
-    def improve(self, rows: Sample, theta: Array) -> None:
+    def improve(self, rows: Dataset, theta: Array) -> None:
         """Take a natural-gradient step in the shift and the slope."""
         if (spread := self.rule.distribution.spread) is None:
             return

@@ -5,37 +5,37 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._data.schema import Schema, find_columns
+from skensemble._data.encoder import DataEncoder, find_columns
 from skensemble._runtime.jit import Array
 from skensemble._tree.format import Trees
 
 
-def read_monotonic(constraints: Any, schema: Schema) -> Array | None:
+def read_monotonic(constraints: Any, encoder: DataEncoder) -> Array | None:
     """Return -1, 0 or 1 for each column."""
     if constraints is None:
         return None
     if isinstance(constraints, Mapping):
-        columns = find_columns(constraints, schema.names, schema.n_columns, "monotonic_cst")
+        columns = find_columns(constraints, encoder.names, encoder.n_columns, "monotonic_cst")
         given = list(constraints.values())
     else:
-        columns, given = np.arange(schema.n_columns), list(constraints)
-        if len(given) != schema.n_columns:
+        columns, given = np.arange(encoder.n_columns), list(constraints)
+        if len(given) != encoder.n_columns:
             raise ValueError(
-                f"monotonic_cst has {len(given)} entries, but X has {schema.n_columns} columns."
+                f"monotonic_cst has {len(given)} entries, but X has {encoder.n_columns} columns."
             )
     if any(sign not in (-1, 0, 1) for sign in given):
         raise ValueError(f"monotonic_cst may hold only -1, 0 and 1, got {constraints}.")
-    signs = np.zeros(schema.n_columns, np.int8)
+    signs = np.zeros(encoder.n_columns, np.int8)
     signs[columns] = given
-    for column in schema.n_levels:
+    for column in encoder.n_levels:
         if signs[column]:
-            name = schema.names[column] if schema.names else column
+            name = encoder.names[column] if encoder.names else column
             raise ValueError(f"monotonic_cst: column {name!r} is categorical, so it has no order.")
-    return signs[schema.sources]
+    return signs[encoder.sources]
 
 
-def read_interactions(constraints: Any, schema: Schema) -> dict[str, Any]:
-    """Return the settings of `Growth` that say which features may share a branch."""
+def read_interactions(constraints: Any, encoder: DataEncoder) -> dict[str, Any]:
+    """Return the settings of `TreeParams` that say which features may share a branch."""
     if constraints is None:
         return {}
     if isinstance(constraints, str):
@@ -43,11 +43,11 @@ def read_interactions(constraints: Any, schema: Schema) -> dict[str, Any]:
     groups = list(constraints)
     if not all(np.iterable(group) and not isinstance(group, str) for group in groups):
         raise ValueError(f"interaction_cst must be a list of lists of columns, got {constraints}.")
-    mask = np.zeros((len(groups) + 1, schema.n_columns), bool)
+    mask = np.zeros((len(groups) + 1, encoder.n_columns), bool)
     for row, group in zip(mask, groups):
-        row[find_columns(group, schema.names, schema.n_columns, "interaction_cst")] = True
+        row[find_columns(group, encoder.names, encoder.n_columns, "interaction_cst")] = True
     mask[-1] = ~mask.any(axis=0)
-    return {"groups": np.ascontiguousarray(mask[:, schema.sources])}
+    return {"groups": np.ascontiguousarray(mask[:, encoder.sources])}
 
 
 def made_monotonic(tree: Trees, values: Array, signs: Array) -> Array:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.seeds import uniform
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble.losses._base import Loss
 
@@ -24,8 +24,8 @@ _JITTER = 1e-7
 class Descent:
     """Some rows during a round. Arrays but `raw` have a row per output."""
 
-    sample: Sample
-    team: Team
+    dataset: Dataset
+    pool: ThreadPool
     loss: Loss
     raw: Array
     derivatives: Array  # Each row's weighted gradient and Hessian.
@@ -37,23 +37,23 @@ class Descent:
         return [array if self.active is None else array[self.active] for array in arrays]
 
     def differentiate(self, curvature: Curvature, jitters: bool) -> None:
-        sample = self.sample
+        dataset = self.dataset
 
         def work(rows: slice) -> None:
-            weight = None if sample.weight is None else sample.weight[rows]
-            found = derivatives_of(self.loss, curvature, sample.y[rows], self.raw[rows], weight)
+            weight = None if dataset.weight is None else dataset.weight[rows]
+            found = derivatives_of(self.loss, curvature, dataset.y[rows], self.raw[rows], weight)
             interleave(*found, self.derivatives, rows.start)
             if jitters:
                 _jitter(self.derivatives, rows.start, rows.stop)
 
-        self.team.blocks(work, len(sample), _CELLS_PER_TASK // len(self.leaves))
+        self.pool.blocks(work, len(dataset), _CELLS_PER_TASK // len(self.leaves))
 
     def add(self, stage: Trees) -> None:
         """Add the round's trees to the scores."""
         arrays = stage.values, stage.starts, self.leaves, self.raw
-        self.team.blocks(
+        self.pool.blocks(
             lambda rows: _add_leaves(*arrays, rows.start, rows.stop),
-            len(self.sample),
+            len(self.dataset),
             4 * _CELLS_PER_TASK // len(stage),
         )
 

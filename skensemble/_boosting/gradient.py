@@ -24,7 +24,7 @@ from skensemble._estimator.parameters import (
 )
 from skensemble._runtime.jit import Array
 from skensemble._tree.format import Trees
-from skensemble._tree.growers.base import CATEGORY_PENALTY, Grower, Growth
+from skensemble._tree.growers.base import CATEGORY_PENALTY, Grower, TreeParams
 from skensemble._tree.growers.exact import ExactGrower
 from skensemble._tree.growers.histogram import HistogramGrower
 from skensemble._tree.growers.prune import prune_by_cost
@@ -72,8 +72,8 @@ class _Friedman(TreeBooster):
     )
 
     def _make_grower(self, training: Training) -> Grower:
-        width = training.sample.matrix.n_columns
-        growth = Growth(
+        width = training.dataset.matrix.n_columns
+        params = TreeParams(
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
@@ -82,7 +82,7 @@ class _Friedman(TreeBooster):
             features=(width, width, count_of(self.max_features, width, "max_features")),
         )
         kind = ExactGrower if self.max_bins is None else HistogramGrower
-        return kind(training.sample, training.binned, growth, training.team)
+        return kind(training.dataset, training.binned, params, training.pool)
 
     @staticmethod
     def _curvature(hessian: Array, loss: Loss) -> Array:
@@ -102,8 +102,8 @@ class _Friedman(TreeBooster):
             return steps
         fits = [tree.values[:, 0] for tree in trees]
         direction = np.column_stack([fit[leaves] for fit, leaves in zip(fits, descent.leaves)])
-        sample, scores = descent.sample, map(self._raw_of, (descent.raw, direction))
-        rho = descent.loss.line_search(*descent.drawn(sample.y, *scores, sample.weight_or_ones()))
+        dataset, scores = descent.dataset, map(self._raw_of, (descent.raw, direction))
+        rho = descent.loss.line_search(*descent.drawn(dataset.y, *scores, dataset.weight_or_ones()))
         return [rho * fit for fit in fits]
 
     def _descend(self, descent: Descent, stage: Trees) -> dict[str, float]:
@@ -111,7 +111,7 @@ class _Friedman(TreeBooster):
             super()._descend(descent, stage)
             return {"oob_improvement_": np.nan} if hasattr(self, "oob_improvement_") else {}
         left_out = np.flatnonzero(~descent.active)
-        rows, before = descent.sample.take(left_out), descent.raw[left_out]
+        rows, before = descent.dataset.take(left_out), descent.raw[left_out]
         super()._descend(descent, stage)
         old, new = (
             descent.loss.value(rows.y, self._raw_of(raw)) for raw in (before, descent.raw[left_out])

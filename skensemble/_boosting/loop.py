@@ -16,8 +16,8 @@ from sklearn.metrics import get_scorer
 
 from skensemble._boosting.descent import squeezed
 from skensemble._data.bins import MAX_BINS
+from skensemble._data.dataset import Binned, Dataset
 from skensemble._data.holdout import hold_out
-from skensemble._data.sample import Binned, Sample
 from skensemble._estimator.members import rows_of
 from skensemble._estimator.parameters import (
     AUTO,
@@ -31,11 +31,11 @@ from skensemble._estimator.parameters import (
     whole,
 )
 from skensemble._estimator.progress import progress, warn_of_idle_warm_start
-from skensemble._estimator.reading import Given, Learner
+from skensemble._estimator.reading import FitArgs, Learner
 from skensemble._estimator.scoring import SCORING
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 
 RATE = real(0, 100, "(]")
 NEstimators = Annotated[int, whole(1), "The most rounds of boosting."]
@@ -66,9 +66,9 @@ class Round:
 class Training:
     """What an algorithm learns from."""
 
-    sample: Sample
+    dataset: Dataset
     binned: Binned
-    team: Team
+    pool: ThreadPool
     seed: int
     first_round: int  # Not 0 after a warm start.
     keeps_facts: bool = True
@@ -80,7 +80,7 @@ class Job:
 
     model: "Booster"
     training: Training
-    held: Sample | None
+    held: Dataset | None
     stops: bool
 
 
@@ -88,7 +88,7 @@ class Job:
 class Run:
     """One model in the making, and the rows that judge it."""
 
-    held: Sample | None
+    held: Dataset | None
     rounds: list[Round] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
     n_kept: int = 0
@@ -100,7 +100,7 @@ class Run:
         return [done.stage for done in self.rounds[: self.n_kept]]
 
 
-def check_validation(validation: Given) -> None:
+def check_validation(validation: FitArgs) -> None:
     if (validation.X is None) != (validation.y is None):
         raise ValueError("X_val and y_val go together: pass both or neither.")
     if validation.X is None and not (validation.sample_weight is validation.offset is None):
@@ -172,19 +172,19 @@ class Booster(Learner):
         -------
         self
         """
-        validation = Given(X_val, y_val, sample_weight_val, suffix="_val")
-        return self._fit(Given(X, y, sample_weight, groups=groups), validation)
+        validation = FitArgs(X_val, y_val, sample_weight_val, suffix="_val")
+        return self._fit(FitArgs(X, y, sample_weight, groups=groups), validation)
 
-    def _fit(self, given: Given, validation: Given) -> Self:
+    def _fit(self, given: FitArgs, validation: FitArgs) -> Self:
         resume = getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()
-        with self._fitting(resume) as team:
+        with self._fitting(resume) as pool:
             check_validation(validation)
-            sample, binned = self._read_training(given, team, self._bin_limit())
+            dataset, binned = self._read_training(given, pool, self._bin_limit())
             held = None if validation.X is None else self._read_labelled(validation)
-            for rows in filter(None, (sample, held)):
+            for rows in filter(None, (dataset, held)):
                 self._check(rows)
             first = self.n_estimators_ if resume else 0
-            training = Training(sample, binned, team, self._seed_, first)
+            training = Training(dataset, binned, pool, self._seed_, first)
             if resume:
                 self._resume()
             else:
@@ -209,7 +209,7 @@ class Booster(Learner):
     def _patience(self) -> int:
         return 10 if self.n_iter_no_change == "auto" else self.n_iter_no_change
 
-    def _make_runs(self, training: Training, held: Sample | None) -> list[Run]:
+    def _make_runs(self, training: Training, held: Dataset | None) -> list[Run]:
         """Boost one model. Some algorithms boost several, and add them up."""
         if self.n_estimators < training.first_round:
             raise ValueError(
@@ -219,54 +219,54 @@ class Booster(Learner):
         stops = self._stops(held is not None)
         if stops and held is None:
             rest, held = self._hold_out(training, self.validation_fraction or HELD_OUT)
-            training = replace(training, sample=rest)
+            training = replace(training, dataset=rest)
         return self._run_all([Job(self, training, held, stops)])
 
-    def _hold_out(self, training: Training, fraction: float) -> tuple[Sample, Sample | None]:
+    def _hold_out(self, training: Training, fraction: float) -> tuple[Dataset, Dataset | None]:
         """Return the training and the validation rows. A tiny table may spare none."""
-        sample, rng = training.sample, np.random.default_rng(derive(training.seed, -1))
-        held = hold_out(sample, fraction, is_classifier(self), rng)
-        return (sample.take(~held), sample.take(held).as_new()) if held.any() else (sample, None)
+        dataset, rng = training.dataset, np.random.default_rng(derive(training.seed, -1))
+        held = hold_out(dataset, fraction, is_classifier(self), rng)
+        return (dataset.take(~held), dataset.take(held).as_new()) if held.any() else (dataset, None)
 
     def _run_all(self, jobs: list[Job]) -> list[Run]:
         """Several models are boosted side by side, which beats sharing out the rows of each."""
-        team, n_rounds = jobs[0].training.team, jobs[0].model.n_estimators
+        pool, n_rounds = jobs[0].training.pool, jobs[0].model.n_estimators
         total = n_rounds - jobs[0].training.first_round if len(jobs) == 1 else None
         with progress(self, total) as tick:
             if len(jobs) == 1:
                 return [jobs[0].model._run(jobs[0], tick)]
 
             def tick_or_stop() -> None:
-                team.check()
+                pool.check()
                 tick()
 
             def run(number: int) -> Run:
                 job = jobs[number]
-                with Team(max(1, team.size // len(jobs))) as own:
-                    training = replace(job.training, team=own, seed=derive(self._seed_, -2, number))
+                with ThreadPool(max(1, pool.size // len(jobs))) as own:
+                    training = replace(job.training, pool=own, seed=derive(self._seed_, -2, number))
                     return job.model._run(replace(job, training=training), tick_or_stop)
 
-            return list(team.stream(run, range(len(jobs)), jobs[0].training.sample.n_cells))
+            return list(pool.stream(run, range(len(jobs)), jobs[0].training.dataset.n_cells))
 
     def _run(self, job: Job, tick: Callable[[], Any]) -> Run:
         training = job.training
         rounds = self._rounds(training)
-        return self._boost(rounds, training.first_round, job.held, job.stops, training.team, tick)
+        return self._boost(rounds, training.first_round, job.held, job.stops, training.pool, tick)
 
     def _boost(
         self,
         rounds: Iterator[Round],
         first: int,
-        held: Sample | None,
+        held: Dataset | None,
         stops: bool,
-        team: Team,
+        pool: ThreadPool,
         tick: Callable[[], Any],
     ) -> Run:
         """The loop."""
         run, best = Run(held), None
         least_size, mark, n_marked = float(hasattr(self, "classes_")), -np.inf, 0
         if held is not None:
-            state, judge = self._state_of(held, team, first), self._judge(held)
+            state, judge = self._state_of(held, pool, first), self._judge(held)
             if first:
                 run.raw = self._raw_of(state).copy()
                 best = mark = judge(run.raw)
@@ -276,7 +276,7 @@ class Booster(Learner):
             run.rounds.append(new)
             score, raw = new.score, None
             if held is not None:
-                self._advance(state, new.stage, held, team)
+                self._advance(state, new.stage, held, pool)
                 score = judge(raw := self._raw_of(state))
             if score is None:
                 run.n_kept += 1
@@ -311,13 +311,13 @@ class Booster(Learner):
             values = values or [np.nan] * n_rounds
         setattr(self, name, np.append(before, values))
 
-    def _state_of(self, rows: Sample, team: Team, n_stages: int) -> Any:
+    def _state_of(self, rows: Dataset, pool: ThreadPool, n_stages: int) -> Any:
         state = self._initial_state(rows)
         for stage in self._stages() if n_stages else ():
-            self._advance(state, stage, rows, team)
+            self._advance(state, stage, rows, pool)
         return state
 
-    def _judge(self, rows: Sample) -> Callable[[Array], float]:
+    def _judge(self, rows: Dataset) -> Callable[[Array], float]:
         """Return a function that scores the raw predictions for `rows`."""
         # Scorers fail on rows that lack a class, as the held-out rows do if it has a single one.
         lacks_class = hasattr(self, "classes_") and np.unique(rows.y).size < len(self.classes_)
@@ -340,21 +340,21 @@ class Booster(Learner):
         rows = self._read(X, offset)
         state = self._initial_state(rows)
         for stage in self._stages():
-            with self._team() as team:
-                self._advance(state, stage, rows, team)
+            with self._team() as pool:
+                self._advance(state, stage, rows, pool)
             yield self._raw_of(state).copy()
 
     def _raw(self, X: Any, offset: Any = None) -> Array:
         rows = self._read(X, offset)
-        with self._team() as team:
-            return self._raw_of(self._final_state(rows, team))
+        with self._team() as pool:
+            return self._raw_of(self._final_state(rows, pool))
 
-    def _final_state(self, rows: Sample, team: Team) -> Any:
-        return self._state_of(rows, team, self.n_estimators_)
+    def _final_state(self, rows: Dataset, pool: ThreadPool) -> Any:
+        return self._state_of(rows, pool, self.n_estimators_)
 
     # What an algorithm defines. A *state* is the running prediction for some rows.
 
-    def _check(self, sample: Sample) -> None:
+    def _check(self, dataset: Dataset) -> None:
         """Refuse settings that do not suit each other or these rows."""
 
     def _begin(self, training: Training) -> None:
@@ -379,15 +379,15 @@ class Booster(Learner):
     def _stages(self) -> Iterator[Any]:
         raise NotImplementedError
 
-    def _initial_state(self, rows: Sample) -> Any:
+    def _initial_state(self, rows: Dataset) -> Any:
         raise NotImplementedError
 
-    def _advance(self, state: Any, stage: Any, rows: Sample, team: Team) -> None:
+    def _advance(self, state: Any, stage: Any, rows: Dataset, pool: ThreadPool) -> None:
         raise NotImplementedError
 
     def _raw_of(self, state: Any) -> Array:
         """Return the raw predictions that a state stands for."""
         return squeezed(state)
 
-    def _mean_loss(self, rows: Sample, raw: Array) -> float:
+    def _mean_loss(self, rows: Dataset, raw: Array) -> float:
         raise NotImplementedError

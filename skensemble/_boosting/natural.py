@@ -23,8 +23,8 @@ from skensemble._boosting.loop import (
 )
 from skensemble._boosting.outputs import BoostedClassifier, BoostedRegressor
 from skensemble._data.bins import MAX_BINS
-from skensemble._data.holdout import deal_folds
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
+from skensemble._data.holdout import assign_folds
 from skensemble._estimator.members import rows_of
 from skensemble._estimator.parameters import (
     AUTO,
@@ -48,8 +48,8 @@ from skensemble._estimator.quantiles import QuantileMixin, Residuals
 from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
-from skensemble._runtime.threads import Team
-from skensemble._tree.growers.base import CATEGORY_PENALTY, Growth
+from skensemble._runtime.threads import ThreadPool
+from skensemble._tree.growers.base import CATEGORY_PENALTY, TreeParams
 from skensemble.distributions._base import Distribution
 from skensemble.distributions._categorical import Categorical
 from skensemble.distributions._exponential import Exponential
@@ -112,25 +112,25 @@ class _Natural(Additive):
     def _members(self) -> list[Any]:
         return [] if self.estimator is None else [self.estimator]
 
-    def _check(self, sample: Sample) -> None:
+    def _check(self, dataset: Dataset) -> None:
         if self.estimator is not None and is_classifier(self.estimator):
             raise ValueError(f"estimator must be a regressor, but {self.estimator!r} is not.")
         if self.n_folds not in ("auto", 1) and self.validation_fraction is not None:
             raise ValueError("n_folds and validation_fraction both say what to hold out: set one.")
         self.distribution_ = self._make_distribution()
-        self.distribution_.check(sample.y)
+        self.distribution_.check(dataset.y)
         self._rule_ = ScoringRule(self.distribution_, getattr(self, "scoring_rule", "log"))
 
     def _begin(self, training: Training) -> None:
         """Start from the marginal distribution, fitted by the same steps with no features."""
-        sample = training.sample
-        start = self.distribution_.start(sample.y, sample.weight_or_ones())
+        dataset = training.dataset
+        start = self.distribution_.start(dataset.y, dataset.weight_or_ones())
         self._bounds_, limits = self.distribution_.bounds(start), self._step_limits(start.size)
-        theta = np.repeat(self._bounded(start[:, None]), len(sample), axis=1)
+        theta = np.repeat(self._bounded(start[:, None]), len(dataset), axis=1)
         for _ in range(_FITTING_STEPS):
-            pull = np.array([*map(sample.mean, self._rule_.natural_gradient(sample.y, theta))])
+            pull = np.array([*map(dataset.mean, self._rule_.natural_gradient(dataset.y, theta))])
             direction = -pull.clip(-limits, limits)[:, None]
-            if not (scale := self._line_search(sample, theta, direction)):
+            if not (scale := self._line_search(dataset, theta, direction)):
                 break
             theta = self._bounded(theta + scale * direction)
         self._start_ = theta[:, 0].copy()
@@ -141,49 +141,54 @@ class _Natural(Additive):
     def _patience(self) -> int:
         return 20 if self.n_iter_no_change == "auto" else self.n_iter_no_change
 
-    def _make_runs(self, training: Training, held: Sample | None) -> list[Run]:
-        sample, n_folds = training.sample, self.n_folds
+    def _make_runs(self, training: Training, held: Dataset | None) -> list[Run]:
+        dataset, n_folds = training.dataset, self.n_folds
         if n_folds == "auto":
-            is_free = self.validation_fraction is None and len(sample) <= _MAX_ROWS_FOR_FOLDS
+            is_free = self.validation_fraction is None and len(dataset) <= _MAX_ROWS_FOR_FOLDS
             n_folds = _USUAL_FOLDS if is_free else 1
         if n_folds == 1 or held is not None or not self._stops(False):
             return super()._make_runs(training, held)
         rng = np.random.default_rng(derive(training.seed, -1))
-        folds = deal_folds(sample, n_folds, is_classifier(self), rng)
+        folds = assign_folds(dataset, n_folds, is_classifier(self), rng)
         if np.ptp(folds) == 0:
             return super()._make_runs(training, held)
         masks = [folds == fold for fold in np.unique(folds)]
         runs = self._run_all(
             [
-                Job(self, replace(training, sample=sample.take(~m)), sample.take(m).as_new(), True)
+                Job(
+                    self,
+                    replace(training, dataset=dataset.take(~m)),
+                    dataset.take(m).as_new(),
+                    True,
+                )
                 for m in masks
             ]
         )
         return [replace(run, weight=1 / len(runs)) for run in runs]
 
     def _rounds(self, training: Training) -> Iterator[Round]:
-        sample, limits = training.sample, self._step_limits(self._start_.size)
+        dataset, limits = training.dataset, self._step_limits(self._start_.size)
         learners = self._learners(training)
-        theta = self._initial_state(sample).T.copy()
+        theta = self._initial_state(dataset).T.copy()
 
         for number in itertools.count():
             key = derive(training.seed, number)
-            active = self._draw_rows(sample, key)
-            natural = self._rule_.natural_gradient(sample.y, self._bounded(theta))
+            active = self._draw_rows(dataset, key)
+            natural = self._rule_.natural_gradient(dataset.y, self._bounded(theta))
             stage, direction = learners.fit(-natural, limits, active, key)
-            scale = self.learning_rate * self._line_search(sample, theta, direction, active)
+            scale = self.learning_rate * self._line_search(dataset, theta, direction, active)
             theta += scale * direction
             yield Round(self._scaled(stage, np.full(len(theta), scale)))
 
     def _line_search(
-        self, sample: Sample, theta: Array, direction: Array, active: Array | None = None
+        self, dataset: Dataset, theta: Array, direction: Array, active: Array | None = None
     ) -> float:
         """Double the step while that lowers the score, or else halve it until it does."""
 
         def score(scale: float) -> float:
             with np.errstate(over="ignore", invalid="ignore"):
-                scores = self._rule_.score(sample.y, self._bounded(theta + scale * direction))
-                return sample.mean(scores if active is None else np.where(active, scores, 0))
+                scores = self._rule_.score(dataset.y, self._bounded(theta + scale * direction))
+                return dataset.mean(scores if active is None else np.where(active, scores, 0))
 
         base, scale, best = score(0), 1.0, score(1)
         if best < base:
@@ -204,20 +209,20 @@ class _Natural(Additive):
 
     def _learners(self, training: Training) -> TreeLearners | HostedLearners:
         if self.estimator is not None:
-            return HostedLearners(training.sample, self.estimator)
-        width = training.sample.matrix.n_columns
-        growth = Growth(
+            return HostedLearners(training.dataset, self.estimator)
+        width = training.dataset.matrix.n_columns
+        params = TreeParams(
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
             min_share=self.min_weight_fraction_leaf,
             features=(width, width, count_of(self.max_features, width, "max_features")),
             level_cost=CATEGORY_PENALTY,
-            random_cuts=self.splitter == "random",
+            random_thresholds=self.splitter == "random",
         )
-        return TreeLearners(training, growth)
+        return TreeLearners(training, params)
 
-    def _judge(self, rows: Sample) -> Callable[[Array], float]:
+    def _judge(self, rows: Dataset) -> Callable[[Array], float]:
         """Judge a model as it will be once its width is corrected."""
         judge, width = super()._judge(rows), Width(self._rule_, self._start_, self._bounds_)
 
@@ -227,7 +232,7 @@ class _Natural(Additive):
 
         return judge_corrected
 
-    def _mean_loss(self, rows: Sample, raw: Array) -> float:
+    def _mean_loss(self, rows: Dataset, raw: Array) -> float:
         return rows.mean(self._rule_.score(rows.y, self._theta(raw)))
 
     def _corrections(self, runs: list[Run]) -> tuple[Array, Array]:
@@ -242,7 +247,7 @@ class _Natural(Additive):
         factors, shifts = zip(*(width.correction() for width in widths))
         return np.array(factors), np.array(shifts)
 
-    def _calibrate_levels(self, forecasts: list[tuple[Sample, Array]]) -> None:
+    def _calibrate_levels(self, forecasts: list[tuple[Dataset, Array]]) -> None:
         """Learn from the parameters that were predicted for each set of held-out rows."""
 
     def _make_distribution(self) -> Distribution:
@@ -282,9 +287,9 @@ class _Natural(Additive):
     def _stages(self) -> Iterator[Any]:
         return super()._stages() if self._schema_ else iter(self._terms_)
 
-    def _advance(self, state: Array, stage: Any, rows: Sample, team: Team) -> None:
+    def _advance(self, state: Array, stage: Any, rows: Dataset, pool: ThreadPool) -> None:
         if self._schema_ is not None:
-            return super()._advance(state, stage, rows, team)
+            return super()._advance(state, stage, rows, pool)
         X = rows_of(rows)
         for term in stage:
             state[:, term.output] += term.factor * term.step(X)
@@ -355,7 +360,7 @@ class NaturalBoostRegressor(QuantileMixin, _Natural, BoostedRegressor):
     def _inverse_link(self, raw: Array) -> Array:
         return self.distribution_.mean(self._theta(raw))
 
-    def _calibrate_levels(self, forecasts: list[tuple[Sample, Array]]) -> None:
+    def _calibrate_levels(self, forecasts: list[tuple[Dataset, Array]]) -> None:
         """Note at which level of its forecast each held-out target lay, on the normal scale."""
         levels, weights, rng = [], [], np.random.default_rng(self._seed_)
         for rows, theta in forecasts:

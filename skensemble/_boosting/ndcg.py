@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._runtime.elementary import exp
 from skensemble._runtime.jit import Array, kernel
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 
 MAX_RELEVANCE = 31
 
@@ -17,7 +17,7 @@ _REACH = 3
 class Queries:
     """Rows grouped by query. Positions in a ranking run through the queries one after another."""
 
-    def __init__(self, rows: Sample, top: int | None) -> None:
+    def __init__(self, rows: Dataset, top: int | None) -> None:
         assert rows.groups is not None
         self.query = np.unique(rows.groups, return_inverse=True)[1]
         sizes = np.bincount(self.query)
@@ -45,7 +45,7 @@ class Queries:
         ratio = np.divide(dcg, self.ideal, out=np.ones(dcg.size), where=self.ideal > 0)
         return float(np.average(ratio, weights=self.weight))
 
-    def lambdas(self, scores: Array, gradient: Array, hessian: Array, team: Team) -> None:
+    def lambdas(self, scores: Array, gradient: Array, hessian: Array, pool: ThreadPool) -> None:
         """Fill in each row's derivatives. The rows must be grouped by query."""
         factor = np.divide(1, self.ideal, out=np.zeros(self.ideal.size), where=self.ideal > 0)
 
@@ -59,7 +59,7 @@ class Queries:
             _pairs(*ranked, *queries, _REACH * self.top, g, h)
             gradient[order], hessian[order] = g, h
 
-        team.blocks(work, self.ideal.size, 2**12 * self.ideal.size // scores.size)
+        pool.blocks(work, self.ideal.size, 2**12 * self.ideal.size // scores.size)
 
 
 @kernel

@@ -12,7 +12,7 @@ from skensemble._boosting.loop import Training
 from skensemble._boosting.presets import LEVEL_SMOOTHING
 from skensemble._boosting.tasks import LossClassifier, LossRegressor
 from skensemble._data.bins import MAX_BINS
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._estimator.parameters import (
     AUTO,
     DICT,
@@ -30,7 +30,7 @@ from skensemble._estimator.parameters import (
 from skensemble._runtime.jit import Array
 from skensemble._tree.format import Trees
 from skensemble._tree.growers.approx import global_grower, local_grower
-from skensemble._tree.growers.base import Grower, Growth
+from skensemble._tree.growers.base import Grower, TreeParams
 from skensemble._tree.growers.exact import ExactGrower
 from skensemble._tree.growers.histogram import HistogramGrower
 from skensemble._tree.growers.prune import prune_by_gain
@@ -107,19 +107,19 @@ class Newton(Automatic):
         Columns that are in no list make up one more.""",
     ] = None
 
-    def _check(self, sample: Sample) -> None:
-        super()._check(sample)
+    def _check(self, dataset: Dataset) -> None:
+        super()._check(dataset)
         signs = read_monotonic(self.monotonic_cst, self._schema_)
         if signs is not None and signs.any() and self._count_outputs() > 1:
             raise ValueError("monotonic_cst needs one score per row: regression or two classes.")
 
-    def _growth(self) -> Growth:
+    def _growth(self) -> TreeParams:
         per_tree = count_of(
             float(self.colsample_bytree), self._schema_.sources.size, "colsample_bytree"
         )
         per_level = count_of(float(self.colsample_bylevel), per_tree, "colsample_bylevel")
         per_node = count_of(float(self.colsample_bynode), per_level, "colsample_bynode")
-        return Growth(
+        return TreeParams(
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
@@ -130,25 +130,25 @@ class Newton(Automatic):
             max_step=self.max_delta_step or self._loss_.max_step,
             level_cost=self.category_penalty,
             level_smoothing=LEVEL_SMOOTHING * self.category_penalty,
-            random_cuts=self.splitter == "random",
+            random_thresholds=self.splitter == "random",
             features=(per_tree, per_level, per_node),
             monotonic=read_monotonic(self.monotonic_cst, self._schema_),
             **read_interactions(self.interaction_cst, self._schema_),
         )
 
     def _make_grower(self, training: Training) -> Grower:
-        sample, binned, growth, team = (
-            training.sample,
+        dataset, binned, params, pool = (
+            training.dataset,
             training.binned,
             self._growth(),
-            training.team,
+            training.pool,
         )
         if self.tree_method == "hist":
-            return HistogramGrower(sample, binned, growth, team)
+            return HistogramGrower(dataset, binned, params, pool)
         if self.tree_method == "exact":  # It grows first, and `_grow` prunes.
-            return ExactGrower(sample, binned, replace(growth, min_gain=0), team)
+            return ExactGrower(dataset, binned, replace(params, min_gain=0), pool)
         make = global_grower if self.sketch == "global" else local_grower
-        return make(sample, binned, growth, float(self.sketch_eps), team)
+        return make(dataset, binned, params, float(self.sketch_eps), pool)
 
     @staticmethod
     def _curvature(hessian: Array, loss: Loss) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._estimator.parallel import BLAS
 from skensemble._runtime.jit import Array
 from skensemble.losses._base import ClassificationLoss, Loss
@@ -103,7 +103,7 @@ def recipes_to_try(shape: Shape) -> list[Recipe]:
     return [usual | random | deep, usual | greedy, usual | random | shallow]
 
 
-def blend_weights(loss: Loss, rows: Sample, start: Array, sums: Array) -> Array:
+def blend_weights(loss: Loss, rows: Dataset, start: Array, sums: Array) -> Array:
     """Return the weights, not negative, with which ``start + Σ weight × sums`` best fits the rows.
 
     Their total is free, so it also serves as a temperature.
@@ -130,7 +130,7 @@ def blend_weights(loss: Loss, rows: Sample, start: Array, sums: Array) -> Array:
     return kept * weights.sum() / kept.sum() * _trust(loss, rows, start, raw(weights))
 
 
-def _trust(loss: Loss, rows: Sample, start: Array, raw: Array) -> float:
+def _trust(loss: Loss, rows: Dataset, start: Array, raw: Array) -> float:
     """Shrink a model whose gain on the rows could be chance (James and Stein, 1961).
 
     These rows chose its rounds and weights, so even on pure noise it would seem to gain a little.

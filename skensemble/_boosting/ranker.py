@@ -14,11 +14,11 @@ from skensemble._boosting.ndcg import MAX_RELEVANCE, Queries
 from skensemble._boosting.newton import Newton
 from skensemble._boosting.tree_booster import MAX_SCORED_ROWS
 from skensemble._data.bins import MAX_BINS
-from skensemble._data.sample import Binned, Sample
+from skensemble._data.dataset import Binned, Dataset
 from skensemble._estimator.parameters import NONE, estimator, whole
-from skensemble._estimator.reading import Given
+from skensemble._estimator.reading import FitArgs
 from skensemble._runtime.jit import Array
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble.losses._base import Loss
 from skensemble.losses._squared import SquaredError
 
@@ -81,7 +81,7 @@ class NewtonBoostRanker(Newton):
         self
         """
         given = _queries(X, y, sample_weight, qid)
-        validation = Given(X_val, y_val, sample_weight_val)
+        validation = FitArgs(X_val, y_val, sample_weight_val)
         if X_val is not None:
             validation = _queries(X_val, y_val, sample_weight_val, qid_val, "_val")
         return self._fit(given, validation)
@@ -101,17 +101,17 @@ class NewtonBoostRanker(Newton):
         return Queries(rows, self.ndcg_at).ndcg(self._raw(X)[rows.rows])
 
     def _read_training(
-        self, given: Given, team: Team, bin_limit: int = MAX_BINS
-    ) -> tuple[Sample, Binned]:
-        sample, binned = super()._read_training(given, team, bin_limit)
-        assert sample.groups is not None
-        return sample.take(np.argsort(sample.groups, kind="stable")), binned
+        self, given: FitArgs, pool: ThreadPool, bin_limit: int = MAX_BINS
+    ) -> tuple[Dataset, Binned]:
+        dataset, binned = super()._read_training(given, pool, bin_limit)
+        assert dataset.groups is not None
+        return dataset.take(np.argsort(dataset.groups, kind="stable")), binned
 
-    def _check(self, sample: Sample) -> None:
-        super()._check(sample)
-        self._check_relevance(sample)
+    def _check(self, dataset: Dataset) -> None:
+        super()._check(dataset)
+        self._check_relevance(dataset)
 
-    def _check_relevance(self, rows: Sample) -> None:
+    def _check_relevance(self, rows: Dataset) -> None:
         if rows.y.min() < 0 or rows.y.max() > MAX_RELEVANCE:
             raise ValueError(
                 f"Relevance must be from 0 to {MAX_RELEVANCE}, but y runs from {rows.y.min():g} "
@@ -122,14 +122,14 @@ class NewtonBoostRanker(Newton):
         """Unless asked, no queries are held out: NDCG on a few is too noisy to stop by."""
         return super(Automatic, self)._stops(has_validation)
 
-    def _tries_recipes(self, sample: Sample) -> bool:
+    def _tries_recipes(self, dataset: Dataset) -> bool:
         return False
 
-    def _recipe(self, sample: Sample, stops: bool) -> presets.Recipe:
+    def _recipe(self, dataset: Dataset, stops: bool) -> presets.Recipe:
         if self.preset == "plain":
             return presets.PLAIN_RANKING
-        scores, gradient, hessian = np.zeros((3, len(sample)))
-        Queries(sample, self.ndcg_at).lambdas(scores, gradient, hessian, Team(1))
+        scores, gradient, hessian = np.zeros((3, len(dataset)))
+        Queries(dataset, self.ndcg_at).lambdas(scores, gradient, hessian, ThreadPool(1))
         return presets.ranking_recipe(float(hessian.sum()))
 
     def _make_loss(self) -> Loss:
@@ -139,23 +139,23 @@ class NewtonBoostRanker(Newton):
         self._start_ = np.zeros(1)
 
     def _differentiator(self, descent: Descent) -> Any:
-        queries = Queries(descent.sample, self.ndcg_at)
+        queries = Queries(descent.dataset, self.ndcg_at)
         arrays = descent.raw[:, 0], descent.derivatives[0, :, 0], descent.derivatives[0, :, 1]
-        return lambda: queries.lambdas(*arrays, descent.team)
+        return lambda: queries.lambdas(*arrays, descent.pool)
 
-    def _rows_to_score(self, sample: Sample) -> slice:
-        assert sample.groups is not None
-        last_query = sample.groups[min(len(sample), MAX_SCORED_ROWS) - 1]
-        return slice(int(np.searchsorted(sample.groups, last_query, "right")))
+    def _rows_to_score(self, dataset: Dataset) -> slice:
+        assert dataset.groups is not None
+        last_query = dataset.groups[min(len(dataset), MAX_SCORED_ROWS) - 1]
+        return slice(int(np.searchsorted(dataset.groups, last_query, "right")))
 
-    def _judge(self, rows: Sample) -> Any:
+    def _judge(self, rows: Dataset) -> Any:
         return Queries(rows, self.ndcg_at).ndcg
 
 
-def _queries(X: Any, y: Any, sample_weight: Any, qid: Any, suffix: str = "") -> Given:
+def _queries(X: Any, y: Any, sample_weight: Any, qid: Any, suffix: str = "") -> FitArgs:
     if qid is None:
         raise ValueError(
             f"qid{suffix} is needed, to say which query each row belongs to. In a search or a "
             "Pipeline, first call sklearn.set_config(enable_metadata_routing=True)."
         )
-    return Given(X, y, sample_weight, groups=qid, suffix=suffix, are_queries=True)
+    return FitArgs(X, y, sample_weight, groups=qid, suffix=suffix, are_queries=True)

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from skensemble._boosting.outputs import BoostedClassifier, BoostedRegressor
 from skensemble._boosting.tree_booster import TreeBooster
 from skensemble._estimator.parameters import Rule, estimator, instance, one_of, real
-from skensemble._estimator.reading import Given
+from skensemble._estimator.reading import FitArgs
 from skensemble._runtime.jit import Array
 from skensemble.losses._base import ClassificationLoss, Loss
 from skensemble.losses._exponential import Exponential
@@ -74,8 +74,8 @@ class _WithLoss(TreeBooster):
         """
         if X_val is not None and (offset is None) != (offset_val is None):
             raise ValueError("With X_val, offset and offset_val go together: pass both or neither.")
-        validation = Given(X_val, y_val, sample_weight_val, offset_val, suffix="_val")
-        return self._fit(Given(X, y, sample_weight, offset, groups), validation)
+        validation = FitArgs(X_val, y_val, sample_weight_val, offset_val, suffix="_val")
+        return self._fit(FitArgs(X, y, sample_weight, offset, groups), validation)
 
     def _make_loss(self) -> Loss:
         if isinstance(self.loss, Loss):

@@ -6,13 +6,19 @@ from typing import Any, Self
 import numpy as np
 
 from skensemble._boosting.loop import Training
-from skensemble._data.sample import Sample
-from skensemble._estimator.members import Hosted, Lesson, fit_member, rows_of, seeded_clone
+from skensemble._data.dataset import Dataset
+from skensemble._estimator.members import (
+    FittedEstimator,
+    MemberData,
+    fit_member,
+    rows_of,
+    seeded_clone,
+)
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
-from skensemble._tree.growers.base import Growth
+from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.exact import ExactGrower
 from skensemble._tree.growers.stump import StumpGrower
 from skensemble._tree.predict.walk import add_by_walking
@@ -24,8 +30,8 @@ class Stump:
 
     tree: Trees
 
-    def add_to(self, out: Array, rows: Sample, team: Team) -> None:
-        add_by_walking(self.tree, rows.matrix, rows.rows, out, team)
+    def add_to(self, out: Array, rows: Dataset, pool: ThreadPool) -> None:
+        add_by_walking(self.tree, rows.matrix, rows.rows, out, pool)
 
     def times(self, factor: float) -> Self:
         return replace(self, tree=replace(self.tree, values=self.tree.values * factor))
@@ -41,11 +47,11 @@ class Stump:
 class Member:
     """A fitted estimator, with the outputs of a `Stump`."""
 
-    hosted: Hosted
+    hosted: FittedEstimator
     smoothing: float | None  # None for votes, rather than scores from probabilities.
     factor: float = 1.0
 
-    def add_to(self, out: Array, rows: Sample, team: Team) -> None:
+    def add_to(self, out: Array, rows: Dataset, pool: ThreadPool) -> None:
         X = rows_of(rows)
         if not self.hosted.n_classes:
             output = self.hosted.answer("predict", X)
@@ -85,26 +91,26 @@ class WeakLearner:
         min_share: float,
     ) -> None:
         n_classes = 0 if classes is None else max(len(classes), 2)
-        sample, team = training.sample, training.team
+        dataset, pool = training.dataset, training.pool
         #: The training rows, in the form in which the learners read them fastest.
-        self.sample = sample if estimator is not None else sample.by_column()
+        self.dataset = dataset if estimator is not None else dataset.by_column()
         self.estimator, self.n_classes, self.min_share = estimator, n_classes, min_share
-        self.smoothing = 1 / len(sample) if real else None
+        self.smoothing = 1 / len(dataset) if real else None
         if estimator is not None:
-            self.lesson = Lesson(rows_of(sample), sample.y, classes, groups=sample.groups)
+            self.data = MemberData(rows_of(dataset), dataset.y, classes, groups=dataset.groups)
         elif n_classes:
-            self.classifier = StumpGrower(sample, training.binned.bins.n_levels, n_classes, team)
+            self.classifier = StumpGrower(dataset, training.binned.bins.n_levels, n_classes, pool)
         else:
             self.regressor = ExactGrower(
-                sample, training.binned, Growth(max_depth=1, min_share=min_share), team
+                dataset, training.binned, TreeParams(max_depth=1, min_share=min_share), pool
             )
 
     def fit(self, weight: Array, key: int) -> Stump | Member:
         """Fit to weights that sum to 1."""
-        y = self.sample.y
+        y = self.dataset.y
         if self.estimator is not None:  # A mean weight of 1 keeps the member's penalties in scale.
-            lesson = replace(self.lesson, weight=weight * len(y))
-            hosted = fit_member(seeded_clone(self.estimator, key), lesson, key)
+            data = replace(self.data, weight=weight * len(y))
+            hosted = fit_member(seeded_clone(self.estimator, key), data, key)
             return Member(replace(hosted, n_classes=self.n_classes), self.smoothing)
         if not self.n_classes:
             mean = y[0] + ((y - y[0]) * weight).sum()

@@ -9,7 +9,7 @@ import numpy as np
 from skensemble._data.matrix import Matrix, hash_rows, lower_bound, stored
 from skensemble._runtime.jit import Array, S, U, inline, kernel, step
 from skensemble._runtime.seeds import mix
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._runtime.vectors import where
 
 MAX_BINS = 255
@@ -63,24 +63,24 @@ def learn_bins(
     weight: Array | None,
     n_levels: dict[int, int],
     max_bins: int,
-    team: Team,
+    pool: ThreadPool,
 ) -> Bins:
     """Give each level or distinct value a bin, or cut at weighted quantiles if there are more."""
     weight = None if weight is None else whole_weights(weight, weight.max())
-    everything = sample = _Columns(matrix, rows, weight)
+    everything = dataset = _Columns(matrix, rows, weight)
     if rows.size > SAMPLE_ROWS:
-        picked = in_sample(matrix, rows, rows.size, team)
-        sample = _Columns(matrix, rows[picked], None if weight is None else weight[picked])
+        picked = in_sample(matrix, rows, rows.size, pool)
+        dataset = _Columns(matrix, rows[picked], None if weight is None else weight[picked])
 
     def edges_of(column: int) -> Array:
         if column in n_levels:
             return level_edges(n_levels[column])
-        found = sample.distinct(column)
-        if found.values.size <= max_bins and sample is not everything:  # It may lack a rare value.
+        found = dataset.distinct(column)
+        if found.values.size <= max_bins and dataset is not everything:  # It may lack a rare value.
             found = everything.distinct(column)
         return found.edges(max_bins)
 
-    parts = team.blocks(
+    parts = pool.blocks(
         lambda part: [edges_of(column) for column in range(part.start, part.stop)],
         matrix.n_columns,
         _CELLS_PER_TASK // rows.size,
@@ -100,14 +100,14 @@ def whole_weights(weight: Array, largest: float) -> Array:
     return np.ceil(np.ldexp(weight, 20 - np.frexp(largest)[1])).astype(np.int64)
 
 
-def in_sample(matrix: Matrix, rows: Array, n_rows: int, team: Team) -> Array:
+def in_sample(matrix: Matrix, rows: Array, n_rows: int, pool: ThreadPool) -> Array:
     """Pick by content, so that neither the order of all `n_rows` nor their division matters."""
-    return content_hashes(matrix, rows, team) <= min(2**64 * SAMPLE_ROWS // n_rows, 2**64 - 1)
+    return content_hashes(matrix, rows, pool) <= min(2**64 * SAMPLE_ROWS // n_rows, 2**64 - 1)
 
 
-def content_hashes(matrix: Matrix, rows: Array, team: Team) -> Array:
+def content_hashes(matrix: Matrix, rows: Array, pool: ThreadPool) -> Array:
     hashes = np.empty(rows.size, np.uint64)
-    team.blocks(lambda part: hash_rows(matrix, rows[part], hashes[part]), rows.size, 2**13)
+    pool.blocks(lambda part: hash_rows(matrix, rows[part], hashes[part]), rows.size, 2**13)
     return hashes
 
 
@@ -263,7 +263,7 @@ def _cut_tails(
     return cuts.size
 
 
-def apply_bins(matrix: Matrix, bins: Bins, team: Team) -> tuple[Array, Array]:
+def apply_bins(matrix: Matrix, bins: Bins, pool: ThreadPool) -> tuple[Array, Array]:
     """Return the bin of each stored value, row after row, and a hash of each row's bins."""
     size = matrix.columns.size if matrix.is_sparse else matrix.n_rows * matrix.n_columns
     codes, keys = np.empty(size, np.uint8), np.zeros(matrix.n_rows, np.uint64)
@@ -273,7 +273,7 @@ def apply_bins(matrix: Matrix, bins: Bins, team: Team) -> tuple[Array, Array]:
         scratch = np.zeros(BLOCK), np.empty(BLOCK, np.uint8)
         _bin_rows(matrix, part.start, part.stop, *layout, *scratch, codes, keys)
 
-    team.blocks(work, matrix.n_rows, max(BLOCK, _CELLS_PER_TASK * matrix.n_rows // max(size, 1)))
+    pool.blocks(work, matrix.n_rows, max(BLOCK, _CELLS_PER_TASK * matrix.n_rows // max(size, 1)))
     return codes, keys
 
 

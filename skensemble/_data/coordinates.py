@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from skensemble._data.bins import Bins
+from skensemble._data.dataset import Dataset
 from skensemble._data.matrix import Matrix
-from skensemble._data.sample import Sample
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 
@@ -31,12 +31,12 @@ class Coordinates:
     places: list[Array]
 
     @classmethod
-    def learn(cls, sample: Sample, bins: Bins, targets: Array) -> Self:
+    def learn(cls, dataset: Dataset, bins: Bins, targets: Array) -> Self:
         """Of a very wide table, keep the axes that covary most with the centred `targets`."""
 
         def candidates() -> Iterator[tuple[float, int, Array, Array]]:
-            columns = range(sample.matrix.n_columns)
-            for j, values in zip(columns, _read(sample.matrix, sample.rows, columns)):
+            columns = range(dataset.matrix.n_columns)
+            for j, values in zip(columns, _read(dataset.matrix, dataset.rows, columns)):
                 edges = bins.edges[bins.starts[j] + 1 : bins.starts[j + 1]]
                 codes = _bin(values, edges)
                 counts = np.bincount(codes, minlength=edges.size + 2)

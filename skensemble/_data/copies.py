@@ -14,10 +14,10 @@ from scipy import sparse
 
 from skensemble._data.bins import content_hashes
 from skensemble._data.columns import Kind
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import hash_each
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 
 _MAX_PATTERNS, _MAX_EXAMPLES, _MAX_EXAMPLE_CELLS = 2**14, 2**10, 2**18
 _NEGLIGIBLE = 0.01  # As a share of the rows.
@@ -40,10 +40,10 @@ class Patterns:
     highest: Array
 
     @classmethod
-    def of(cls, sample: Sample, hashes: Array) -> Self:
-        table = sample.matrix.unwrap()
-        summary, firsts = _lowest(hashes, np.ones(len(sample), np.int64), sample.y, sample.y)
-        return cls(table[sample.rows[firsts[: _count_examples(table)]]], *summary)
+    def of(cls, dataset: Dataset, hashes: Array) -> Self:
+        table = dataset.matrix.unwrap()
+        summary, firsts = _lowest(hashes, np.ones(len(dataset), np.int64), dataset.y, dataset.y)
+        return cls(table[dataset.rows[firsts[: _count_examples(table)]]], *summary)
 
     def __add__(self, other: Self) -> Self:
         both = [(p.hashes, p.sizes, p.lowest, p.highest) for p in (self, other)]
@@ -115,31 +115,31 @@ def _lowest(hashes: Array, sizes: Array, lowest: Array, highest: Array) -> tuple
     return summary, order[starts]
 
 
-def with_copies_found(sample: Sample, kinds: Mapping[int, Kind], team: Team) -> Sample:
+def with_copies_found(dataset: Dataset, kinds: Mapping[int, Kind], pool: ThreadPool) -> Dataset:
     """Give copies one unit, if the table has copies. Groups have the last word."""
-    if sample.groups is not None:
-        return sample
-    hashes = content_hashes(sample.matrix, sample.rows, team)
-    if sample.offset is not None:
-        hashes = hash_each(hashes ^ sample.offset.view(np.uint64), 0)
+    if dataset.groups is not None:
+        return dataset
+    hashes = content_hashes(dataset.matrix, dataset.rows, pool)
+    if dataset.offset is not None:
+        hashes = hash_each(hashes ^ dataset.offset.view(np.uint64), 0)
     ordered = np.sort(hashes)
-    if np.count_nonzero(ordered[1:] == ordered[:-1]) < _NEGLIGIBLE * len(sample):
-        return sample
-    if not Patterns.of(sample, hashes).are_copies(len(sample), kinds):
-        return sample
+    if np.count_nonzero(ordered[1:] == ordered[:-1]) < _NEGLIGIBLE * len(dataset):
+        return dataset
+    if not Patterns.of(dataset, hashes).are_copies(len(dataset), kinds):
+        return dataset
     _, first, pattern, size = np.unique(hashes, True, True, True)
-    units = np.arange(sample.matrix.n_rows)
-    is_copy = (size <= most_copies(len(sample)))[pattern]
-    units[sample.rows[is_copy]] = sample.rows[first[pattern[is_copy]]]
-    return replace(sample, units=units)
+    units = np.arange(dataset.matrix.n_rows)
+    is_copy = (size <= most_copies(len(dataset)))[pattern]
+    units[dataset.rows[is_copy]] = dataset.rows[first[pattern[is_copy]]]
+    return replace(dataset, units=units)
 
 
-def merge_copies(sample: Sample) -> Sample:
+def merge_copies(dataset: Dataset) -> Dataset:
     """Make one row, with their summed weight, of the copies that have the same target."""
-    if sample.units is None:
-        return sample
-    units, weight = sample.units[sample.rows], sample.weight_or_ones()
-    order = np.lexsort((weight, sample.y, units))
-    is_new = (np.diff(units[order]) != 0) | (np.diff(sample.y[order]) != 0)
+    if dataset.units is None:
+        return dataset
+    units, weight = dataset.units[dataset.rows], dataset.weight_or_ones()
+    order = np.lexsort((weight, dataset.y, units))
+    is_new = (np.diff(units[order]) != 0) | (np.diff(dataset.y[order]) != 0)
     starts = np.flatnonzero(np.append(True, is_new))
-    return replace(sample.take(order[starts]), weight=np.add.reduceat(weight[order], starts))
+    return replace(dataset.take(order[starts]), weight=np.add.reduceat(weight[order], starts))

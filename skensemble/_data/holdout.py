@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._runtime.jit import Array
 
 
-def find_units(sample: Sample) -> Array:
+def find_units(dataset: Dataset) -> Array:
     """Number the sets of rows that no split may separate: groups, or else copies of a row."""
-    if sample.groups is not None:
-        return np.unique(sample.groups, return_inverse=True)[1]
-    if sample.units is None:
-        return np.arange(len(sample))
+    if dataset.groups is not None:
+        return np.unique(dataset.groups, return_inverse=True)[1]
+    if dataset.units is None:
+        return np.arange(len(dataset))
     # In the sample's own order, in which the caller's has left no trace.
-    _, first, units = np.unique(sample.units[sample.rows], return_index=True, return_inverse=True)
+    _, first, units = np.unique(dataset.units[dataset.rows], return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[units]
 
 
-def _units_to_split(sample: Sample) -> Array:
-    if sample.groups is not None and np.ptp(sample.groups) == 0:
+def _units_to_split(dataset: Dataset) -> Array:
+    if dataset.groups is not None and np.ptp(dataset.groups) == 0:
         raise ValueError("groups holds a single group, so no group can be held out.")
-    return find_units(sample)
+    return find_units(dataset)
 
 
 def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -> Array:
@@ -40,15 +40,15 @@ def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -
     return place[units]
 
 
-def deal_folds(sample: Sample, n_folds: int, stratify: bool, rng: np.random.Generator) -> Array:
+def assign_folds(dataset: Dataset, n_folds: int, stratify: bool, rng: np.random.Generator) -> Array:
     """Return each row's fold. With very few units, some folds are empty."""
-    units = _units_to_split(sample)
-    folds = (spread_units(units, sample.y if stratify else None, rng) * n_folds).astype(np.intp)
+    units = _units_to_split(dataset)
+    folds = (spread_units(units, dataset.y if stratify else None, rng) * n_folds).astype(np.intp)
     too_few = units.max() < n_folds or np.ptp(folds) == 0  # To share out by size or by class.
     return units % n_folds if too_few else folds
 
 
-def far_off(y: Array, typical: Array | None = None) -> Array:
+def is_outlier(y: Array, typical: Array | None = None) -> Array:
     """Flag the targets that lie a hundred times as far from the median as nearly all others."""
     typical = y if typical is None else typical
     median = np.median(typical)
@@ -58,13 +58,13 @@ def far_off(y: Array, typical: Array | None = None) -> Array:
     return abs(y - median) > 100 * np.quantile(distance[distance > 0], 0.9, method="lower")
 
 
-def hold_out(sample: Sample, fraction: float, stratify: bool, rng: np.random.Generator) -> Array:
+def hold_out(dataset: Dataset, fraction: float, stratify: bool, rng: np.random.Generator) -> Array:
     """Flag about `fraction` of the rows: some of each class if it can spare them, but never all."""
-    units = _units_to_split(sample)
-    strata = sample.y if stratify else np.zeros(len(sample), np.intp)
+    units = _units_to_split(dataset)
+    strata = dataset.y if stratify else np.zeros(len(dataset), np.intp)
     place = spread_units(units, strata, rng)
     if not stratify:  # The error on a far-off target would drown out that on all other rows.
-        place[np.isin(units, units[far_off(sample.y)])] = 1
+        place[np.isin(units, units[is_outlier(dataset.y)])] = 1
     held = place < fraction
     for stratum in np.setdiff1d(strata, strata[held]):
         held |= units == units[np.where(strata == stratum, place, 2).argmin()]

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._data.dataset import Dataset
 from skensemble._data.exact import exact_sum, exact_totals
-from skensemble._data.sample import Sample
 from skensemble._data.target import read_numbers
 from skensemble._runtime.jit import Array
 
@@ -37,15 +37,15 @@ def read_weight_values(sample_weight: Any, name: str, n_rows: int) -> Array:
     return weight
 
 
-def weigh_classes(sample: Sample, class_weight: Any, classes: Array) -> Sample:
+def weigh_classes(dataset: Dataset, class_weight: Any, classes: Array) -> Dataset:
     """Multiply the weights by `class_weight`, a mapping of labels or "balanced"."""
-    weight = sample.weight_or_ones()
-    totals = exact_totals(sample.y, weight, len(classes))
-    product = weight * class_factors(class_weight, classes, totals)[sample.y]
+    weight = dataset.weight_or_ones()
+    totals = exact_totals(dataset.y, weight, len(classes))
+    product = weight * class_factors(class_weight, classes, totals)[dataset.y]
     if not product.any():
         raise ValueError("class_weight gives every row a weight of zero.")
     weights = _importances(product)
-    return replace(sample, weight=weights.importance, sample_weight=weight).take(weights.rows)
+    return replace(dataset, weight=weights.importance, sample_weight=weight).take(weights.rows)
 
 
 def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:

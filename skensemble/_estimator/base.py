@@ -23,7 +23,7 @@ from skensemble._estimator.parameters import (
 )
 from skensemble._estimator.state import read_state, write_state
 from skensemble._runtime.jit import Array
-from skensemble._runtime.threads import Team, count_threads
+from skensemble._runtime.threads import ThreadPool, count_threads
 
 
 @estimator
@@ -44,7 +44,7 @@ class Ensemble(BaseEstimator):
     feature_names_in_: Array = fitted("ndarray of str", "Their names, if all are strings.")
 
     @contextlib.contextmanager
-    def _fitting(self, resume: bool = False) -> Iterator[Team]:
+    def _fitting(self, resume: bool = False) -> Iterator[ThreadPool]:
         """Check the parameters and forget the last fit, which comes back if this one fails."""
         check_parameters(self)
         before = dict(vars(self))
@@ -54,8 +54,8 @@ class Ensemble(BaseEstimator):
                     if name.endswith("_") and not name.startswith("__"):
                         delattr(self, name)
                 self._seed_ = int(check_random_state(self.random_state).randint(2**31))
-            with self._team() as team:
-                yield team
+            with self._team() as pool:
+                yield pool
         except BaseException:
             self.__dict__ = before
             raise
@@ -76,8 +76,8 @@ class Ensemble(BaseEstimator):
         twin.__dict__.update(self.__dict__)
         return twin
 
-    def _team(self) -> Team:
-        return Team(count_threads(self.n_jobs))
+    def _team(self) -> ThreadPool:
+        return ThreadPool(count_threads(self.n_jobs))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_seed_" in vars(self)

@@ -15,8 +15,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from skensemble._data.dataset import Dataset
 from skensemble._data.pipelines import unwrap
-from skensemble._data.sample import Sample
 from skensemble._data.table import count_rows, take_rows
 from skensemble._estimator.base import Ensemble
 from skensemble._runtime.jit import Array
@@ -29,7 +29,7 @@ _MAX_REPEATS = 4  # For a member that takes no weights. More would swell its tab
 
 @saved_as("hosted")
 @dataclass(frozen=True)
-class Hosted:
+class FittedEstimator:
     """A fitted member, whose answers have a column for each of the host's classes."""
 
     estimator: Any
@@ -62,7 +62,7 @@ class Hosted:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class MemberData:
     """Rows for a member to learn from."""
 
     X: Any
@@ -73,13 +73,13 @@ class Lesson:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     units: Array | None = None  # A number that each row shares with its copies.
 
-    def take(self, rows: Array) -> "Lesson":
+    def take(self, rows: Array) -> "MemberData":
         if is_every_row(rows, len(self.y)):
             return self
         per_row = self.weight, self.groups, self.units
         weight, groups, units = (None if a is None else a[rows] for a in per_row)
         metadata = pick_rows(self.metadata, rows, len(self.y))
-        return Lesson(
+        return MemberData(
             take_rows(self.X, rows), self.y[rows], self.classes, weight, groups, metadata, units
         )
 
@@ -94,26 +94,26 @@ def pick_rows(metadata: Mapping[str, Any], rows: Array, n_rows: int) -> dict[str
     return {name: pick(values) for name, values in metadata.items()}
 
 
-def fit_member(member: Any, lesson: Lesson, key: int) -> Hosted:
+def fit_member(member: Any, data: MemberData, key: int) -> FittedEstimator:
     """Fit an unfitted member. If it takes no weights, rows are repeated or resampled instead."""
-    if lesson.weight is not None and not _accepts_weights(member):
-        lesson = replace(lesson, weight=None)
-    elif lesson.weight is not None and not _keyword(member, "sample_weight"):
-        lesson = lesson.take(_resample(lesson.weight, key))
-    y, seen, classes = lesson.y, None, lesson.classes
+    if data.weight is not None and not _accepts_weights(member):
+        data = replace(data, weight=None)
+    elif data.weight is not None and not _keyword(member, "sample_weight"):
+        data = data.take(_resample(data.weight, key))
+    y, seen, classes = data.y, None, data.classes
     if classes is not None and not is_regressor(member):
         seen, y = np.unique(y, return_inverse=True)
         if seen.size == 1:
-            return Hosted(DummyClassifier().fit(lesson.X, y), len(classes), seen)
+            return FittedEstimator(DummyClassifier().fit(data.X, y), len(classes), seen)
         # Members' settings may name labels. But XGBoost takes only 0, 1, 2 and so on.
         if not any(type(part).__module__.startswith("xgboost") for part in parts_of(member)):
-            y = classes[lesson.y]
+            y = classes[data.y]
     # A fold or a draw may hold a single group, in which the member can only hold out rows.
-    groups = lesson.groups if lesson.groups is not None and np.ptp(lesson.groups) else None
-    extra = row_keywords(member, lesson.weight, groups)
+    groups = data.groups if data.groups is not None and np.ptp(data.groups) else None
+    extra = row_keywords(member, data.weight, groups)
     with _SHARED_GENERATOR if _shares_generator(member) else contextlib.nullcontext():
-        member.fit(lesson.X, y, **extra, **lesson.metadata)
-    return Hosted(member, 0 if classes is None else len(classes), seen)
+        member.fit(data.X, y, **extra, **data.metadata)
+    return FittedEstimator(member, 0 if classes is None else len(classes), seen)
 
 
 def _accepts_weights(member: Any) -> bool:
@@ -205,7 +205,7 @@ def is_every_row(rows: Array, n_rows: int) -> bool:
     return len(rows) == n_rows and bool((rows == np.arange(n_rows)).all())
 
 
-def rows_of(sample: Sample) -> Any:
+def rows_of(dataset: Dataset) -> Any:
     """Return the sample's rows of X, in the container that the caller used."""
-    is_all = is_every_row(sample.rows, count_rows(sample.X))
-    return sample.X if is_all else take_rows(sample.X, sample.rows)
+    is_all = is_every_row(dataset.rows, count_rows(dataset.X))
+    return dataset.X if is_all else take_rows(dataset.X, dataset.rows)

@@ -18,9 +18,9 @@ def _from_format_1(attributes: Attributes) -> Attributes:
         attributes["_unbalanced_start_"] = attributes["_start_"]
     if "oob_prediction_" in attributes:
         attributes |= {"_node_targets_": None, "_quantile_forest_": None}
-    if schema := attributes.get("_schema_"):
-        lookups = tuple(lookup | {"counts": None} for lookup in schema["lookups"])
-        attributes["_schema_"] = schema | {"lookups": lookups}
+    if encoder := attributes.get("_schema_"):
+        lookups = tuple(lookup | {"counts": None} for lookup in encoder["lookups"])
+        attributes["_schema_"] = encoder | {"lookups": lookups}
         attributes["feature_types_"] = rebuild(attributes["_schema_"]).types
     return attributes
 

@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 from skensemble._estimator.members import parts_of
-from skensemble._runtime.threads import SHARE, Share, count_threads
+from skensemble._runtime.threads import CORE_BUDGET, CoreBudget, count_threads
 
 T = TypeVar("T")
 
@@ -23,11 +23,11 @@ def in_parallel(
     """Yield results in order. Workers are threads, unless `joblib.parallel_config` says not."""
     cores = count_threads(n_jobs)
     workers = max(1, min(cores, len(items)))
-    share = Share(cores // workers)
+    budget = CoreBudget(cores // workers)
     if cluster_threads(n_jobs):  # Each of its threads takes one member.
-        workers, share = -1, Share(1)
-    calls = (delayed(_within)(share, function, item) for item in items)
-    with BLAS.limited(share.cores), share:
+        workers, budget = -1, CoreBudget(1)
+    calls = (delayed(_within)(budget, function, item) for item in items)
+    with BLAS.limited(budget.cores), budget:
         yield from Parallel(workers, prefer="threads", return_as="generator")(calls)
 
 
@@ -37,22 +37,22 @@ def cluster_threads(n_jobs: int | None) -> int:
     A member that has its share of the cores already does not spread out again.
     """
     backend = get_active_backend()[0]
-    if n_jobs == 1 or SHARE.get() or not hasattr(backend, "client"):
+    if n_jobs == 1 or CORE_BUDGET.get() or not hasattr(backend, "client"):
         return 0
     return max(1, backend.effective_n_jobs(-1))
 
 
-def _within(share: Share, function: Callable[[Any], T], item: Any) -> T:
+def _within(budget: CoreBudget, function: Callable[[Any], T], item: Any) -> T:
     # OpenMP's limit, unlike that of BLAS, belongs to the thread that sets it.
-    with share.claimed(), _libraries(len(sys.modules), "openmp").limit(limits=share.cores):
+    with budget.claimed(), _libraries(len(sys.modules), "openmp").limit(limits=budget.cores):
         return function(item)
 
 
 @contextlib.contextmanager
-def within_share(member: Any) -> Iterator[None]:
+def within_budget(member: Any) -> Iterator[None]:
     """Hold down, for a while, any `n_jobs` of a member that would exceed this thread's cores."""
     cores, changed = count_threads(None), []
-    for part in parts_of(member) if SHARE.get() else ():
+    for part in parts_of(member) if CORE_BUDGET.get() else ():
         n_jobs = getattr(part, "n_jobs", 1)
         # Elsewhere None means one core, or what OpenMP allows.
         takes_all = n_jobs is None and type(part).__module__.startswith("lightgbm")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from skensemble._runtime.threads import SHARE
+from skensemble._runtime.threads import CORE_BUDGET
 
 T = TypeVar("T")
 
@@ -15,12 +15,12 @@ T = TypeVar("T")
 @contextlib.contextmanager
 def progress(model: Any, total: int | None) -> Iterator[Callable[[], None]]:
     """Give a function to call, from any thread, after each step. It raises if a host gave up."""
-    share = SHARE.get()
+    budget = CORE_BUDGET.get()
     bar = _Bar(desc=type(model).__name__, total=total) if model.verbose else None
 
     def tick() -> None:
-        if share:
-            share.check()
+        if budget:
+            budget.check()
         if bar is not None:
             bar.update()
 

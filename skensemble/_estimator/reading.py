@@ -1,4 +1,4 @@
-"""The one way in for data: from the arguments of `fit` and `predict` to a `Sample`."""
+"""The one way in for data: from the arguments of `fit` and `predict` to a `Dataset`."""
 
 import contextlib
 import warnings
@@ -10,20 +10,20 @@ from scipy import sparse
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
-from skensemble._data import target_statistics as statistics
+from skensemble._data import target_encoding as statistics
 from skensemble._data.bins import MAX_BINS, apply_bins, learn_bins
 from skensemble._data.copies import merge_copies, with_copies_found
-from skensemble._data.draft import Draft
+from skensemble._data.dataset import MAX_ROWS, Binned, Dataset, in_content_order
+from skensemble._data.encoder import declared_categories, with_columns
 from skensemble._data.matrix import Matrix
-from skensemble._data.sample import MAX_ROWS, Binned, Sample, in_content_order
-from skensemble._data.schema import declared_categories, with_columns
+from skensemble._data.parsed_table import ParsedTable
 from skensemble._data.table import Table, as_array, count_rows, is_frame
 from skensemble._data.target import read_groups, read_numbers
 from skensemble._data.weights import Weights, read_weights, weigh_classes
 from skensemble._estimator.base import Ensemble
 from skensemble._estimator.parameters import estimator, fitted
 from skensemble._runtime.jit import Array
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.check import check_trees
 
 _NO_MATRIX = Matrix.of(np.empty((0, 0)))
@@ -31,7 +31,7 @@ _NO_COLUMNS = np.empty(0, np.intp)
 
 
 @dataclass(frozen=True)
-class Given:
+class FitArgs:
     """The arguments of `fit` that describe one set of rows."""
 
     X: Any
@@ -62,16 +62,16 @@ class Learner(Ensemble):
         return []
 
     def _read_training(
-        self, given: Given, team: Team, bin_limit: int = MAX_BINS
-    ) -> tuple[Sample, Binned]:
+        self, given: FitArgs, pool: ThreadPool, bin_limit: int = MAX_BINS
+    ) -> tuple[Dataset, Binned]:
         """Learn the columns and classes, unless a warm start knows them, and bin and sort."""
-        sample, draft = self._read_rows(given, team)
-        sample = self._with_class_weights(merge_copies(sample))
+        dataset, parsed = self._read_rows(given, pool)
+        dataset = self._with_class_weights(merge_copies(dataset))
         if not self._members():
-            sample = self._encode(sample, draft, team)
-        return self._bin_and_sort(sample, team, bin_limit)
+            dataset = self._encode(dataset, parsed, pool)
+        return self._bin_and_sort(dataset, pool, bin_limit)
 
-    def _read_rows(self, given: Given, team: Team) -> tuple[Sample, Draft]:
+    def _read_rows(self, given: FitArgs, pool: ThreadPool) -> tuple[Dataset, ParsedTable]:
         """Return the rows that count, in the caller's order, with their copies found."""
         if given.y is None:
             raise ValueError(
@@ -93,92 +93,96 @@ class Learner(Ensemble):
             selection = (
                 getattr(self, "categorical_features", None) if is_new else self._schema_.n_levels
             )
-            draft = Draft.of(table, weights.rows, declared_categories(selection, table))
+            parsed = ParsedTable.of(table, weights.rows, declared_categories(selection, table))
         else:
-            draft = _draft_for_host(given.X, weights.rows)
-        return with_copies_found(_sample(given, draft.matrix, y, weights), draft.kinds, team), draft
+            parsed = _draft_for_host(given.X, weights.rows)
+        return with_copies_found(
+            _sample(given, parsed.matrix, y, weights), parsed.kinds, pool
+        ), parsed
 
-    def _with_class_weights(self, sample: Sample) -> Sample:
+    def _with_class_weights(self, dataset: Dataset) -> Dataset:
         class_weight = getattr(self, "class_weight", None)
         return (
-            sample if class_weight is None else weigh_classes(sample, class_weight, self.classes_)
+            dataset if class_weight is None else weigh_classes(dataset, class_weight, self.classes_)
         )
 
-    def _encode(self, sample: Sample, draft: Draft, team: Team) -> Sample:
+    def _encode(self, dataset: Dataset, parsed: ParsedTable, pool: ThreadPool) -> Dataset:
         """Put the rows on the matrix that the trees learn from."""
-        schema, n_classes = self._schema_, len(getattr(self, "classes_", ()))
-        if schema is None:
-            schema, matrix = draft.finish(sample.rows, not self._coverage().only_if_lost)
+        encoder, n_classes = self._schema_, len(getattr(self, "classes_", ()))
+        if encoder is None:
+            encoder, matrix = parsed.finish(dataset.rows, not self._coverage().only_if_lost)
             with_counts = self._coverage().counts
             wanted = statistics.choose_lookups(
-                draft, schema, sample.rows, self._coverage(), n_classes
+                parsed, encoder, dataset.rows, self._coverage(), n_classes
             )
-        elif any(lookup.counts is None for lookup in schema.lookups):
+        elif any(lookup.counts is None for lookup in encoder.lookups):
             raise ValueError(
                 "The model has a target encoding from skensemble 0.1, which a warm start cannot "
                 "bring up to date. Fit it anew."
             )
         else:
-            matrix = replace(schema, lookups=()).encode(draft.table)
-            wanted = [lookup.positions for lookup in schema.lookups]
-            n_means = statistics.targets_to_average(sample.y, n_classes).shape[1]
-            with_counts = any(lookup.values.shape[1] > n_means for lookup in schema.lookups)
-        self._schema_, sample = schema, sample.on(matrix)
+            matrix = replace(encoder, lookups=()).encode(parsed.table)
+            wanted = [lookup.positions for lookup in encoder.lookups]
+            n_means = statistics.targets_to_average(dataset.y, n_classes).shape[1]
+            with_counts = any(lookup.values.shape[1] > n_means for lookup in encoder.lookups)
+        self._schema_, dataset = encoder, dataset.on(matrix)
         if wanted:
-            lookups, places = statistics.number_categories(draft, schema, wanted, sample.rows)
-            sample = sample.on(with_columns(matrix.unwrap(), places.astype(float)))
-            sample = self._bin_and_sort(sample, team, MAX_BINS)[0]
-            lookups, sample = statistics.with_statistics(
-                sample,
+            lookups, places = statistics.number_categories(parsed, encoder, wanted, dataset.rows)
+            dataset = dataset.on(with_columns(matrix.unwrap(), places.astype(float)))
+            dataset = self._bin_and_sort(dataset, pool, MAX_BINS)[0]
+            lookups, dataset = statistics.with_statistics(
+                dataset,
                 lookups,
-                *self._to_average(sample),
+                *self._to_average(dataset),
                 with_counts,
-                keep_all=bool(schema.lookups),
+                keep_all=bool(encoder.lookups),
             )
-            lookups = [*map(statistics.refreshed, schema.lookups, lookups)] or lookups
-            self._schema_ = replace(schema, lookups=tuple(lookups))
+            lookups = [*map(statistics.refreshed, encoder.lookups, lookups)] or lookups
+            self._schema_ = replace(encoder, lookups=tuple(lookups))
         self.feature_types_ = self._schema_.types
-        return sample
+        return dataset
 
-    def _coverage(self) -> statistics.Coverage:
-        return statistics.Coverage()
+    def _coverage(self) -> statistics.EncodingConfig:
+        return statistics.EncodingConfig()
 
-    def _to_average(self, sample: Sample) -> tuple[Array, Array]:
+    def _to_average(self, dataset: Dataset) -> tuple[Array, Array]:
         """Return the columns whose means are a category's statistics, and their weights."""
         n_classes = len(getattr(self, "classes_", ()))
-        return statistics.targets_to_average(sample.y, n_classes), sample.weight_or_ones()
+        return statistics.targets_to_average(dataset.y, n_classes), dataset.weight_or_ones()
 
-    def _bin_and_sort(self, sample: Sample, team: Team, bin_limit: int) -> tuple[Sample, Binned]:
-        matrix, n_levels = sample.matrix, self._schema_.n_levels if self._schema_ else {}
-        bins = learn_bins(matrix, sample.rows, sample.weight, n_levels, bin_limit, team)
-        codes, keys = apply_bins(matrix, bins, team)
-        keys = keys[sample.rows]
-        return in_content_order(sample, keys, team), Binned(bins, matrix, codes)
+    def _bin_and_sort(
+        self, dataset: Dataset, pool: ThreadPool, bin_limit: int
+    ) -> tuple[Dataset, Binned]:
+        matrix, n_levels = dataset.matrix, self._schema_.n_levels if self._schema_ else {}
+        bins = learn_bins(matrix, dataset.rows, dataset.weight, n_levels, bin_limit, pool)
+        codes, keys = apply_bins(matrix, bins, pool)
+        keys = keys[dataset.rows]
+        return in_content_order(dataset, keys, pool), Binned(bins, matrix, codes)
 
-    def _read_labelled(self, given: Given) -> Sample:
+    def _read_labelled(self, given: FitArgs) -> Dataset:
         """Read more rows with their targets, by the columns and classes already learned."""
         rows = self._read(given.X)
         weights = given.weights(len(rows))
         y = self._encode_target(given.y, f"y{given.suffix}", len(rows), weights.rows)
         return self._with_class_weights(_sample(given, rows.matrix, y, weights))
 
-    def _read(self, X: Any, offset: Any = None) -> Sample:
+    def _read(self, X: Any, offset: Any = None) -> Dataset:
         """Read rows to predict."""
         self._check_fitted()
-        schema, matrix = self._schema_, _NO_MATRIX
-        if schema is None:
+        encoder, matrix = self._schema_, _NO_MATRIX
+        if encoder is None:
             n_rows = _count_rows(X)
             # Members judge what is not a table. Here, a wrong width is all that we could see.
             is_table = len(getattr(X, "shape", ())) == 2
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=is_table)
         else:
             table = Table(X)
-            if (table.names, table.shape[1]) != (schema.names, schema.n_columns):
+            if (table.names, table.shape[1]) != (encoder.names, encoder.n_columns):
                 validate_data(self, X, reset=False, skip_check_array=True)
-            n_rows, matrix = table.shape[0], schema.encode(table)
-            self._warn_of_unmatched(schema.unmatched(table, matrix))
+            n_rows, matrix = table.shape[0], encoder.encode(table)
+            self._warn_of_unmatched(encoder.unmatched(table, matrix))
         offset = None if offset is None else read_numbers(offset, "offset", n_rows)
-        return Sample(X, matrix, np.arange(n_rows), np.empty(0), offset=offset)
+        return Dataset(X, matrix, np.arange(n_rows), np.empty(0), offset=offset)
 
     def _warn_of_unmatched(self, columns: list[int]) -> None:
         for column in columns:
@@ -214,23 +218,23 @@ def _count_rows(X: Any) -> int:
     return n_rows
 
 
-def _sample(given: Given, matrix: Matrix, y: Array, weights: Weights) -> Sample:
+def _sample(given: FitArgs, matrix: Matrix, y: Array, weights: Weights) -> Dataset:
     offset = groups = None
     if given.offset is not None:
         offset = read_numbers(given.offset, f"offset{given.suffix}", y.size)
     if given.groups is not None:
         name = "qid" if given.are_queries else "groups"
         groups = read_groups(given.groups, name + given.suffix, y.size)
-    everything = Sample(given.X, matrix, np.arange(y.size), y, weights.importance, offset, groups)
+    everything = Dataset(given.X, matrix, np.arange(y.size), y, weights.importance, offset, groups)
     is_everything = np.array_equal(weights.rows, everything.rows)
     return everything if is_everything else everything.take(weights.rows)
 
 
-def _draft_for_host(X: Any, rows: Array) -> Draft:
+def _draft_for_host(X: Any, rows: Array) -> ParsedTable:
     """Find numbers that tell apart the rows of a host's X. Failing that, take their positions."""
     with contextlib.suppress(TypeError, ValueError):
         if not is_frame(X) and not sparse.issparse(X):
             X = as_array(X)
             X = X[:, None] if X.ndim == 1 else X
-        return Draft.of(Table(X), rows, _NO_COLUMNS, is_ours=False)
-    return Draft.of(Table(np.arange(count_rows(X))[:, None]), rows, _NO_COLUMNS)
+        return ParsedTable.of(Table(X), rows, _NO_COLUMNS, is_ours=False)
+    return ParsedTable.of(Table(np.arange(count_rows(X))[:, None]), rows, _NO_COLUMNS)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skensemble._data.schema import Schema
+from skensemble._data.encoder import DataEncoder
 from skensemble._runtime.jit import Array
 from skensemble._tree.format import Trees
 
@@ -15,7 +15,7 @@ class TreeSum:
     """The raw scores are ``start + scale * Σ trees``. The prediction is ``link(stretch * raw)``."""
 
     trees: Trees
-    schema: Schema
+    encoder: DataEncoder
     start: Array
     scale: float = 1.0
     #: "identity", "exp", "logistic" or "softmax"; or None if it is not one of those.

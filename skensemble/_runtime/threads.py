@@ -18,18 +18,18 @@ from typing import Any, Self, TypeVar
 import joblib
 import numpy as np
 
+from skensemble._runtime.executor import Executor
 from skensemble._runtime.intrinsics import atomic_increment, atomic_load, yield_core
 from skensemble._runtime.jit import Array, inline, step
-from skensemble._runtime.pool import ThreadPool
 
 T = TypeVar("T")
 
-_ARRIVALS, _ABORTED = 0, 16  # Positions in `Team.signals`, a cache line apart.
+_ARRIVALS, _ABORTED = 0, 16  # Positions in `ThreadPool.signals`, a cache line apart.
 _SPINS_BEFORE_YIELDING = 2000
 FEW_CELLS = 10_000
 
 
-class Share:
+class CoreBudget:
     """The cores that a host gives each of its parallel fits, and its means to stop them.
 
     Leaving the ``with`` block stops the fits that still run in this process, and waits for them.
@@ -37,11 +37,11 @@ class Share:
     """
 
     def __init__(self, cores: int) -> None:
-        self.cores, self.outer = cores, SHARE.get()
+        self.cores, self.outer = cores, CORE_BUDGET.get()
         self._over, self._running, self._changed = False, 0, threading.Condition()
 
     def __reduce__(self) -> Any:
-        return Share, (self.cores,)
+        return CoreBudget, (self.cores,)
 
     def __enter__(self) -> Self:
         return self
@@ -63,24 +63,24 @@ class Share:
         with self._changed:
             self.check()
             self._running += 1
-        token = SHARE.set(self)
+        token = CORE_BUDGET.set(self)
         try:
             yield
         finally:
-            SHARE.reset(token)
+            CORE_BUDGET.reset(token)
             with self._changed:
                 self._running -= 1
                 self._changed.notify_all()
 
 
-SHARE: ContextVar[Share | None] = ContextVar("share", default=None)
+CORE_BUDGET: ContextVar[CoreBudget | None] = ContextVar("share", default=None)
 
 
 def count_threads(n_jobs: int | None) -> int:
     """Turn `n_jobs` into a number of threads, never more than the usable cores."""
     cores = _count_cores(os.getpid())
-    if share := SHARE.get():
-        cores = min(cores, share.cores)
+    if budget := CORE_BUDGET.get():
+        cores = min(cores, budget.cores)
     if n_jobs is None:  # joblib sets this variable in its workers, to each one's share.
         return min(cores, int(os.environ.get("NUMBA_NUM_THREADS", cores)))
     return max(1, min(cores, n_jobs if n_jobs > 0 else cores + 1 + n_jobs))
@@ -97,7 +97,7 @@ def even_slices(size: int, parts: int) -> list[slice]:
     return [slice(size * i // parts, size * (i + 1) // parts) for i in range(parts)]
 
 
-class Team:
+class ThreadPool:
     """A number of threads. Leaving the ``with`` block stops them all, whatever they are doing."""
 
     def __init__(self, size: int) -> None:
@@ -105,8 +105,8 @@ class Team:
         self.signals = np.zeros(2 * _ABORTED, np.int64)
 
     @functools.cached_property
-    def _pool(self) -> ThreadPool:
-        return ThreadPool(self.size)
+    def _executor(self) -> Executor:
+        return Executor(self.size)
 
     def __enter__(self) -> Self:
         return self
@@ -114,14 +114,14 @@ class Team:
     def __exit__(self, *_: object) -> None:
         self.signals[_ABORTED] = 1
         if "_pool" in vars(self):
-            self._pool.shutdown(cancel_futures=True)
+            self._executor.shutdown(cancel_futures=True)
 
     def together(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-        """Run one call per thread, all at once so that they can `meet`. The caller runs one."""
+        """Run one call per thread, all at once so that they can `barrier`. The caller runs one."""
         self.signals[_ARRIVALS] = 0
         if len(items) == 1:
             return [function(items[0])]
-        others = [self._pool.submit(self._or_abort, function, item) for item in items[1:]]
+        others = [self._executor.submit(self._or_abort, function, item) for item in items[1:]]
         try:
             return [function(items[0]), *(other.result() for other in others)]
         except CancelledError:  # If that is because another thread failed, its error says why.
@@ -163,7 +163,7 @@ class Team:
             return
         running: deque[Future[T]] = deque()
         for item in items:
-            running.append(self._pool.submit(function, item))
+            running.append(self._executor.submit(function, item))
             if len(running) > 2 * self.size:
                 yield running.popleft().result()
         while running:
@@ -189,13 +189,13 @@ def aborted(signals: Array) -> bool:
 
 
 @inline
-def count_meetings(signals: Array, size: int) -> int:
+def count_barriers(signals: Array, size: int) -> int:
     """Return how often `size` threads have met. Between two meetings, all get the same answer."""
     return atomic_load(signals, _ARRIVALS) // size
 
 
 @step
-def meet(signals: Array, size: int) -> bool:
+def barrier(signals: Array, size: int) -> bool:
     """Wait until `size` threads have arrived. Return False if the team was aborted instead."""
     everyone = (atomic_increment(signals, _ARRIVALS) // size + 1) * size
     spins = 0

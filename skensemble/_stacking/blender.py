@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.ensemble import VotingClassifier
 
 from skensemble._estimator.base import Classifier, Regressor
-from skensemble._estimator.members import Lesson, check_task
+from skensemble._estimator.members import MemberData, check_task
 from skensemble._estimator.parameters import DICT, LIST, NONE, estimator, fitted, one_of, whole
 from skensemble._runtime.jit import Array
 from skensemble._stacking.blends import (
@@ -70,16 +70,18 @@ class _Blender(OutOfFold):
             )
         return prior
 
-    def _second_level(self, answers: list[Array], lesson: Lesson, rows: Array, routed: Any) -> None:
-        n_distinct = len(lesson.y) if lesson.units is None else np.unique(lesson.units).size
+    def _second_level(
+        self, answers: list[Array], data: MemberData, rows: Array, routed: Any
+    ) -> None:
+        n_distinct = len(data.y) if data.units is None else np.unique(data.units).size
         n_members, judged = len(answers), np.array(answers)
         if not callable(self.scoring):  # Such a scorer may look at X, so its rows stay as given.
-            flat, y, weight = merged_rows(np.hstack(answers), lesson.y, lesson.weight)
+            flat, y, weight = merged_rows(np.hstack(answers), data.y, data.weight)
             judged = np.array(np.split(flat, n_members, axis=1))
-            lesson = Lesson(None, y, lesson.classes, None if (weight == 1).all() else weight)
-        weight = np.ones(len(lesson.y)) if lesson.weight is None else lesson.weight
+            data = MemberData(None, y, data.classes, None if (weight == 1).all() else weight)
+        weight = np.ones(len(data.y)) if data.weight is None else data.weight
         evidence = weight * (n_distinct / np.sort(weight).sum())  # Weights and copies add none.
-        likelihood = Likelihood(judged, lesson.y, evidence, lesson.classes is not None)
+        likelihood = Likelihood(judged, data.y, evidence, data.classes is not None)
 
         if self.method == "bma":
             self.weights_ = model_averaging(likelihood, self._prior())
@@ -87,7 +89,7 @@ class _Blender(OutOfFold):
             self.weights_ = model_combination(likelihood, self._prior(), self.n_draws, self._seed_)
         elif self.method in ("best", "greedy"):
             n_steps = self.n_steps if self.method == "greedy" else 1
-            self.weights_ = ensemble_selection(judged, self._judge(lesson), n_steps)
+            self.weights_ = ensemble_selection(judged, self._judge(data), n_steps)
         else:
             self.weights_ = np.full(n_members, 1 / n_members)
 

@@ -11,7 +11,7 @@ from skensemble._bagging.forest import RandomForestOOB, RandomForestOOBRegressor
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
-from skensemble._stacking.smoother import Smoother, SmootherRegressor
+from skensemble._stacking.nystroem import NystroemRidge, NystroemRidgeRegressor
 
 # A member that gives a class no chance must not veto it.
 _LEAST_PROBABILITY = 1e-3
@@ -26,7 +26,7 @@ def default_members(for_classes: bool) -> list[tuple[str, Any]]:
         ("booster", booster()),
         ("forest", forest(max_features=0.33)),
         ("extra_trees", forest(max_features=0.6, splitter="random")),
-        ("smoother", Smoother() if for_classes else SmootherRegressor()),
+        ("smoother", NystroemRidge() if for_classes else NystroemRidgeRegressor()),
     ]
 
 

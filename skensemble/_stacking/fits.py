@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, clone
 
 from skensemble._bagging.bagger import Bagger
 from skensemble._data.table import take_rows
-from skensemble._estimator.members import Hosted, Lesson, fit_member, takes_groups
-from skensemble._estimator.parallel import within_share
+from skensemble._estimator.members import FittedEstimator, MemberData, fit_member, takes_groups
+from skensemble._estimator.parallel import within_budget
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 
@@ -29,15 +29,17 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    model: Hosted | None
+    model: FittedEstimator | None
     answers: Array | None
     seconds: float
 
 
-def run(job: Job, lesson: Lesson, digest: str, keep: bool, fit: Callable[..., Outcome]) -> Outcome:
+def run(
+    job: Job, data: MemberData, digest: str, keep: bool, fit: Callable[..., Outcome]
+) -> Outcome:
     try:
         what = job.member, job.method, job.metadata, job.train, job.test
-        return fit(*what, keep or job.test is None, digest, lesson)
+        return fit(*what, keep or job.test is None, digest, data)
     except Exception as error:
         kind = next((k for k in (ValueError, TypeError) if isinstance(error, k)), RuntimeError)
         raise kind(f"The member {job.name!r} failed on {job.place}: {error}") from error
@@ -51,26 +53,26 @@ def fit_and_answer(
     test: Array | None,
     keep: bool,
     digest: str,
-    lesson: Lesson,
+    data: MemberData,
 ) -> Outcome:
-    """Fit a copy of the member. For the cache, `digest` stands for the `lesson`."""
+    """Fit a copy of the member. For the cache, `digest` stands for the `data`."""
     member, began = clone(member), time.perf_counter()
-    with within_share(member):
-        model = fit_member(member, replace(lesson, metadata=metadata).take(train), key=0)
+    with within_budget(member):
+        model = fit_member(member, replace(data, metadata=metadata).take(train), key=0)
         seconds = time.perf_counter() - began
-        answers = None if test is None else model.answer(method, take_rows(lesson.X, test))
+        answers = None if test is None else model.answer(method, take_rows(data.X, test))
     return Outcome(model if keep else None, answers, seconds)
 
 
-def has_oob(member: Any, method: str, lesson: Lesson) -> bool:
+def has_oob(member: Any, method: str, data: MemberData) -> bool:
     """Tell whether a fit on all rows will give honest out-of-bag answers by this method."""
     records = isinstance(member, Bagger) or bool(getattr(member, "oob_score", False))
-    has_classes = lesson.classes is not None and np.ptp(lesson.y) > 0
+    has_classes = data.classes is not None and np.ptp(data.y) > 0
     suits = method == ("predict_proba" if has_classes else "predict")
-    return records and suits and (lesson.groups is None or takes_groups(member))
+    return records and suits and (data.groups is None or takes_groups(member))
 
 
-def oob_answers(model: Hosted) -> Array:
+def oob_answers(model: FittedEstimator) -> Array:
     """Return a member's out-of-bag answers, with NaN for rows that were never left out."""
     member = model.estimator
     if model.seen is None:
@@ -88,7 +90,7 @@ def oob_answers(model: Hosted) -> Array:
 class FoldAverage(BaseEstimator):
     """A member's fold models, which answer together in place of a model refitted on all rows."""
 
-    def __init__(self, models: list[Hosted]) -> None:
+    def __init__(self, models: list[FittedEstimator]) -> None:
         self.models = models
 
     @property

@@ -4,39 +4,39 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._data.holdout import deal_folds
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
+from skensemble._data.holdout import assign_folds
 from skensemble._data.table import take_rows
-from skensemble._estimator.members import Lesson, is_every_row
+from skensemble._estimator.members import MemberData, is_every_row
 from skensemble._runtime.jit import Array
 
 Split = tuple[Array, Array]
 
 
 def content_folds(
-    sample: Sample, used: Array, n_folds: int, stratify: bool, seed: int
+    dataset: Dataset, used: Array, n_folds: int, stratify: bool, seed: int
 ) -> list[Split]:
     """Deal a sample into shuffled folds, and put each `used` row with its group or its copies."""
-    folds = deal_folds(sample, n_folds, stratify, np.random.default_rng(seed))
+    folds = assign_folds(dataset, n_folds, stratify, np.random.default_rng(seed))
     if np.ptp(folds) == 0:
         raise ValueError("Folds need at least two distinct rows, but X has 1 sample.")
-    units = np.arange(sample.matrix.n_rows) if sample.units is None else sample.units
+    units = np.arange(dataset.matrix.n_rows) if dataset.units is None else dataset.units
     fold_of_unit = np.empty(units.size, np.intp)
-    fold_of_unit[units[sample.rows]] = folds
+    fold_of_unit[units[dataset.rows]] = folds
     folds = fold_of_unit[units[used]]
     return [(used[folds != fold], used[folds == fold]) for fold in np.unique(folds)]
 
 
-def given_folds(cv: Any, lesson: Lesson, used: Array, groups: Any, metadata: Any) -> list[Split]:
+def given_folds(cv: Any, data: MemberData, used: Array, groups: Any, metadata: Any) -> list[Split]:
     """Run a splitter on the rows in use, or take a list of splits and keep those rows."""
-    n_rows = len(lesson.y)
+    n_rows = len(data.y)
     if hasattr(cv, "split"):
-        part = lesson.take(used)
+        part = data.take(used)
         if groups is not None:
             metadata = {"groups": groups, **metadata}
         if not is_every_row(used, n_rows):
             if hasattr(cv, "test_fold"):  # PredefinedSplit names rows by position.
-                return given_folds(list(cv.split()), lesson, used, groups, {})
+                return given_folds(list(cv.split()), data, used, groups, {})
             metadata = {name: take_rows(values, used) for name, values in metadata.items()}
         splits = [(used[a], used[b]) for a, b in cv.split(part.X, part.y, **metadata)]
     else:

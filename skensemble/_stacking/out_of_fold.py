@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 
 from skensemble._data.bins import MAX_BINS
 from skensemble._data.copies import merge_copies
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._data.table import count_rows
 from skensemble._data.target import read_numbers
-from skensemble._estimator.members import Hosted, Lesson, seeded_clone
+from skensemble._estimator.members import FittedEstimator, MemberData, seeded_clone
 from skensemble._estimator.parallel import cluster_threads, in_parallel
 from skensemble._estimator.parameters import (
     FLAG,
@@ -33,12 +33,12 @@ from skensemble._estimator.parameters import (
     with_methods,
 )
 from skensemble._estimator.progress import with_progress
-from skensemble._estimator.reading import Given
+from skensemble._estimator.reading import FitArgs
 from skensemble._estimator.scoring import SCORING, make_judge
 from skensemble._estimator.state import write_state
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
-from skensemble._runtime.threads import FEW_CELLS, Team
+from skensemble._runtime.threads import FEW_CELLS, ThreadPool
 from skensemble._stacking.defaults import as_probabilities
 from skensemble._stacking.fits import (
     FoldAverage,
@@ -130,25 +130,25 @@ class OutOfFold(Roster):
         -------
         self
         """
-        with self._fitting() as team:
+        with self._fitting() as pool:
             self._check_members()
             self._methods_ = {name: self._method(name, m) for name, m in self._active().items()}
             routed = self._route(metadata)
-            rows = self._read_rows(Given(X, y, sample_weight, groups=groups), team)[0]
-            sample = self._with_class_weights(rows)
-            lesson, used = self._lesson(sample, sample_weight), sample.rows
+            rows = self._read_rows(FitArgs(X, y, sample_weight, groups=groups), pool)[0]
+            dataset = self._with_class_weights(rows)
+            data, used = self._lesson(dataset, sample_weight), dataset.rows
 
-            splits = self._splits(rows, lesson, used, groups, routed, team)
-            answers, seconds = self._first_level(lesson, used, splits, routed)
+            splits = self._splits(rows, data, used, groups, routed, pool)
+            answers, seconds = self._first_level(data, used, splits, routed)
             self.oof_predictions_ = self._side_by_side(answers)
             complete = used[~np.isnan(self.oof_predictions_[used]).any(axis=1)]
             if not complete.size:
                 gaps = [n for n, part in zip(self._active(), answers) if np.isnan(part[used]).any()]
                 raise ValueError(f"No row has a prediction from every member: {gaps} gave NaN.")
 
-            lesson, answers = lesson.take(complete), [part[complete] for part in answers]
-            self._report(answers, lesson, seconds)
-            self._second_level(answers, lesson, complete, routed)
+            data, answers = data.take(complete), [part[complete] for part in answers]
+            self._report(answers, data, seconds)
+            self._second_level(answers, data, complete, routed)
         return self
 
     def _route(self, metadata: dict[str, Any]) -> Any:
@@ -165,40 +165,48 @@ class OutOfFold(Roster):
     def _deals_folds(self) -> bool:
         return self.cv is None or self._mode() == "oob" or whole(2).allows(self.cv)
 
-    def _lesson(self, sample: Sample, sample_weight: Any) -> Lesson:
+    def _lesson(self, dataset: Dataset, sample_weight: Any) -> MemberData:
         """Return all rows in the caller's order, with the weights as the caller gave them."""
-        n_rows, weight = count_rows(sample.X), None
+        n_rows, weight = count_rows(dataset.X), None
         if getattr(self, "class_weight", None) is not None:
-            weight = np.bincount(sample.rows, sample.weight_or_ones(), n_rows)
+            weight = np.bincount(dataset.rows, dataset.weight_or_ones(), n_rows)
         elif np.ndim(np.asarray(sample_weight)):
             weight = read_numbers(sample_weight, "sample_weight", n_rows)
-            if weight[sample.rows].mean() < _TINY_WEIGHT:  # Members' penalties would swamp them.
-                weight = np.bincount(sample.rows, sample.weight_or_ones(), n_rows)
+            if weight[dataset.rows].mean() < _TINY_WEIGHT:  # Members' penalties would swamp them.
+                weight = np.bincount(dataset.rows, dataset.weight_or_ones(), n_rows)
 
         def by_row(values: Array) -> Array:
             spread = np.zeros(n_rows, values.dtype)
-            spread[sample.rows] = values
+            spread[dataset.rows] = values
             return spread
 
-        groups = None if sample.groups is None else by_row(sample.groups)
+        groups = None if dataset.groups is None else by_row(dataset.groups)
         if self._mode() == "oob" and groups is None:  # Out of bag, too, copies go together.
-            groups = sample.units
+            groups = dataset.units
         classes = getattr(self, "classes_", None)
-        return Lesson(sample.X, by_row(sample.y), classes, weight, groups, units=sample.units)
+        return MemberData(
+            dataset.X, by_row(dataset.y), classes, weight, groups, units=dataset.units
+        )
 
     def _splits(
-        self, sample: Sample, lesson: Lesson, used: Array, groups: Any, routed: Any, team: Team
+        self,
+        dataset: Dataset,
+        data: MemberData,
+        used: Array,
+        groups: Any,
+        routed: Any,
+        pool: ThreadPool,
     ) -> list[Split]:
         if self._deals_folds():
             n_folds = self.cv if whole(2).allows(self.cv) else _DEFAULT_FOLDS
             # Without a seed the folds are still fixed, so that `memory` recognises them.
             seed = 0 if self.random_state is None else self._seed_
-            distinct = self._with_class_weights(merge_copies(sample))
-            distinct = self._bin_and_sort(distinct, team, MAX_BINS)[0]
+            distinct = self._with_class_weights(merge_copies(dataset))
+            distinct = self._bin_and_sort(distinct, pool, MAX_BINS)[0]
             return content_folds(distinct, used, int(n_folds), is_classifier(self), seed)
         if self._mode():
             return []
-        return given_folds(self.cv, lesson, used, groups, routed.get("cv", {}).get("split", {}))
+        return given_folds(self.cv, data, used, groups, routed.get("cv", {}).get("split", {}))
 
     def _seeded(self, member: Any, name: str) -> Any:
         if self.random_state is None:
@@ -206,25 +214,25 @@ class OutOfFold(Roster):
         return seeded_clone(member, derive(self._seed_, *name.encode()), overwrite=False)
 
     def _first_level(
-        self, lesson: Lesson, used: Array, splits: list[Split], routed: Any
+        self, data: MemberData, used: Array, splits: list[Split], routed: Any
     ) -> tuple[list[Array], list[float]]:
         """Fit the members. Return each one's answers for all rows, and the time it took."""
         jobs: list[Job] = []
         for name, member in self._active().items() if self._mode() != "prefit" else ():
             method, metadata = self._methods_[name], dict(routed.get(name, {}).get("fit", {}))
             whole_fit = Job(name, "all rows", self._seeded(member, name), method, metadata, used)
-            folds = [] if self._mode() == "oob" and has_oob(member, method, lesson) else splits
+            folds = [] if self._mode() == "oob" and has_oob(member, method, data) else splits
             jobs += [whole_fit] if self.refit or not folds else []
             for number, (train, test) in enumerate(folds):
                 jobs.append(replace(whole_fit, place=f"fold {number}", train=train, test=test))
-        done = list(zip(jobs, self._run(jobs, lesson)))
+        done = list(zip(jobs, self._run(jobs, data)))
 
         by_member = [[pair for pair in done if pair[0].name == name] for name in self._active()]
         self._models_ = [self._model(name, own) for name, own in zip(self._active(), by_member)]
         self._roster_ = list(self._named())
         self._name_members()
         answers = [
-            self._own_answers(model, method, own, lesson, used)
+            self._own_answers(model, method, own, data, used)
             for model, method, own in zip(self._models_, self._methods_.values(), by_member)
         ]
         return answers, [sum(outcome.seconds for _, outcome in own) for own in by_member]
@@ -241,21 +249,21 @@ class OutOfFold(Roster):
     def _restore(self) -> None:
         self._name_members()
 
-    def _run(self, jobs: list[Job], lesson: Lesson) -> list[Outcome]:
+    def _run(self, jobs: list[Job], data: MemberData) -> list[Outcome]:
         fit, digest = fit_and_answer, ""
         if self.memory is not None:
             memory = check_memory(
                 str(self.memory) if isinstance(self.memory, Path) else self.memory
             )
             # Equal frames hash alike only in the layout that a copy has.
-            X = lesson.X.copy() if hasattr(lesson.X, "iloc") else lesson.X
-            fit, digest = memory.cache(fit, ignore=["lesson"]), joblib.hash(replace(lesson, X=X))
-        work = functools.partial(run, lesson=lesson, digest=digest, keep=not self.refit, fit=fit)
+            X = data.X.copy() if hasattr(data.X, "iloc") else data.X
+            fit, digest = memory.cache(fit, ignore=["lesson"]), joblib.hash(replace(data, X=X))
+        work = functools.partial(run, data=data, digest=digest, keep=not self.refit, fit=fit)
         # Our own members are mostly Python on a tiny table, so threads would only slow them.
         is_tiny = (
             self.estimators is None
             and not cluster_threads(self.n_jobs)
-            and len(lesson.y) * getattr(self, "n_features_in_", 1) < FEW_CELLS
+            and len(data.y) * getattr(self, "n_features_in_", 1) < FEW_CELLS
         )
         return list(
             with_progress(in_parallel(work, jobs, 1 if is_tiny else self.n_jobs), self, len(jobs))
@@ -267,31 +275,38 @@ class OutOfFold(Roster):
         models: list[Any] = [outcome.model for _, outcome in done]
         return models[0] if done[0][0].test is None else FoldAverage(models)
 
-    def _adopt(self, name: str, member: Any) -> Hosted:
+    def _adopt(self, name: str, member: Any) -> FittedEstimator:
         """Take a member that is fitted already, and knows classes by their labels."""
         check_is_fitted(
             member,
             msg=f"The prefit member {name!r} must be fitted, and in a search be frozen.",
         )
         if not (is_classifier(self) and hasattr(member, "classes_")):
-            return Hosted(member)
+            return FittedEstimator(member)
         labels, seen = self.classes_.tolist(), np.asarray(member.classes_).tolist()
         if not set(seen) <= set(labels):
             raise ValueError(f"The member {name!r} has the classes {seen}, but y has {labels}.")
-        return Hosted(member, len(labels), np.array([labels.index(label) for label in seen]))
+        return FittedEstimator(
+            member, len(labels), np.array([labels.index(label) for label in seen])
+        )
 
     def _own_answers(
-        self, model: Any, method: str, done: list[tuple[Job, Outcome]], lesson: Lesson, used: Array
+        self,
+        model: Any,
+        method: str,
+        done: list[tuple[Job, Outcome]],
+        data: MemberData,
+        used: Array,
     ) -> Array:
         parts = [(job.test, outcome.answers) for job, outcome in done if job.test is not None]
         if not parts and self._mode() == "oob":
             parts = [(used, oob_answers(model))]
         elif not parts:
-            parts = [(used, model.answer(method, lesson.take(used).X))]
+            parts = [(used, model.answer(method, data.take(used).X))]
         rows, answers = (np.concatenate(column) for column in zip(*parts))
         sums, counts = (
-            np.zeros((len(lesson.y), answers.shape[1])),
-            np.bincount(rows, None, len(lesson.y)),
+            np.zeros((len(data.y), answers.shape[1])),
+            np.bincount(rows, None, len(data.y)),
         )
         np.add.at(sums, rows, answers)
         return sums / np.where(counts, counts, np.nan)[:, None]
@@ -307,13 +322,13 @@ class OutOfFold(Roster):
     def _side_by_side(self, answers: list[Array]) -> Array:
         return np.hstack(self._columns(answers))
 
-    def _judge(self, lesson: Lesson) -> Any:
+    def _judge(self, data: MemberData) -> Any:
         has_probabilities = set(self._methods_.values()) == {"predict_proba"}
         scoring = "neg_log_loss" if self.scoring is None and has_probabilities else self.scoring
-        return make_judge(scoring, lambda: lesson.X, lesson.y, lesson.weight, lesson.classes)
+        return make_judge(scoring, lambda: data.X, data.y, data.weight, data.classes)
 
-    def _report(self, answers: list[Array], lesson: Lesson, seconds: list[float]) -> None:
-        judge, n_classes = self._judge(lesson), len(getattr(self, "classes_", ()))
+    def _report(self, answers: list[Array], data: MemberData, seconds: list[float]) -> None:
+        judge, n_classes = self._judge(data), len(getattr(self, "classes_", ()))
         scores = [
             judge(as_probabilities(part, method, n_classes) if n_classes else part)
             for part, method in zip(answers, self._methods_.values())
@@ -328,8 +343,10 @@ class OutOfFold(Roster):
     # What a way of combining defines.
 
     def _method(self, name: str, member: Any) -> str:
-        """Return how a member is asked; see `Hosted.answer`."""
+        """Return how a member is asked; see `FittedEstimator.answer`."""
         return "predict"
 
-    def _second_level(self, answers: list[Array], lesson: Lesson, rows: Array, routed: Any) -> None:
+    def _second_level(
+        self, answers: list[Array], data: MemberData, rows: Array, routed: Any
+    ) -> None:
         raise NotImplementedError

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._data.table import is_frame
 from skensemble._estimator.base import Classifier, Regressor
-from skensemble._estimator.members import Lesson, check_task, fit_member, pick_rows
+from skensemble._estimator.members import MemberData, check_task, fit_member, pick_rows
 from skensemble._estimator.parameters import (
     ESTIMATOR,
     FLAG,
@@ -55,7 +55,9 @@ class _Stacker(TransformerMixin, OutOfFold):
         final = {} if self.final_estimator is None else {"final_estimator": self.final_estimator}
         return super()._routes() | final
 
-    def _second_level(self, answers: list[Array], lesson: Lesson, rows: Array, routed: Any) -> None:
+    def _second_level(
+        self, answers: list[Array], data: MemberData, rows: Array, routed: Any
+    ) -> None:
         prefix = type(self).__name__.lower()
         self._names_ = [
             f"{prefix}_{name}{k if part.shape[1] > 1 else ''}"
@@ -66,21 +68,21 @@ class _Stacker(TransformerMixin, OutOfFold):
         metadata = pick_rows(
             routed.get("final_estimator", {}).get("fit", {}), rows, len(self.oof_predictions_)
         )
-        final = clone(self._seeded(self._final_template(lesson), "final_estimator"))
-        lesson = replace(lesson, X=self._features(answers, lesson.X), metadata=metadata)
-        self._final_ = fit_member(final, lesson, key=0)
+        final = clone(self._seeded(self._final_template(data), "final_estimator"))
+        data = replace(data, X=self._features(answers, data.X), metadata=metadata)
+        self._final_ = fit_member(final, data, key=0)
         self.final_estimator_ = self._final_.estimator
 
-    def _final_template(self, lesson: Lesson) -> Any:
+    def _final_template(self, data: MemberData) -> Any:
         if self.final_estimator is not None:
             return self.final_estimator
         if self.passthrough:
             booster = NewtonBoost if is_classifier(self) else NewtonBoostRegressor
             return booster(max_depth=3, n_jobs=self.n_jobs)
-        if lesson.classes is None:
+        if data.classes is None:
             return LinearPool()
-        seen = tuple(np.unique(lesson.y).tolist())
-        return LogPool(tuple(self._methods_.values()), len(lesson.classes), seen)
+        seen = tuple(np.unique(data.y).tolist())
+        return LogPool(tuple(self._methods_.values()), len(data.classes), seen)
 
     def _features(self, answers: list[Array], X: Any) -> Any:
         """Return what the meta-learner sees."""
@@ -174,9 +176,11 @@ class KFoldStacker(Classifier, _Stacker):
                 return method
         raise ValueError(f"The member {name!r} has no {wanted[-1]}, which stack_method asks for.")
 
-    def _second_level(self, answers: list[Array], lesson: Lesson, rows: Array, routed: Any) -> None:
+    def _second_level(
+        self, answers: list[Array], data: MemberData, rows: Array, routed: Any
+    ) -> None:
         self.stack_method_ = list(self._methods_.values())
-        super()._second_level(answers, lesson, rows, routed)
+        super()._second_level(answers, data, rows, routed)
 
     def predict(self, X: Any) -> Array:
         """Return the meta-learner's label for each row."""

@@ -2,10 +2,10 @@
 
 from typing import Any, TypeVar
 
-from skensemble._estimator.reading import Given
+from skensemble._distributed.fit import check_servable, fit_spread
+from skensemble._estimator.reading import FitArgs
 from skensemble._runtime.extras import require
-from skensemble._spread.fit import check_servable, fit_spread
-from skensemble.dask._crew import cluster_of
+from skensemble.dask._cluster import cluster_of
 from skensemble.dask._partitions import matched
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ def fit(
         If a worker that holds rows is lost. The estimator is then as it was before.
     """
     require("distributed", "dask")
-    validation = Given(X_val, y_val, sample_weight_val, suffix="_val")
+    validation = FitArgs(X_val, y_val, sample_weight_val, suffix="_val")
     check_servable(estimator, validation)
     if any(hasattr(part, "compute") for part in (X_val, y_val, sample_weight_val)):
         raise TypeError("X_val and y_val must be in memory. Call their compute method first.")

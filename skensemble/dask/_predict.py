@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from skensemble._data.table import count_rows
 from skensemble._runtime.extras import require
 from skensemble._runtime.jit import Array
-from skensemble._runtime.threads import Share
+from skensemble._runtime.threads import CoreBudget
 from skensemble.dask._partitions import is_frame, lazy, whole_rows
 
 
@@ -72,7 +72,7 @@ def _map(estimator: Any, method: str, X: Any, empty: Array) -> Any:
 
 
 def _answer(X: Any, request: _Request) -> Array:
-    with Share(1).claimed():  # Dask runs a task on each core.
+    with CoreBudget(1).claimed():  # Dask runs a task on each core.
         return getattr(request.estimator, request.method)(X) if count_rows(X) else request.empty
 
 

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from skensemble._distributed.worker import LASTING, Store
 from skensemble._runtime.extras import require
 from skensemble._runtime.jit import Array
-from skensemble._spread.holder import LASTING, Store
 
 T = TypeVar("T")
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from skensemble._distributed.fit import check_servable, fit_spread
+from skensemble._distributed.worker import Budget, Worker
 from skensemble._estimator.parameters import real
-from skensemble._estimator.reading import Given
-from skensemble._runtime.pool import ThreadPool
+from skensemble._estimator.reading import FitArgs
+from skensemble._runtime.executor import Executor
 from skensemble._runtime.threads import count_threads
-from skensemble._spread.fit import check_servable, fit_spread
-from skensemble._spread.holder import Budget, Holder
 from skensemble.disk._cache import ITEMS_AHEAD, Cache
 from skensemble.disk._sources import open_source
 
@@ -69,7 +69,7 @@ def fit(
     >>> disk.fit(NewtonBoost(preset="plain"), batches).predict(X[::50])
     array([0, 1, 2])
     """
-    validation = Given(X_val, y_val, sample_weight_val, suffix="_val")
+    validation = FitArgs(X_val, y_val, sample_weight_val, suffix="_val")
     check_servable(estimator, validation)
     budget = Budget(_count_bytes(memory_budget))
     n_threads = min(count_threads(estimator.n_jobs), budget.open_pages - ITEMS_AHEAD)  # type: ignore[attr-defined]
@@ -79,21 +79,21 @@ def fit(
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skensemble-", dir=parent)))
             for parent in parents
         ]
-        reader = stack.enter_context(ThreadPool(1))
+        reader = stack.enter_context(Executor(1))
         batches = open_source(source, target, sample_weight, budget, Cache(folders, 0, reader))
-        holder = Holder(0, batches, Cache(folders, budget.stored_bytes, reader), budget, n_threads)
-        fit_spread(estimator, _Alone(holder), validation)
+        worker = Worker(0, batches, Cache(folders, budget.stored_bytes, reader), budget, n_threads)
+        fit_spread(estimator, _Alone(worker), validation)
     return estimator
 
 
 class _Alone:
     """A crew of one."""
 
-    def __init__(self, holder: Holder) -> None:
-        self.holder, self.budget, self.n_copies = holder, holder.budget, holder.n_threads
+    def __init__(self, worker: Worker) -> None:
+        self.worker, self.budget, self.n_copies = worker, worker.budget, worker.n_threads
 
-    def answers(self, question: Callable[[Holder], T]) -> list[T]:
-        return [question(self.holder)]
+    def answers(self, question: Callable[[Worker], T]) -> list[T]:
+        return [question(self.worker)]
 
 
 def _existing_folders(given: Folder | Sequence[Folder] | None) -> list[Path]:

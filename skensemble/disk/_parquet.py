@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._distributed.batches import Batch, rows_for
+from skensemble._distributed.worker import SCORES, Budget
 from skensemble._runtime.extras import require
 from skensemble._runtime.jit import Array
-from skensemble._spread.batches import Batch, rows_for
-from skensemble._spread.holder import SCORES, Budget
 from skensemble.disk._cache import Cache, read_ahead
 from skensemble.disk._folders import File, as_value
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skensemble._spread.batches import Batch
-from skensemble._spread.holder import Budget
+from skensemble._distributed.batches import Batch
+from skensemble._distributed.worker import Budget
 from skensemble.disk._cache import Cache
 from skensemble.disk._folders import files_in
 from skensemble.disk._parquet import Parquet

@@ -83,15 +83,15 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     model, X = unwrap(model, X)
     total = tree_sum(model)
     matrix, width = model._read(X).matrix, total.start.size
-    origins = list(dict.fromkeys(total.schema.origins))
+    origins = list(dict.fromkeys(total.encoder.origins))
     numbers = {origin: player for player, origin in enumerate(origins)}
-    players = np.array([numbers[origin] for origin in total.schema.origins])
-    with model._team() as team:
-        values = shapley_values(total.trees, matrix, players, width, team)
-    values = total.scale * total.schema.share_out(values.swapaxes(0, 1), origins).swapaxes(0, 1)
+    players = np.array([numbers[origin] for origin in total.encoder.origins])
+    with model._team() as pool:
+        values = shapley_values(total.trees, matrix, players, width, pool)
+    values = total.scale * total.encoder.share_out(values.swapaxes(0, 1), origins).swapaxes(0, 1)
     base = np.tile(
         total.start + total.scale * expected_values(total.trees, width), (len(values), 1)
     )
     if width == 1:
         values, base = values[:, :, 0], base[:, 0]
-    return ShapValues(values, base, total.schema.labels, X)
+    return ShapValues(values, base, total.encoder.labels, X)

@@ -33,13 +33,13 @@ class TreeDisplay(Display):
         cls, estimator: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None
     ) -> Self:
         """Plot tree number `tree` down to `max_depth`. Dots mark splits that are left out."""
-        one, schema = one_tree(estimator, tree)
+        one, encoder = one_tree(estimator, tree)
         labels, depths, children = {}, {}, {}
         for node, depth, opens in depth_first(one, max_depth):
             left = int(one.nodes["left"][node])
             lines = [value_text(one.values[node]) + " ..." * bool(left)]
             if opens:
-                lines, children[node] = describe(one.nodes[node], one, schema).lines(), left
+                lines, children[node] = describe(one.nodes[node], one, encoder).lines(), left
             labels[node] = "\n".join(textwrap.fill(line, _LINE, max_lines=3) for line in lines)
             depths[node] = depth
         return cls(labels, depths, children).plot(ax)

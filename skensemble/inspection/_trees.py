@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._data.encoder import ColumnEncoding, DataEncoder
 from skensemble._data.pipelines import unwrap
-from skensemble._data.schema import Field, Schema
 from skensemble._estimator.parameters import whole
 from skensemble._runtime.jit import Array, Record
 from skensemble._tree.format import Trees
@@ -35,13 +35,13 @@ class Test:
         return [self.column, rule, *["or missing"] * self.missing_left]
 
 
-def describe(node: Record, trees: Trees, schema: Schema) -> Test:
-    origin, missing_left = schema.origins[node["feature"]], bool(node["missing_left"])
-    name = " & ".join(schema.labels[column] for column in origin)
-    if node["feature"] < schema.n_columns and node["level_set"] < 0:
-        field = schema.fields.get(origin[0], Field())
+def describe(node: Record, trees: Trees, encoder: DataEncoder) -> Test:
+    origin, missing_left = encoder.origins[node["feature"]], bool(node["missing_left"])
+    name = " & ".join(encoder.labels[column] for column in origin)
+    if node["feature"] < encoder.n_columns and node["level_set"] < 0:
+        field = encoder.fields.get(origin[0], ColumnEncoding())
         return Test(name, field.decode(float(node["threshold"])), None, missing_left)
-    levels, sides = schema.sides(node, trees.levels_left(node))
+    levels, sides = encoder.sides(node, trees.levels_left(node))
     return Test(
         name,
         None,
@@ -50,7 +50,7 @@ def describe(node: Record, trees: Trees, schema: Schema) -> Test:
     )
 
 
-def trees_of(model: Any) -> tuple[Trees, Schema]:
+def trees_of(model: Any) -> tuple[Trees, DataEncoder]:
     model, _ = unwrap(model)
     model._check_fitted()
     if not hasattr(model, "_predictor_"):
@@ -58,11 +58,11 @@ def trees_of(model: Any) -> tuple[Trees, Schema]:
     return model._predictor_.trees, model._schema_
 
 
-def one_tree(model: Any, tree: int) -> tuple[Trees, Schema]:
-    trees, schema = trees_of(model)
+def one_tree(model: Any, tree: int) -> tuple[Trees, DataEncoder]:
+    trees, encoder = trees_of(model)
     if not whole(0, len(trees) - 1).allows(tree):
         raise ValueError(f"tree must be from 0 to {len(trees) - 1}, got {tree!r}.")
-    return trees[tree : tree + 1], schema
+    return trees[tree : tree + 1], encoder
 
 
 def depth_first(tree: Trees, max_depth: int | None) -> Iterator[tuple[int, int, bool]]:
@@ -108,11 +108,11 @@ def export_text(model: Any, tree: int = 0, max_depth: int | None = None) -> str:
       yes: 20
       no: 5
     """
-    one, schema = one_tree(model, tree)
+    one, encoder = one_tree(model, tree)
     lines = []
     for node, depth, opens in depth_first(one, max_depth):
         if opens:
-            text = " ".join(describe(one.nodes[node], one, schema).lines()) + "?"
+            text = " ".join(describe(one.nodes[node], one, encoder).lines()) + "?"
         else:
             text = value_text(one.values[node]) + " ..." * bool(one.nodes["left"][node])
         answer = ("no: ", "yes: ")[node % 2] if node else ""
@@ -140,9 +140,9 @@ def tree_table(model: Any, tree: int | None = None) -> dict[str, Any]:
         each. A split on two columns' statistics names both, and its levels are pairs.
         "cover" is the training weight or Hessian in the node, and "gain" that of the split.
     """
-    trees, schema = trees_of(model) if tree is None else one_tree(model, tree)
+    trees, encoder = trees_of(model) if tree is None else one_tree(model, tree)
     sizes, left = np.diff(trees.starts), trees.nodes["left"]
-    tests = [describe(node, trees, schema) if node["left"] else None for node in trees.nodes]
+    tests = [describe(node, trees, encoder) if node["left"] else None for node in trees.nodes]
     return {
         "tree": np.repeat(np.arange(len(trees)) + (tree or 0), sizes),
         "node": np.arange(left.size) - np.repeat(trees.starts[:-1], sizes),

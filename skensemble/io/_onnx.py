@@ -44,9 +44,11 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     register_with_skl2onnx()
     model = getattr(model, "best_estimator_", model)
     last, reaching = unwrap(model, X_sample)
-    schema = exportable(last).schema
+    encoder = exportable(last).encoder
     last._read(reaching)
-    times = [schema.labels[j] for j, f in schema.fields.items() if f.kind in ("dates", "durations")]
+    times = [
+        encoder.labels[j] for j, f in encoder.fields.items() if f.kind in ("dates", "durations")
+    ]
     inputs = _input_types(X_sample, times)
     return skl2onnx.convert_sklearn(model, "skensemble", inputs, target_opset=OPSETS)
 

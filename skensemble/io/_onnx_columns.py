@@ -1,4 +1,4 @@
-"""The ONNX nodes that do what `Schema.encode` does."""
+"""The ONNX nodes that do what `DataEncoder.encode` does."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skensemble._data.categories import Matcher
-from skensemble._data.schema import Field, Schema
+from skensemble._data.encoder import ColumnEncoding, DataEncoder
 from skensemble._data.text import KINDS
 from skensemble.io._onnx_nodes import DOUBLE, Graph
 
@@ -15,35 +15,35 @@ from skensemble.io._onnx_nodes import DOUBLE, Graph
 _NUMBER = r"(?i)[-+]?(\d{1,100}\.?\d*|\.\d+|(\d{1,8}\.?\d*|\.\d+)e[-+]?[012]?\d?\d|inf(inity)?)"
 
 
-def add_matrix(graph: Graph, inputs: list[Any], schema: Schema) -> str:
+def add_matrix(graph: Graph, inputs: list[Any], encoder: DataEncoder) -> str:
     is_text = [type(variable.type).__name__ == "StringTensorType" for variable in inputs]
     names = [
         v.full_name if text else graph("Cast", v.full_name, to=DOUBLE)
         for v, text in zip(inputs, is_text)
     ]
-    if not schema.fields and not any(is_text):
+    if not encoder.fields and not any(is_text):
         return graph("Concat", *names, axis=1)
-    if len(inputs) != schema.n_columns:
-        joined, is_text = graph("Concat", *names, axis=1), [all(is_text)] * schema.n_columns
-        names = [graph("Gather", joined, [j], axis=1) for j in range(schema.n_columns)]
+    if len(inputs) != encoder.n_columns:
+        joined, is_text = graph("Concat", *names, axis=1), [all(is_text)] * encoder.n_columns
+        names = [graph("Gather", joined, [j], axis=1) for j in range(encoder.n_columns)]
 
-    def positions(j: int, field: Field) -> str:
+    def positions(j: int, field: ColumnEncoding) -> str:
         """Return each value's position among the levels, or their number if it is not one."""
         if is_text[j]:
             found = _match_text(graph, names[j], field.matcher)
         else:
-            found = _match_numbers(graph, names[j], field.matcher, schema.labels[j])
+            found = _match_numbers(graph, names[j], field.matcher, encoder.labels[j])
         return graph("Reshape", found, [-1])
 
     columns = []
-    for j, label in enumerate(schema.labels):
-        field = schema.fields.get(j, Field())
+    for j, label in enumerate(encoder.labels):
+        field = encoder.fields.get(j, ColumnEncoding())
         if field.kind == "categories":
             codes = np.append(np.arange(len(field.levels)), np.nan)[:, None]
             columns.append(graph("Gather", codes, positions(j, field), axis=0))
         else:
             columns.append(_measures(graph, names[j], is_text[j], field, label))
-    for lookup in schema.lookups:
+    for lookup in encoder.lookups:
         # Here missing is one more level, so the keys are numbered anew.
         sizes = np.array([len(field.levels) for field in lookup.fields])
         key = graph("Constant", value=np.array(0, np.int64))
@@ -55,7 +55,7 @@ def add_matrix(graph: Graph, inputs: list[Any], schema: Schema) -> str:
     return graph("Concat", *columns, axis=1)
 
 
-def _measures(graph: Graph, column: str, is_text: bool, field: Field, label: str) -> str:
+def _measures(graph: Graph, column: str, is_text: bool, field: ColumnEncoding, label: str) -> str:
     if field.kind == "numbers" and field.origin:
         raise ValueError(
             f"Column {label!r} cannot be exported exactly: ONNX's trees take no integers past "

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._data.schema import Schema
+from skensemble._data.encoder import DataEncoder
 from skensemble._estimator.tree_sum import TreeSum
 from skensemble._runtime.jit import Array, Record
 from skensemble._tree.format import Trees
@@ -18,7 +18,7 @@ def add_model(graph: Graph, inputs: list[Any], total: TreeSum, classes: Array | 
     """Name the prediction and the raw scores, or else the label and the probabilities."""
     summed = graph(
         "TreeEnsembleRegressor",
-        add_matrix(graph, inputs, total.schema),
+        add_matrix(graph, inputs, total.encoder),
         ml_version=3,
         **_ensemble(total),
     )
@@ -47,7 +47,7 @@ def _ensemble(total: TreeSum) -> dict[str, Any]:
         spare_ids = itertools.count(tree.nodes.size)
         for key, node in enumerate(tree.nodes):
             nodes += [
-                (number, *row) for row in _node_rows(key, node, tree, total.schema, spare_ids)
+                (number, *row) for row in _node_rows(key, node, tree, total.encoder, spare_ids)
             ]
             if not node["left"]:
                 leaves += [
@@ -72,7 +72,7 @@ def _ensemble(total: TreeSum) -> dict[str, Any]:
 
 
 def _node_rows(
-    key: int, node: Record, tree: Trees, schema: Schema, spare_ids: Iterator[int]
+    key: int, node: Record, tree: Trees, encoder: DataEncoder, spare_ids: Iterator[int]
 ) -> list[tuple[Any, ...]]:
     left, feature, sides = int(node["left"]), int(node["feature"]), tree.levels_left(node)
     if not left:
@@ -90,7 +90,7 @@ def _node_rows(
             )
         ]
     # A set is a chain of tests, for the levels that part ways with missing values. No code is 255.
-    codes = np.flatnonzero(sides[1 : 1 + schema.n_levels[feature]] != sides[0]).tolist() or [255]
+    codes = np.flatnonzero(sides[1 : 1 + encoder.n_levels[feature]] != sides[0]).tolist() or [255]
     chain = [key, *itertools.islice(spare_ids, len(codes))]
     member, other = left + bool(sides[0]), left + (not sides[0])
     tests = [(a, "BRANCH_EQ", feature, member, b, 0, c) for a, b, c in zip(chain, chain[1:], codes)]

@@ -78,7 +78,7 @@ def to_treelite(model: Any) -> Any:
     builder = api.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
-        metadata=api.Metadata(total.schema.sources.size, task, False, 1, [n_outputs], (1, width)),
+        metadata=api.Metadata(total.encoder.sources.size, task, False, 1, [n_outputs], (1, width)),
         tree_annotation=api.TreeAnnotation(
             len(trees), [0] * len(trees), [-1] * len(trees) if width > 1 else trees.outputs.tolist()
         ),
@@ -103,7 +103,7 @@ def _add_tree(builder: Any, tree: Trees, total: TreeSum) -> None:
         elif levels is None:
             builder.numerical_test(threshold=float(node["threshold"]), opname="<=", **test)
         else:
-            codes = np.flatnonzero(levels[1 : 1 + total.schema.n_levels[node["feature"]]])
+            codes = np.flatnonzero(levels[1 : 1 + total.encoder.n_levels[node["feature"]]])
             builder.categorical_test(
                 category_list=codes.tolist(), category_list_right_child=False, **test
             )

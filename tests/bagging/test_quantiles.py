@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.metrics import mean_pinball_loss
 
 from skensemble import RandomForestOOBRegressor
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 
 X = np.random.default_rng(0).normal(size=(8000, 4))
 
@@ -33,9 +33,9 @@ def test_distributions_are_meinshausens_weighted_targets(weighted):
     shared = (model.apply(rows)[:, None] == model.apply(rows)[None]) * weight[:, None]
     shares = (shared / shared.sum(axis=1, keepdims=True)).mean(axis=2)
 
-    sample, used = replace(model._read(rows), y=y), np.ones((40, 300), bool)
+    dataset, used = replace(model._read(rows), y=y), np.ones((40, 300), bool)
     found = model._node_targets_.distributions(
-        model._predictor_.trees, sample, used, 1, np.array([0.9, 0.3]), Team(1)
+        model._predictor_.trees, dataset, used, 1, np.array([0.9, 0.3]), ThreadPool(1)
     )
     assert abs(found[1][:, 1] - (shares * (y <= y[:, None])).sum(axis=1)).mean() < 0.015
     for level, quantiles in zip([0.9, 0.3], found[0].T):

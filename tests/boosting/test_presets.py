@@ -8,8 +8,8 @@ from sklearn.metrics import log_loss, mean_squared_error
 from skensemble import NewtonBoost, NewtonBoostRegressor, losses
 from skensemble._boosting import presets
 from skensemble._boosting.presets import PLAIN, blend_weights
-from skensemble._data import target_statistics
-from skensemble._data.sample import Sample
+from skensemble._data import target_encoding
+from skensemble._data.dataset import Dataset
 from tests.common import each, many_levels, numbers, output
 
 BOTH = [NewtonBoost, NewtonBoostRegressor]
@@ -58,7 +58,7 @@ def test_blend_weights_find_the_mix_and_drop_what_is_useless():
     sums = np.random.default_rng(0).normal(size=(3, 5000))
     y = 5 + 0.8 * sums[0] + 0.4 * sums[1] + 0.1 * np.random.default_rng(1).normal(size=5000)
     found = blend_weights(
-        losses.SquaredError(), Sample(None, None, np.arange(5000), y), np.full(5000, 5), sums
+        losses.SquaredError(), Dataset(None, None, np.arange(5000), y), np.full(5000, 5), sums
     )
     assert_allclose(found, [0.8, 0.4, 0], atol=0.01)
 
@@ -92,7 +92,7 @@ def test_pairs_of_wide_columns_are_learned_from_unless_interactions_are_limited(
 
 @pytest.mark.parametrize("with_groups", [False, True])
 def test_statistics_of_training_rows_do_not_give_their_targets_away(with_groups, monkeypatch):
-    monkeypatch.setattr(target_statistics, "has_signal", lambda sums: True)
+    monkeypatch.setattr(target_encoding, "has_signal", lambda sums: True)
     rng = np.random.default_rng(0)
     shop = rng.integers(300, size=3000)
     y = rng.normal(size=300)[shop] if with_groups else rng.normal(size=3000)

@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 from skensemble import NewtonBoostRanker
 from skensemble._boosting.ndcg import Queries
-from skensemble._data.sample import Sample
-from skensemble._runtime.threads import Team
+from skensemble._data.dataset import Dataset
+from skensemble._runtime.threads import ThreadPool
 
 
 def queries(seed=0, n_rows=900):
@@ -36,8 +36,8 @@ def test_lambdas_follow_the_formula():
     rng = np.random.default_rng(0)
     y, scores = rng.integers(4, size=9).astype(float), rng.normal(size=9)
     gradient, hessian, expected = np.zeros(9), np.zeros(9), np.zeros((2, 9))
-    sample = Sample(None, None, np.arange(9), y, groups=np.zeros(9, int))
-    Queries(sample, None).lambdas(scores, gradient, hessian, Team(1))
+    dataset = Dataset(None, None, np.arange(9), y, groups=np.zeros(9, int))
+    Queries(dataset, None).lambdas(scores, gradient, hessian, ThreadPool(1))
     total = 0
     for i, j in itertools.permutations(range(9), 2):
         if y[i] > y[j]:

@@ -23,10 +23,10 @@ from sklearn.naive_bayes import GaussianNB
 
 import skensemble as ske
 from skensemble import NewtonBoost, NewtonBoostRegressor
-from skensemble._spread.rounds import Rounds
-from skensemble.dask._crew import Cluster
+from skensemble._distributed.rounds import Rounds
+from skensemble.dask._cluster import DaskCluster
 from tests.common import each, numbers, output, raw_frame
-from tests.spread.common import assert_same_model, loss, plain
+from tests.distributed.common import assert_same_model, loss, plain
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def test_the_default_with_sampling_loses_under_half_a_percent(client):
 
 
 def test_what_travels_for_a_tree_does_not_grow_with_the_rows(client, monkeypatch):
-    answers, sizes = Cluster.answers, []
+    answers, sizes = DaskCluster.answers, []
 
     def measured(self, question):
         found = answers(self, question)
@@ -108,7 +108,7 @@ def test_what_travels_for_a_tree_does_not_grow_with_the_rows(client, monkeypatch
             sizes[-1] += len(pickle.dumps([question, found[0]]))
         return found
 
-    monkeypatch.setattr(Cluster, "answers", measured)
+    monkeypatch.setattr(DaskCluster, "answers", measured)
     for n_rows in (2000, 200_000):
         sizes.append(0)
         X, y = numbers(NewtonBoostRegressor, n_rows)

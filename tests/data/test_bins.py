@@ -11,15 +11,15 @@ from scipy import sparse
 from skensemble import NewtonBoostRegressor
 from skensemble._data.bins import apply_bins, learn_bins
 from skensemble._data.matrix import Matrix
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from tests.common import SUPERVISED, each, quick
 
 
 def binned(X, max_bins=255, weight=None):
     matrix = Matrix.of(X)
-    with Team(2) as team:
-        bins = learn_bins(matrix, np.arange(X.shape[0]), weight, {}, max_bins, team)
-        return bins, *apply_bins(matrix, bins, team)
+    with ThreadPool(2) as pool:
+        bins = learn_bins(matrix, np.arange(X.shape[0]), weight, {}, max_bins, pool)
+        return bins, *apply_bins(matrix, bins, pool)
 
 
 @given(arrays(float, st.integers(1, 60)), st.integers(2, 40))

@@ -16,7 +16,7 @@ from sklearn.preprocessing import TargetEncoder
 import skensemble as ske
 from skensemble import disk, io
 from tests.common import STUMPS, SUPERVISED, TREE_SUMS, each, output, quick, target_for
-from tests.spread.common import cut
+from tests.distributed.common import cut
 
 DAYS = pd.date_range("2020-01-01", periods=3)
 

@@ -8,12 +8,12 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import skensemble as ske
 from skensemble._data.copies import merge_copies, with_copies_found
-from skensemble._data.draft import Draft
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
+from skensemble._data.parsed_table import ParsedTable
 from skensemble._data.table import Table
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from tests.common import BAGGERS, CLASSIFIERS, REGRESSORS, STUMPS, each, numbers, quick
-from tests.spread.common import cut
+from tests.distributed.common import cut
 
 RNG = np.random.default_rng(0)
 MEASURED, CODES = RNG.normal(size=(500, 3)), RNG.integers(9, size=(500, 6))
@@ -23,9 +23,9 @@ TWICE, SOME = np.arange(1000) // 2, np.append(np.arange(500), np.arange(50))
 
 def found(X, y, groups=None):
     rows = np.arange(len(y))
-    draft = Draft.of(Table(X), rows, np.empty(0, int))
-    sample = Sample(X, draft.matrix, rows, y, groups=groups)
-    return with_copies_found(sample, draft.kinds, Team(1))
+    parsed = ParsedTable.of(Table(X), rows, np.empty(0, int))
+    dataset = Dataset(X, parsed.matrix, rows, y, groups=groups)
+    return with_copies_found(dataset, parsed.kinds, ThreadPool(1))
 
 
 def named(codes):

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skensemble._data.bottom_k import BottomKSketch
 from skensemble._data.exact import exact_sum, target_sums
-from skensemble._data.witnesses import Witnesses
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False)))
@@ -23,6 +23,9 @@ def test_weighted_sums_are_exact(pairs):
 @given(st.integers(0, 5000))
 def test_the_witnesses_of_parts_are_those_of_the_whole(cut):
     values = np.random.default_rng(cut).integers(3000, size=5000).astype(float)
-    whole, parts = Witnesses.of(values), Witnesses.of(values[:cut]) + Witnesses.of(values[cut:])
+    whole, parts = (
+        BottomKSketch.of(values),
+        BottomKSketch.of(values[:cut]) + BottomKSketch.of(values[cut:]),
+    )
     assert sorted(parts.values) == sorted(whole.values)
     assert (parts.lowest, parts.highest) == (values.min(), values.max())

@@ -3,14 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import hold_out
 from skensemble._data.matrix import Matrix
-from skensemble._data.sample import Sample
 
 
 def held(x, y, groups=None, fraction=0.2, seed=0):
-    sample = Sample(None, Matrix.of(x[:, None] * 1.0), np.arange(len(y)), y, groups=groups)
-    return hold_out(sample, fraction, True, np.random.default_rng(seed))
+    dataset = Dataset(None, Matrix.of(x[:, None] * 1.0), np.arange(len(y)), y, groups=groups)
+    return hold_out(dataset, fraction, True, np.random.default_rng(seed))
 
 
 def test_each_class_gives_its_share():

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 import skensemble as ske
 from skensemble._data.text import read_cell
 from tests.common import SUPERVISED, each, output, quick, target_for
-from tests.spread.common import assert_same_model, cut, plain
+from tests.distributed.common import assert_same_model, cut, plain
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(

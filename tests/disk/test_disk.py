@@ -11,10 +11,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skensemble import NewtonBoost, NewtonBoostRegressor, disk
-from skensemble._spread.rounds import Rounds
+from skensemble._distributed.rounds import Rounds
 from skensemble.disk._cache import Cache
 from tests.common import numbers, raw_frame
-from tests.spread.common import assert_same_model, cut, plain
+from tests.distributed.common import assert_same_model, cut, plain
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def expectation(trees, root, at, row, known):
 
 def brute_force(model, X):
     total = model._tree_sum()
-    trees, sources, n = total.trees, total.schema.sources, X.shape[1]
+    trees, sources, n = total.trees, total.encoder.sources, X.shape[1]
     found = np.zeros((len(X), n, total.start.size))
     for row, values in zip(model._read(X).matrix.unwrap(), found):
         worth = {}

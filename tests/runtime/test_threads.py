@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from skensemble._runtime.jit import kernel
-from skensemble._runtime.threads import Share, Team, count_threads, meet
+from skensemble._runtime.threads import CoreBudget, ThreadPool, barrier, count_threads
 
 
 def test_n_jobs_never_exceeds_the_cores(monkeypatch):
@@ -20,34 +20,34 @@ def test_a_joblib_worker_takes_only_its_share():
 
 
 def test_a_host_limits_the_threads_of_its_members():
-    with Share(1).claimed():
+    with CoreBudget(1).claimed():
         assert count_threads(None) == count_threads(-1) == 1
 
 
 def test_results_keep_their_order():
-    with Team(3) as team:
-        assert team.each(abs, range(-50, 0)) == list(team.stream(abs, range(-50, 0), 10**6))
-        assert team.blocks(lambda s: s.stop, 10, 4) == [3, 6, 10]
+    with ThreadPool(3) as pool:
+        assert pool.each(abs, range(-50, 0)) == list(pool.stream(abs, range(-50, 0), 10**6))
+        assert pool.blocks(lambda s: s.stop, 10, 4) == [3, 6, 10]
 
 
 def test_a_failing_thread_releases_those_that_wait_for_it():
-    wait = kernel(meet)
+    wait = kernel(barrier)
 
     def work(me):
         if me == 2:
             raise ZeroDivisionError
-        return wait(team.signals, 3)
+        return wait(pool.signals, 3)
 
-    with pytest.raises(ZeroDivisionError), Team(3) as team:
-        team.together(work, range(3))
-    assert not wait(team.signals, np.int64(100))
+    with pytest.raises(ZeroDivisionError), ThreadPool(3) as pool:
+        pool.together(work, range(3))
+    assert not wait(pool.signals, np.int64(100))
 
 
 def test_a_thread_that_is_called_off_does_not_hide_the_error_that_did_it():
     def work(me):
         while me < 2:
-            team.check()
+            pool.check()
         raise ZeroDivisionError
 
-    with Team(3) as team, pytest.raises(ZeroDivisionError):
-        team.together(work, range(3))
+    with ThreadPool(3) as pool, pytest.raises(ZeroDivisionError):
+        pool.together(work, range(3))

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._data.bins import apply_bins, learn_bins
+from skensemble._data.dataset import Binned, Dataset
 from skensemble._data.matrix import Matrix
-from skensemble._data.sample import Binned, Sample
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 
 N_LEVELS = {0: 5}
 
@@ -24,9 +24,9 @@ def random_table(rng, n_rows):
 
 def prepare(X, y=None, weight=None, n_levels=N_LEVELS, as_sparse=False):
     matrix, rows = Matrix.of(sparse.csr_array(X) if as_sparse else X), np.arange(len(X))
-    bins = learn_bins(matrix, rows, None, n_levels, 255, Team(1))
-    sample = Sample(X, matrix, rows, np.zeros(len(X)) if y is None else y, weight)
-    return sample, Binned(bins, matrix, apply_bins(matrix, bins, Team(1))[0])
+    bins = learn_bins(matrix, rows, None, n_levels, 255, ThreadPool(1))
+    dataset = Dataset(X, matrix, rows, np.zeros(len(X)) if y is None else y, weight)
+    return dataset, Binned(bins, matrix, apply_bins(matrix, bins, ThreadPool(1))[0])
 
 
 def all_splits(X, n_levels=N_LEVELS):

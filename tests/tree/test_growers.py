@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.growers import approx, histogram
 from skensemble._tree.growers.approx import Sketcher, global_grower, local_grower
-from skensemble._tree.growers.base import Growth
+from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.exact import ExactGrower
 from skensemble._tree.growers.histogram import HistogramGrower
 from tests.tree.plain import all_splits, assert_same_trees, prepare, random_table, rows_by_node
@@ -21,16 +21,16 @@ from tests.tree.plain import all_splits, assert_same_trees, prepare, random_tabl
 GROWERS = {
     "hist": HistogramGrower,
     "exact": ExactGrower,
-    "fine global": lambda s, b, growth, team: global_grower(s, b, growth, 1e-6, team),
-    "fine local": lambda s, b, growth, team: local_grower(s, b, growth, 1e-6, team),
+    "fine global": lambda s, b, params, pool: global_grower(s, b, params, 1e-6, pool),
+    "fine local": lambda s, b, params, pool: local_grower(s, b, params, 1e-6, pool),
 }
 seeds = st.integers(0, 10**6)
 
 
-def grow(make, data, growth, g, h, active=None, n_threads=1):
+def grow(make, data, params, g, h, active=None, n_threads=1):
     leaves = np.empty(len(g), np.uint32)
-    with Team(n_threads) as team:
-        return make(*data, growth, team).grow(np.column_stack([g, h]), active, 7, leaves), leaves
+    with ThreadPool(n_threads) as pool:
+        return make(*data, params, pool).grow(np.column_stack([g, h]), active, 7, leaves), leaves
 
 
 def problem(seed, n_rows):
@@ -44,33 +44,33 @@ def test_every_node_has_the_best_split_and_value(method, seed, as_sparse, limite
     X, g, h = problem(seed, 40)
     # Sets of levels are searched in one order, which is exhaustive only without limits.
     n_levels = {} if limited else {0: 5}
-    growth = Growth(max_depth=3, l2=0.5, min_gain=0.05)
+    params = TreeParams(max_depth=3, l2=0.5, min_gain=0.05)
     if limited:
-        growth = replace(growth, l1=0.3, min_rows=3, min_hessian=2.5)
+        params = replace(params, l1=0.3, min_rows=3, min_hessian=2.5)
     active = np.arange(40) % 4 >= subsample
     data = prepare(X, n_levels=n_levels, as_sparse=as_sparse)
-    tree, leaves = grow(GROWERS[method], data, growth, g, h, active)
+    tree, leaves = grow(GROWERS[method], data, params, g, h, active)
 
     def shrunk(rows):
-        return np.sign(g[rows].sum()) * max(abs(g[rows].sum()) - growth.l1, 0)
+        return np.sign(g[rows].sum()) * max(abs(g[rows].sum()) - params.l1, 0)
 
     def score(rows):
-        allowed = rows.size >= growth.min_rows and h[rows].sum() >= growth.min_hessian
-        return shrunk(rows) ** 2 / (h[rows].sum() + growth.l2) if allowed else -np.inf
+        allowed = rows.size >= params.min_rows and h[rows].sum() >= params.min_hessian
+        return shrunk(rows) ** 2 / (h[rows].sum() + params.l2) if allowed else -np.inf
 
     masks = rows_by_node(tree, X)
     assert_array_equal(leaves, [np.flatnonzero(path)[-1] for path in masks.T])
     for node, mask in enumerate(masks & active):
         rows, left = np.flatnonzero(mask), tree.nodes["left"][node]
-        assert tree.values[node, 0] == pytest.approx(-shrunk(rows) / (h[rows].sum() + growth.l2))
+        assert tree.values[node, 0] == pytest.approx(-shrunk(rows) / (h[rows].sum() + params.l2))
         scores = [score(rows[m]) + score(rows[~m]) for m in all_splits(X[rows], n_levels)]
         best = max(scores, default=-np.inf) - score(rows)
         if left:
             made = sum(score(np.flatnonzero(masks[left + k] & active)) for k in (0, 1))
             assert_allclose([tree.gain[node], made - score(rows)], best)
-            assert best > growth.min_gain
-        elif masks[:node, rows[0]].sum() < growth.max_depth:
-            assert best <= growth.min_gain
+            assert best > params.min_gain
+        elif masks[:node, rows[0]].sum() < params.max_depth:
+            assert best <= params.min_gain
 
 
 @pytest.mark.parametrize(
@@ -82,8 +82,8 @@ def test_every_node_has_the_best_split_and_value(method, seed, as_sparse, limite
 def test_one_two_and_three_threads_give_the_same_tree(layout, seed, as_sparse):
     X, g, h = problem(seed, 300)
     X = np.hstack([X, problem(seed + 1, 300)[0]])
-    data, growth = prepare(X, as_sparse=as_sparse), Growth(max_leaves=20, features=(7, 5, 3))
-    arguments = HistogramGrower, data, growth, g, h, np.arange(300) % 5 > 0
+    data, params = prepare(X, as_sparse=as_sparse), TreeParams(max_leaves=20, features=(7, 5, 3))
+    arguments = HistogramGrower, data, params, g, h, np.arange(300) % 5 > 0
     tree, leaves = grow(*arguments)
     with mock.patch.multiple(histogram, MIN_WORK_PER_THREAD=1, **layout):
         others = [grow(*arguments, n_threads) for n_threads in (1, 2, 3)]
@@ -95,29 +95,29 @@ def test_one_two_and_three_threads_give_the_same_tree(layout, seed, as_sparse):
 @pytest.mark.parametrize("method", ["exact", "fine local"])
 def test_column_blocks_do_not_change_the_tree(method):
     X, g, h = problem(0, 12_000)
-    trees = [grow(GROWERS[method], prepare(X), Growth(6), g, h, n_threads=n)[0] for n in (1, 3)]
+    trees = [grow(GROWERS[method], prepare(X), TreeParams(6), g, h, n_threads=n)[0] for n in (1, 3)]
     assert_same_trees(*trees)
 
 
-@pytest.mark.parametrize("growth", [Growth(max_leaves=40), Growth()], ids=["best", "full"])
-def test_a_small_pool_of_histograms_gives_the_same_tree(monkeypatch, growth):
+@pytest.mark.parametrize("growth", [TreeParams(max_leaves=40), TreeParams()], ids=["best", "full"])
+def test_a_small_pool_of_histograms_gives_the_same_tree(monkeypatch, params):
     X, g, h = problem(0, 2000)
-    expected = grow(HistogramGrower, prepare(X), growth, g, h)[0]
-    monkeypatch.setattr(histogram, "POOL_BYTES", 0)
+    expected = grow(HistogramGrower, prepare(X), params, g, h)[0]
+    monkeypatch.setattr(histogram, "CACHE_BYTES", 0)
     monkeypatch.setattr(histogram, "MIN_WORK_PER_THREAD", 1)
-    assert_same_trees(grow(HistogramGrower, prepare(X), growth, g, h, None, 2)[0], expected)
+    assert_same_trees(grow(HistogramGrower, prepare(X), params, g, h, None, 2)[0], expected)
 
 
 @pytest.mark.parametrize("method", ["hist", "exact"])
 def test_the_best_leaf_is_split_first(method):
     X, g, h = problem(0, 200)
-    full = grow(GROWERS[method], prepare(X), Growth(), g, h)[0]
+    full = grow(GROWERS[method], prepare(X), TreeParams(), g, h)[0]
     waiting, gains = [0], []
     for _ in range(9):
         node = max(waiting, key=full.gain.__getitem__)
         gains.append(full.gain[node])
         waiting = [*set(waiting) - {node}, full.nodes["left"][node], full.nodes["left"][node] + 1]
-    tree = grow(GROWERS[method], prepare(X), Growth(max_leaves=10), g, h)[0]
+    tree = grow(GROWERS[method], prepare(X), TreeParams(max_leaves=10), g, h)[0]
     assert_allclose(np.sort(tree.gain)[-9:], sorted(gains))
     assert tree.nodes.size == 19
 
@@ -125,7 +125,7 @@ def test_the_best_leaf_is_split_first(method):
 def test_small_gradients_stay_exact_beside_a_huge_one():
     X, g, h = problem(0, 100_000)
     g[0] = 1e6
-    tree, leaves = grow(HistogramGrower, prepare(X), Growth(max_depth=4), g, h)
+    tree, leaves = grow(HistogramGrower, prepare(X), TreeParams(max_depth=4), g, h)
     used = np.unique(leaves)
     expected = -np.bincount(leaves, g)[used] / np.bincount(leaves, h)[used]
     assert_allclose(tree.values[used, 0], expected, rtol=1e-6, atol=1e-7)
@@ -137,7 +137,7 @@ def test_proposals_keep_the_hessian_between_neighbours_under_eps(seed, eps, bloc
     X, mass = random_table(rng, 500) * rng.random((500, 4)), rng.integers(1, 1000, 500) ** 2
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(approx, "ROWS_PER_BLOCK", block)
-        bins = Sketcher(*prepare(X, n_levels={}), eps, Team(1)).propose(np.repeat(mass, 2))
+        bins = Sketcher(*prepare(X, n_levels={}), eps, ThreadPool(1)).propose(np.repeat(mass, 2))
     for x, edges in zip(X.T, np.split(bins.edges, bins.starts[1:-1])):
         edges = [-np.inf, *edges[1:-1], np.nanmax(x)]
         between = [mass[(low < x) & (x < high)].sum() for low, high in itertools.pairwise(edges)]
@@ -149,7 +149,7 @@ def test_coarse_proposals_are_fixed_per_tree_or_refined_per_node():
     x = np.random.default_rng(0).permutation(1000) / 1000
     data, g, h = prepare(x[:, None], n_levels={}), np.sin(20 * x), np.ones(1000)
     fixed, refined = (
-        grow(lambda *args, make=make: make(*args[:3], 0.3, args[3]), data, Growth(6), g, h)[0]
+        grow(lambda *args, make=make: make(*args[:3], 0.3, args[3]), data, TreeParams(6), g, h)[0]
         for make in (global_grower, local_grower)
     )
     assert fixed.nodes.size == 7

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from skensemble._data.dataset import Dataset
 from skensemble._data.matrix import Matrix
-from skensemble._data.sample import Sample
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
-from skensemble._tree.growers.base import Growth
+from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.exact import ExactGrower
-from skensemble._tree.predict.permutation import permutation_rise
+from skensemble._tree.predict.permutation import permutation_importance
 from skensemble._tree.predict.sweep import add_by_sweeping, make_plan
 from skensemble._tree.predict.walk import add_by_walking
 from tests.tree.plain import assert_same_trees, path_of, prepare, random_table
@@ -29,7 +29,7 @@ def table(rng, n_rows):
 
 def random_trees(rng, n_trees, max_leaves):
     grower = ExactGrower(
-        *prepare(table(rng, 600), n_levels={0: 20}), Growth(None, max_leaves), Team(1)
+        *prepare(table(rng, 600), n_levels={0: 20}), TreeParams(None, max_leaves), ThreadPool(1)
     )
     arrays = None, 0, np.empty(600, np.uint32)
     return Trees.join(
@@ -46,13 +46,13 @@ def test_walking_and_sweeping_give_the_plain_sum_to_the_bit(seed, max_leaves):
     expected = np.ones((300, 2))
     for root, output in zip(trees.starts, trees.outputs):
         expected[:, output] += [trees.values[path_of(trees, row, root)[-1], 0] for row in X]
-    with Team(2) as team:
+    with ThreadPool(2) as pool:
         for layout in (X, np.asfortranarray(X), sparse.csr_array(X)):
             walked = np.ones((300, 2))
-            add_by_walking(trees, Matrix.of(layout), np.arange(300), walked, team)
+            add_by_walking(trees, Matrix.of(layout), np.arange(300), walked, pool)
             assert_array_equal(walked, expected)
         swept = np.ones((300, 2))
-        add_by_sweeping(make_plan(trees), Matrix.of(X), swept, team)
+        add_by_sweeping(make_plan(trees), Matrix.of(X), swept, pool)
     assert_array_equal(swept, expected)
 
 
@@ -79,8 +79,8 @@ def test_permutation_importance_is_the_plain_one(n_classes):
             return np.bincount(y, weight * (values.argmax(axis=1) != y))
         return np.array([weight @ (values[:, 0] - y) ** 2])
 
-    found = permutation_rise(
-        tree, Sample(X, Matrix.of(X), np.arange(700), y, weight), shifts, np.arange(X.shape[1])
+    found = permutation_importance(
+        tree, Dataset(X, Matrix.of(X), np.arange(700), y, weight), shifts, np.arange(X.shape[1])
     )
     for column, shift in enumerate(shifts):
         permuted = X.copy()

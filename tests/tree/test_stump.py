@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.growers.stump import StumpGrower
 from tests.tree.plain import N_LEVELS, all_splits, prepare, random_table, rows_by_node
 
@@ -37,8 +37,8 @@ def test_no_split_is_better(n_classes, real, cost, seed, as_sparse):
     X, y = random_table(rng, 30), rng.integers(n_classes, size=30, dtype=np.int32)
     weight = rng.random(30)
     n_levels = {} if cost is gini else N_LEVELS  # For Gini, not every set of levels is tried.
-    sample, _ = prepare(X, y, None, n_levels, as_sparse)
-    stump = StumpGrower(sample, n_levels, n_classes, Team(1)).grow(weight, real)
+    dataset, _ = prepare(X, y, None, n_levels, as_sparse)
+    stump = StumpGrower(dataset, n_levels, n_classes, ThreadPool(1)).grow(weight, real)
 
     def sums(mask):
         return np.bincount(y[mask], weight[mask], n_classes)
@@ -52,6 +52,6 @@ def test_no_split_is_better(n_classes, real, cost, seed, as_sparse):
 def test_each_side_gets_its_least_share_of_the_weight(n_classes):
     x = np.arange(100.0)
     y = np.where(x < 8, 1, 0).astype(np.int32)
-    grower = StumpGrower(prepare(x[:, None], y, n_levels={})[0], {}, n_classes, Team(1))
+    grower = StumpGrower(prepare(x[:, None], y, n_levels={})[0], {}, n_classes, ThreadPool(1))
     assert grower.grow(np.ones(100)).cover.tolist() == [100, 8, 92]
     assert grower.grow(np.ones(100), min_share=0.1).cover.tolist() == [100, 10, 90]

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from skensemble._data.bins import MAX_BINS, Bins, apply_bins
-from skensemble._data.sample import Binned, Sample
+from skensemble._data.dataset import Binned, Dataset
 from skensemble._data.sketch import merge, prune
 from skensemble._runtime.jit import Array, S, U, kernel
-from skensemble._runtime.threads import Team, even_slices
-from skensemble._tree.growers.base import Grower, Growth
+from skensemble._runtime.threads import ThreadPool, even_slices
+from skensemble._tree.growers.base import Grower, TreeParams
 from skensemble._tree.growers.exact import ExactGrower, Proposal
 from skensemble._tree.growers.histogram import HistogramGrower
 from skensemble._tree.histogram.sorted_columns import SortedColumns, accumulate, sort_columns
@@ -23,11 +23,11 @@ _BLOCK_SHARE = 1 / 8  # Of the allowed error, the part spent on the blocks' summ
 class Sketcher:
     """Proposes bins with less than `eps` of a column's Hessian between neighbouring edges."""
 
-    def __init__(self, sample: Sample, binned: Binned, eps: float, team: Team) -> None:
-        self.eps, self.fixed, self.team = eps, binned.bins, team
-        self.parts = even_slices(len(sample), -(-len(sample) // ROWS_PER_BLOCK))
+    def __init__(self, dataset: Dataset, binned: Binned, eps: float, pool: ThreadPool) -> None:
+        self.eps, self.fixed, self.pool = eps, binned.bins, pool
+        self.parts = even_slices(len(dataset), -(-len(dataset) // ROWS_PER_BLOCK))
         self.blocks = [
-            sort_columns(sample.take(p).by_column().matrix, {}, team) for p in self.parts
+            sort_columns(dataset.take(p).by_column().matrix, {}, pool) for p in self.parts
         ]
         per_block = min(math.ceil(1 / (eps * _BLOCK_SHARE)) + 1, ROWS_PER_BLOCK)
         room = sum(np.minimum(np.diff(block.starts) + 1, per_block) for block in self.blocks)
@@ -52,7 +52,7 @@ class Sketcher:
                 _add_block(block, *bounds, mine, mass, self.eps, *summaries, sums, values, kept)
             _finish(*bounds, self.eps, *summaries, kept)
 
-        self.team.each(work, self.blocks[0].share(self.team.size))
+        self.pool.each(work, self.blocks[0].share(self.pool.size))
         edges = [self.values[start : start + size] for start, size in zip(self.starts, sizes)]
         for column in np.flatnonzero(categorical):
             edges[column] = fixed.edges[fixed.starts[column] + 1 : fixed.starts[column + 1]]
@@ -119,7 +119,7 @@ class _Rebinning(HistogramGrower):
     def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
         bins = self.sketcher.propose(self.pairs)
         self.load(
-            Binned(bins, self.sample.matrix, apply_bins(self.sample.matrix, bins, self.team)[0])
+            Binned(bins, self.dataset.matrix, apply_bins(self.dataset.matrix, bins, self.pool)[0])
         )
         super()._grow(penalties, active, leaves)
 
@@ -133,16 +133,20 @@ class _Restricting(ExactGrower):
         super()._grow(penalties, active, leaves)
 
 
-def global_grower(sample: Sample, binned: Binned, growth: Growth, eps: float, team: Team) -> Grower:
+def global_grower(
+    dataset: Dataset, binned: Binned, params: TreeParams, eps: float, pool: ThreadPool
+) -> Grower:
     """Grow from histograms if the candidates fit a byte, and otherwise from sorted columns."""
     fits_a_byte = 1 / (eps * (1 - _BLOCK_SHARE)) + 1 <= MAX_BINS
-    grower = (_Rebinning if fits_a_byte else _Restricting)(sample, binned, growth, team)
-    grower.sketcher = Sketcher(sample, binned, eps, team)
+    grower = (_Rebinning if fits_a_byte else _Restricting)(dataset, binned, params, pool)
+    grower.sketcher = Sketcher(dataset, binned, eps, pool)
     return grower
 
 
-def local_grower(sample: Sample, binned: Binned, growth: Growth, eps: float, team: Team) -> Grower:
+def local_grower(
+    dataset: Dataset, binned: Binned, params: TreeParams, eps: float, pool: ThreadPool
+) -> Grower:
     """A node's sorted column is its exact summary, so the grower need only prune that."""
-    grower = ExactGrower(sample, binned, growth, team)
+    grower = ExactGrower(dataset, binned, params, pool)
     grower.proposal = grower.proposal._replace(eps=eps)
     return grower

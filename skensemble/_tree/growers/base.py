@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skensemble._runtime.jit import Array, kernel
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.growers.frontier import Frontier, Limits
 from skensemble._tree.histogram.fixed_point import EVERYONE, Counting, Totals, Units, quantize
@@ -20,7 +20,7 @@ CATEGORY_PENALTY = 0.5
 
 
 @dataclass(frozen=True)
-class Growth:
+class TreeParams:
     """The settings of a gradient tree, in the units of the loss."""
 
     max_depth: int | None = None
@@ -34,7 +34,7 @@ class Growth:
     max_step: float = math.inf
     level_smoothing: float = 0.0  # In rows of average Hessian.
     level_cost: float = 0.0  # In multiples of the gain that noise alone would give one level.
-    random_cuts: bool = False
+    random_thresholds: bool = False
     features: tuple[int, int, int] | None = None  # How many are drawn per tree, level and node.
     monotonic: Array | None = None
     groups: Array | None = None
@@ -66,14 +66,16 @@ class Growth:
             level_cost=float(self.level_cost)
             * (totals.squares << 2 * units.square_shift)
             / hessian,
-            random_cuts=self.random_cuts,
+            random_thresholds=self.random_thresholds,
         )
 
-    def plant(self, frontier: Frontier, units: Units, totals: Totals, key: int) -> None:
-        frontier.plant(totals.g, totals.mass, key, self.max_step / (units.gradient / units.hessian))
+    def init_root(self, frontier: Frontier, units: Units, totals: Totals, key: int) -> None:
+        frontier.init_root(
+            totals.g, totals.mass, key, self.max_step / (units.gradient / units.hessian)
+        )
 
 
-def harvest(frontier: Frontier, units: Units) -> Trees:
+def to_tree(frontier: Frontier, units: Units) -> Trees:
     """Return a finished tree, in the units of the loss."""
     size = frontier.sizes[0]
     values, cover, gain = table = np.empty((3, size))
@@ -93,11 +95,11 @@ class Grower(ABC):
     """Grows one tree after another on the same rows."""
 
     def __init__(
-        self, growth: Growth, n_rows: int, n_features: int, n_threads: int, team: Team
+        self, params: TreeParams, n_rows: int, n_features: int, n_threads: int, pool: ThreadPool
     ) -> None:
-        self.growth, self.team = growth, team
-        self.limits = growth.limits(n_rows, n_features)
-        self.counting = Counting.of(int(growth.min_rows), n_rows)
+        self.params, self.pool = params, pool
+        self.limits = params.limits(n_rows, n_features)
+        self.counting = Counting.of(int(params.min_rows), n_rows)
         self.pairs = np.empty(2 * n_rows, np.int64)
         #: Derivatives that are written here take no memory of their own, but are lost in `grow`.
         self.room = self.pairs.view(float).reshape(-1, 2)
@@ -106,11 +108,11 @@ class Grower(ABC):
     def grow(self, derivatives: Array, active: Array | None, key: int, leaves: Array) -> Trees:
         """Fit a tree to the `active` rows' gradients and Hessians, and write every row's leaf."""
         active = EVERYONE if active is None else active
-        units, totals = quantize(derivatives, active, self.counting, self.pairs, self.team)
+        units, totals = quantize(derivatives, active, self.counting, self.pairs, self.pool)
         for frontier in self.frontiers:
-            self.growth.plant(frontier, units, totals, key)
-        self._grow(self.growth.penalties(units, totals, self.counting), active, leaves)
-        return harvest(self.frontiers[0], units)
+            self.params.init_root(frontier, units, totals, key)
+        self._grow(self.params.penalties(units, totals, self.counting), active, leaves)
+        return to_tree(self.frontiers[0], units)
 
     @abstractmethod
     def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skensemble._data.dataset import Binned, Dataset
 from skensemble._data.matrix import Matrix, value_at
-from skensemble._data.sample import Binned, Sample
 from skensemble._data.sketch import prune
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
-from skensemble._runtime.threads import Team, meet
+from skensemble._runtime.threads import ThreadPool, barrier
 from skensemble._tree.format import goes_left
-from skensemble._tree.growers.base import SPLITS_PER_CALL, Grower, Growth
+from skensemble._tree.growers.base import SPLITS_PER_CALL, Grower, TreeParams
 from skensemble._tree.growers.frontier import (
     Frontier,
     Limits,
@@ -26,7 +26,7 @@ from skensemble._tree.growers.frontier import (
     split_next,
     worth_searching,
 )
-from skensemble._tree.histogram.shard import Places, divide_span, gather_at_root, label_rows
+from skensemble._tree.histogram.shard import RowPartition, divide_span, gather_at_root, label_rows
 from skensemble._tree.histogram.sorted_columns import (
     SortedColumns,
     accumulate,
@@ -53,8 +53,8 @@ class Block(NamedTuple):
     rows: Array  # The working copy of all sorted columns, of which it touches only its own.
     values: Array
     stops: Array  # Where each column's active rows end.
-    places: Places
-    span_start: Array  # For each row, where its leaf starts in `places.rows`.
+    partition: RowPartition
+    span_start: Array  # For each row, where its leaf starts in `partition.rows`.
     spare_values: Array
     sums: Array
     bin_values: Array
@@ -71,19 +71,21 @@ class Proposal(NamedTuple):
 
 
 class ExactGrower(Grower):
-    def __init__(self, sample: Sample, binned: Binned, growth: Growth, team: Team) -> None:
-        sample = sample.by_column()
-        n_rows, n_features = len(sample), sample.matrix.n_columns
-        self.matrix, self.proposal, n_levels = sample.matrix, Proposal(), binned.bins.n_levels
-        self.columns = columns = sort_columns(sample.matrix, n_levels, team)
-        n_threads = max(1, min(team.size, n_features, columns.rows.size // _MIN_VALUES_PER_THREAD))
-        super().__init__(growth, n_rows, n_features, n_threads, team)
+    def __init__(
+        self, dataset: Dataset, binned: Binned, params: TreeParams, pool: ThreadPool
+    ) -> None:
+        dataset = dataset.by_column()
+        n_rows, n_features = len(dataset), dataset.matrix.n_columns
+        self.matrix, self.proposal, n_levels = dataset.matrix, Proposal(), binned.bins.n_levels
+        self.columns = columns = sort_columns(dataset.matrix, n_levels, pool)
+        n_threads = max(1, min(pool.size, n_features, columns.rows.size // _MIN_VALUES_PER_THREAD))
+        super().__init__(params, n_rows, n_features, n_threads, pool)
         shared = np.empty_like(columns.rows), np.empty_like(columns.values), columns.starts.copy()
         self.blocks = [
             Block(
                 *bounds,
                 *shared,
-                Places.of(n_rows, 2 * self.limits.max_leaves - 1),
+                RowPartition.of(n_rows, 2 * self.limits.max_leaves - 1),
                 np.empty(n_rows, np.uint32),
                 np.empty(n_rows + 1),
                 np.empty(2 * columns.max_bins, np.int64),
@@ -100,11 +102,11 @@ class ExactGrower(Grower):
         def work(me: int) -> None:
             mine = self.blocks[me], self.frontiers[me], self.scratch[me]
             data = self.columns, self.matrix, self.pairs, self.proposal
-            board = self.candidates, self.team.signals
-            while _grow_some(me, *mine, *data, *board, self.limits, penalties, active, leaves):
+            buffers = self.candidates, self.pool.signals
+            while _grow_some(me, *mine, *data, *buffers, self.limits, penalties, active, leaves):
                 pass
 
-        self.team.together(work, range(len(self.blocks)))
+        self.pool.together(work, range(len(self.blocks)))
 
 
 @step
@@ -132,9 +134,11 @@ def _find_start(block: Block, low: int, high: int, span_start: int) -> int:
 
 
 @step
-def _split_places(block: Block, matrix: Matrix, parent: int, node: Record, levels: Array) -> None:
+def _split_partition(
+    block: Block, matrix: Matrix, parent: int, node: Record, levels: Array
+) -> None:
     """Hand a node's rows to its children, without yet moving them within the columns."""
-    rows, spare, spans = block.places
+    rows, spare, spans = block.partition
     for kind in range(2):
         start = spans[parent, kind, 0]
         left, right = U(start), U(0)
@@ -147,12 +151,12 @@ def _split_places(block: Block, matrix: Matrix, parent: int, node: Record, level
         for k in range(right):
             rows[left + k] = spare[k]
             block.span_start[spare[k]] = left
-        divide_span(block.places, parent, S(node.left), kind, S(left) - start)
+        divide_span(block.partition, parent, S(node.left), kind, S(left) - start)
 
 
 @inline
 def _split_column(block: Block, start: int, stop: int, right_start: int) -> int:
-    rows, values, spare = block.rows, block.values, block.places.spare
+    rows, values, spare = block.rows, block.values, block.partition.spare
     left, right = U(start), U(0)
     for k in range(U(start), U(stop)):
         row, value = rows[k], values[k]
@@ -202,27 +206,27 @@ def _grow_some(
     leaves: Array,
 ) -> bool:
     """Make some splits, and return whether there are more to make."""
-    spans, n_threads = block.places.spans, candidates.shape[1]
+    spans, n_threads = block.partition.spans, candidates.shape[1]
     for _ in range(SPLITS_PER_CALL):
         if frontier.sizes[0] == 0:
             open_root(frontier, penalties)
-            gather_at_root(block.places, active)
+            gather_at_root(block.partition, active)
             _copy_active(columns, block, active)
             parent, left, n_new = S(0), S(0), 1
         else:
             parent = split_next(frontier, limits, penalties)
             if parent < 0:
                 if me == 0:
-                    label_rows(block.places, frontier.nodes[: frontier.sizes[0]], leaves)
+                    label_rows(block.partition, frontier.nodes[: frontier.sizes[0]], leaves)
                 return False
             node, n_new = frontier.nodes[parent], 2
-            _split_places(block, matrix, parent, node, frontier.splits["levels"])
+            _split_partition(block, matrix, parent, node, frontier.splits["levels"])
             left = S(node.left)
         # Columns are left as they are below a node whose children stay leaves. Their rows still
         # sort between those of the neighbouring leaves, which is all that `_find_start` needs.
         if not worth_searching(frontier, (left, left + n_new - 1), limits, penalties):
             continue
-        if not meet(signals, n_threads):  # All have read the last candidates.
+        if not barrier(signals, n_threads):  # All have read the last candidates.
             return False
 
         for k in range(n_new):
@@ -253,10 +257,12 @@ def _grow_some(
                     tried = block.kept_sums[: 2 * _coarsen(sums, feature, proposal, block)]
                 search_numbers(tried, feature, sign, state, penalties, scratch.scores, best)
                 if best.feature == feature:
-                    cut = block.kept[best.cut - 1] + 1 if is_coarse else S(best.cut)
-                    after = next_occupied(sums, cut)
-                    best.threshold = threshold_between(block.bin_values, cut, after, n_bins)
-        if not meet(signals, n_threads):
+                    split_bin = (
+                        block.kept[best.split_bin - 1] + 1 if is_coarse else S(best.split_bin)
+                    )
+                    after = next_occupied(sums, split_bin)
+                    best.threshold = threshold_between(block.bin_values, split_bin, after, n_bins)
+        if not barrier(signals, n_threads):
             return False
         for k in range(n_new):
             adopt_best(frontier, left + k, candidates[k])

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._data.sample import Binned, Sample
+from skensemble._data.dataset import Binned, Dataset
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
 from skensemble._runtime.seeds import below, draw_next, mix, uniform
 from skensemble._runtime.threads import aborted
 from skensemble._tree.format import LEVEL_SET_BYTES, NODE, Trees
-from skensemble._tree.histogram.binned_rows import ByColumn, locate_column, partition
+from skensemble._tree.histogram.binned_rows import ByColumn, locate_column, partition_rows
 from skensemble._tree.histogram.fixed_point import Counting, to_mass, unit_for
 from skensemble._tree.splitting.forest import (
     Tally,
@@ -21,14 +21,14 @@ from skensemble._tree.splitting.forest import (
     count_rows,
     forget,
 )
-from skensemble._tree.splitting.gradient import middle_cut, sort_by_key, write_levels
+from skensemble._tree.splitting.gradient import middle_bin, sort_by_key, write_levels
 from skensemble._tree.splitting.small_nodes import MAX_ROWS, Screen, screen_features
 
-_PLACE = np.dtype([("start", "i4"), ("stop", "i4"), ("depth", "i4"), ("cut", "i4")])
+_PLACE = np.dtype([("start", "i4"), ("stop", "i4"), ("depth", "i4"), ("split_bin", "i4")])
 
 
 @dataclass(frozen=True)
-class DeepGrowth:
+class ForestTreeParams:
     """The settings of a forest's tree."""
 
     max_features: int
@@ -38,7 +38,7 @@ class DeepGrowth:
     min_rows_to_split: int = 2
     min_share: float = 0.0  # Of the whole tree's weight, in a leaf.
     entropy: bool = False
-    random_cuts: bool = False
+    random_thresholds: bool = False
 
 
 class _Rules(NamedTuple):
@@ -48,7 +48,7 @@ class _Rules(NamedTuple):
     min_rows_to_split: int
     n_classes: int  # 0 for squared error.
     entropy: bool
-    random_cuts: bool
+    random_thresholds: bool
     counting: Counting
     min_weight: float
 
@@ -90,34 +90,36 @@ class _Local(threading.local):
         return _Local, ()
 
 
-class DeepGrower:
+class ForestGrower:
     """Grows trees on draws of the same rows. Several threads may call `grow` at once."""
 
-    def __init__(self, sample: Sample, binned: Binned, n_classes: int, growth: DeepGrowth) -> None:
-        n_rows, bins = len(sample), binned.bins
-        self.columns = ByColumn.of(binned, sample.rows)
-        self.distinct, labels = np.unique(sample.y, return_inverse=True)
-        self.centre = 0.0 if n_classes else float(np.median(sample.y))
+    def __init__(
+        self, dataset: Dataset, binned: Binned, n_classes: int, params: ForestTreeParams
+    ) -> None:
+        n_rows, bins = len(dataset), binned.bins
+        self.columns = ByColumn.of(binned, dataset.rows)
+        self.distinct, labels = np.unique(dataset.y, return_inverse=True)
+        self.centre = 0.0 if n_classes else float(np.median(dataset.y))
         # Two-class Gini is twice the squared error of 0 and 1.
-        self.is_binary = n_classes == 2 and not growth.entropy
+        self.is_binary = n_classes == 2 and not params.entropy
         n_classes = 0 if self.is_binary else n_classes
-        targets = np.empty(0) if n_classes else sample.y - self.centre
-        labels = (sample.y if n_classes else labels).astype(np.int32)
-        weight = sample.weight_or_ones()
+        targets = np.empty(0) if n_classes else dataset.y - self.centre
+        labels = (dataset.y if n_classes else labels).astype(np.int32)
+        weight = dataset.weight_or_ones()
         self.data = _Data(bins.edges, bins.starts, bins.categorical, labels, targets, weight)
         self.largest = weight.max(), abs(targets * weight[: targets.size]).max(initial=0)
         self.rules = _Rules(
-            int(growth.max_features),
-            int(growth.max_depth or n_rows),
-            min(int(growth.max_leaves or n_rows), n_rows),
-            int(max(growth.min_rows_to_split, 2 * growth.min_rows)),
+            int(params.max_features),
+            int(params.max_depth or n_rows),
+            min(int(params.max_leaves or n_rows), n_rows),
+            int(max(params.min_rows_to_split, 2 * params.min_rows)),
             n_classes,
-            growth.entropy,
-            growth.random_cuts,
-            Counting.of(int(growth.min_rows), n_rows),
+            params.entropy,
+            params.random_thresholds,
+            Counting.of(int(params.min_rows), n_rows),
             0.0,
         )
-        self.min_share = growth.min_share
+        self.min_share = params.min_share
         self.local = _Local()
 
     def grow(self, draws: Array, key: int, signals: Array) -> tuple[Trees, Array]:
@@ -141,7 +143,7 @@ class DeepGrower:
             places = tree.places[:size]
             label = self.data.labels[rows.rows[places["start"]]]
             values[:, 0] = np.where(
-                places["cut"] == _PURE, self.distinct[label], values[:, 0] + self.centre
+                places["split_bin"] == _PURE, self.distinct[label], values[:, 0] + self.centre
             )
         cover, gain = tree.cover[:size] * w_unit, tree.gain[:size] * (y_unit / w_unit * y_unit)
         if self.is_binary:
@@ -256,7 +258,7 @@ def _arrange(
     if categorical:
         for k in range(size):
             b = order[k]
-            if rules.random_cuts:
+            if rules.random_thresholds:
                 tally.keys[k] = uniform(key, 2 + b)
             elif totals.n_classes:
                 weight = tally.by_class[b * totals.n_classes + attempt]
@@ -291,12 +293,12 @@ def _search_feature(
     has_missing = order[0] == 0
     # Levels are ranked once per class. Missing numbers are tried on the left, then on the right.
     first, last, only = 0, max(totals.n_classes, 1) if categorical else 1 + has_missing, 0
-    if rules.random_cuts:
+    if rules.random_thresholds:
         first = 0 if categorical else below(key, 0, last)
         last = first + 1
     for attempt in range(first, last):
         _arrange(attempt, size, categorical, key, rules, totals, tally)
-        if rules.random_cuts:
+        if rules.random_thresholds:
             only = _random_prefix(order[:size], categorical, key)
         score, n_left, left_mass = best_prefix(order[:size], only, to_beat, totals, tally)
         if score <= to_beat:
@@ -305,15 +307,15 @@ def _search_feature(
         heavier = left_mass >= totals.mass - left_mass
         start, n_bins = data.starts[feature], data.starts[feature + 1] - data.starts[feature]
         if categorical:
-            place.cut = _BY_LEVELS
+            place.split_bin = _BY_LEVELS
             node.missing_left = write_levels(level_set, n_bins, order[:size], n_left, heavier)
             continue
         if order[n_left - 1] == 0 or order[n_left] == 0:  # Missing against present.
-            place.cut, node.missing_left = n_bins - 1, False
+            place.split_bin, node.missing_left = n_bins - 1, False
         else:
-            place.cut = middle_cut(order[n_left - 1], order[n_left], n_bins)
+            place.split_bin = middle_bin(order[n_left - 1], order[n_left], n_bins)
             node.missing_left = attempt == 0 if has_missing else heavier
-        node.threshold = data.edges[start + place.cut]
+        node.threshold = data.edges[start + place.split_bin]
     return to_beat
 
 
@@ -323,8 +325,8 @@ def _random_prefix(order: Array, categorical: bool, key: int) -> int:
     low, high = S(order[0] == 0), order.size - 1 - (order[-1] == 0)
     if categorical or low >= high:
         return 1 + below(key, 1, order.size - 1)
-    cut = order[low] + below(key, 1, order[high] - order[low])
-    while order[low] <= cut:
+    split_bin = order[low] + below(key, 1, order[high] - order[low])
+    while order[low] <= split_bin:
         low += 1
     return low
 
@@ -350,14 +352,14 @@ def _open_node(
     weight = float(totals.mass >> rules.counting.bits)
     if not rules.n_classes:
         tree.values[index, 0] = totals.target / weight
-    node.left, place.cut = 0, _PURE if pure else 0
+    node.left, place.split_bin = 0, _PURE if pure else 0
     tree.cover[index], tree.gain[index] = weight, 0
     if pure or place.depth >= rules.max_depth or here.size < rules.min_rows_to_split:
         return False
 
     best, n_features, n_screened = -np.inf, rows.features.size, 0
     is_plain = not (
-        rules.random_cuts or rules.counting.bits or rules.min_weight or totals.n_classes
+        rules.random_thresholds or rules.counting.bits or rules.min_weight or totals.n_classes
     )
     if is_plain and 2 < here.size <= MAX_ROWS:
         n_screened = rules.max_features
@@ -397,7 +399,7 @@ def _open_node(
         unsplit += class_term(tally.class_totals[label], weight, rules.entropy)
     as_squared_error = rules.n_classes and not totals.n_classes
     tree.gain[index] = max(best - unsplit / weight, 0.0) * (2 if as_squared_error else 1)
-    node.level_set = index if place.cut == _BY_LEVELS else -1
+    node.level_set = index if place.split_bin == _BY_LEVELS else -1
     return best > -np.inf
 
 
@@ -434,9 +436,13 @@ def _grow(
         node, place = tree.nodes[parent], places[parent]
         here = rows.rows[place.start : place.stop]
         column = columns.dense[locate_column(columns, node.feature, here) :]
-        cut, missing_left, level_set = S(place.cut), S(node.missing_left), tree.level_sets[parent]
-        middle = place.start + partition(
-            column, S(1), cut, missing_left, level_set, here, rows.spare
+        split_bin, missing_left, level_set = (
+            S(place.split_bin),
+            S(node.missing_left),
+            tree.level_sets[parent],
+        )
+        middle = place.start + partition_rows(
+            column, S(1), split_bin, missing_left, level_set, here, rows.spare
         )
         left, right = places[size], places[size + 1]
         left.start, left.stop, right.start, right.stop = place.start, middle, middle, place.stop

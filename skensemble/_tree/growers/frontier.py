@@ -61,7 +61,7 @@ class Frontier(NamedTuple):
         waiting, sizes, shuffled = (np.zeros(n, np.int64) for n in (max_leaves, 2, n_features))
         return cls(*tree, waiting, sizes, shuffled, np.empty(n_features, np.bool_))
 
-    def plant(self, g: int, mass: int, key: int, max_step: float) -> None:
+    def init_root(self, g: int, mass: int, key: int, max_step: float) -> None:
         """Leave a root for `open_root` to finish."""
         self.states[0] = g, mass, key, -max_step, max_step, 0, 0, 0, 0, -1
         self.sizes[:] = 0
@@ -137,7 +137,7 @@ def split_leaf(frontier: Frontier, parent: int, limits: Limits, penalties: Penal
     )
     node, state, split = nodes[parent], states[parent], splits[parent]
     node.left, node.feature, node.threshold = left, split.feature, split.threshold
-    node.missing_left, node.level_set = split.missing_left, parent if split.cut < 0 else -1
+    node.missing_left, node.level_set = split.missing_left, parent if split.split_bin < 0 else -1
     for side in range(2):
         states[left + side] = state
         child = states[left + side]

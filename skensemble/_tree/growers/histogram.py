@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._data.sample import Binned, Sample
+from skensemble._data.dataset import Binned, Dataset
 from skensemble._runtime.jit import Array, S, inline, kernel
-from skensemble._runtime.threads import Team, count_meetings, even_slices, meet
-from skensemble._tree.growers.base import SPLITS_PER_CALL, Grower, Growth
+from skensemble._runtime.threads import ThreadPool, barrier, count_barriers, even_slices
+from skensemble._tree.growers.base import SPLITS_PER_CALL, Grower, TreeParams
 from skensemble._tree.growers.frontier import (
     Frontier,
     Limits,
@@ -26,7 +26,7 @@ from skensemble._tree.growers.frontier import (
 from skensemble._tree.growers.node_search import Features, merge, search
 from skensemble._tree.histogram.binned_rows import SPARE_CELLS, ByColumn, ByRow
 from skensemble._tree.histogram.shard import (
-    Places,
+    RowPartition,
     Shard,
     Tile,
     add_rows,
@@ -40,7 +40,7 @@ from skensemble._tree.splitting.gradient import (
     Scratch,
 )
 
-POOL_BYTES = 2**29
+CACHE_BYTES = 2**29
 _MAX_SLOTS = 512
 MIN_WORK_PER_THREAD = 150_000  # In cell updates per tree. Less does not repay waking a thread.
 #: A table is tall if a tree moves this many rows for each bin that it searches.
@@ -49,11 +49,11 @@ TALL = 1
 MAX_COPIED_CELLS = 2**27
 
 
-class Board(NamedTuple):
+class SharedBuffers(NamedTuple):
     """What the threads share."""
 
     partials: Array  # A histogram for each shard; zeros between nodes, but for the spare cells.
-    pool: Array  # Cumulative histograms of leaves, kept so that a sibling can be subtracted.
+    cache: Array  # Cumulative histograms of leaves, kept so that a sibling can be subtracted.
     # The best split of two nodes, according to each thread. There are two sets, so that a thread
     # can go on to the next search while others still read the last.
     candidates: Array
@@ -62,51 +62,53 @@ class Board(NamedTuple):
 
 
 class HistogramGrower(Grower):
-    def __init__(self, sample: Sample, binned: Binned, growth: Growth, team: Team) -> None:
-        n_rows, n_features = len(sample), sample.matrix.n_columns
-        max_leaves = growth.limits(n_rows, n_features).max_leaves
+    def __init__(
+        self, dataset: Dataset, binned: Binned, params: TreeParams, pool: ThreadPool
+    ) -> None:
+        n_rows, n_features = len(dataset), dataset.matrix.n_columns
+        max_leaves = params.limits(n_rows, n_features).max_leaves
         depth, n_searched = max_leaves.bit_length(), binned.bins.edges.size * max_leaves
-        work = sample.n_cells * depth // 2 + 3 * n_searched
-        n_threads = max(1, min(team.size, work // MIN_WORK_PER_THREAD))
-        super().__init__(growth, n_rows, n_features, n_threads, team)
+        work = dataset.n_cells * depth // 2 + 3 * n_searched
+        n_threads = max(1, min(pool.size, work // MIN_WORK_PER_THREAD))
+        super().__init__(params, n_rows, n_features, n_threads, pool)
         is_tall = n_rows * depth > TALL * n_searched or n_features < 2 * n_threads
-        self.sample, self.is_by_rows = sample, is_tall and n_threads > 1
+        self.dataset, self.is_by_rows = dataset, is_tall and n_threads > 1
         self.parts = even_slices(n_rows, n_threads) if is_tall else [slice(0, n_rows)] * n_threads
         self.scratch = [Scratch.of(0) for _ in self.parts]
         self.load(binned)
 
     def load(self, binned: Binned) -> None:
         """Lay the rows out in shards."""
-        sample, n_threads = self.sample, len(self.parts)
+        dataset, n_threads = self.dataset, len(self.parts)
         self.features = Features.shared(binned.bins, n_threads)
         shares_columns = n_threads > 1 and not self.is_by_rows
-        is_huge = sample.n_cells > MAX_COPIED_CELLS and not sample.matrix.is_sparse
-        shared = ByColumn.of(binned, sample.rows) if shares_columns else None
+        is_huge = dataset.n_cells > MAX_COPIED_CELLS and not dataset.matrix.is_sparse
+        shared = ByColumn.of(binned, dataset.rows) if shares_columns else None
 
         def make_shard(me: int) -> Shard:
             part, own = self.parts[me], self.features[me]
-            rows = sample.rows[part]
-            columns = range(own.first, own.last) if shared else range(sample.matrix.n_columns)
+            rows = dataset.rows[part]
+            columns = range(own.first, own.last) if shared else range(dataset.matrix.n_columns)
             by_row = ByRow.of(binned, rows, columns)
             if shared:
                 by_column = shared.for_another_thread()
             else:
                 by_column = ByColumn.within(by_row) if is_huge else ByColumn.of(binned, rows)
-            places = Places.of(rows.size, 2 * self.limits.max_leaves - 1)
+            partition = RowPartition.of(rows.size, 2 * self.limits.max_leaves - 1)
             pairs = self.pairs[2 * part.start : 2 * part.stop]
-            return Shard(by_row, by_column, places, pairs, Tile.of(by_row))
+            return Shard(by_row, by_column, partition, pairs, Tile.of(by_row))
 
-        self.shards = self.team.each(make_shard, range(n_threads))
+        self.shards = self.pool.each(make_shard, range(n_threads))
         if is_huge:
             binned.free()
         n_cells = 2 * binned.bins.edges.size
-        n_slots = max(2, min(self.limits.max_leaves, _MAX_SLOTS, POOL_BYTES // (8 * n_cells)))
+        n_slots = max(2, min(self.limits.max_leaves, _MAX_SLOTS, CACHE_BYTES // (8 * n_cells)))
         self.owners = [np.empty(n_slots, np.int64) for _ in self.parts]
-        self.board = Board(
+        self.buffers = SharedBuffers(
             np.zeros((n_threads, n_cells + SPARE_CELLS), np.int64),
             np.empty((n_slots, n_cells), np.int64),
             np.empty((2, 2, n_threads), SPLIT),
-            self.team.signals,
+            self.pool.signals,
             self.is_by_rows,
         )
 
@@ -114,11 +116,11 @@ class HistogramGrower(Grower):
         def work(me: int) -> None:
             part = self.parts[me]
             mine = self.shards[me], self.frontiers[me], self.features[me], self.scratch[me]
-            rest = self.board, self.owners[me], self.limits, penalties, active[part], leaves[part]
+            rest = self.buffers, self.owners[me], self.limits, penalties, active[part], leaves[part]
             while _grow_some(me, *mine, *rest):
                 pass
 
-        self.team.together(work, range(len(self.parts)))
+        self.pool.together(work, range(len(self.parts)))
 
 
 @inline
@@ -131,7 +133,7 @@ def _slot_of(owners: Array, node: int) -> int:
 
 @inline
 def _take_slot(owners: Array, frontier: Frontier, node: int, reserved: int) -> int:
-    """Give a node a free slot in the pool, or else that of the least promising leaf."""
+    """Give a node a free slot in the cache, or else that of the least promising leaf."""
     pick, least = 0, np.inf
     for slot in range(owners.size):
         owner = owners[slot]
@@ -151,7 +153,7 @@ def _grow_some(
     frontier: Frontier,
     features: Features,
     scratch: Scratch,
-    board: Board,
+    buffers: SharedBuffers,
     owners: Array,
     limits: Limits,
     penalties: Penalties,
@@ -159,25 +161,25 @@ def _grow_some(
     leaves: Array,
 ) -> bool:
     """Make some splits, and return whether there are more to make."""
-    places, states, n_threads = shard.places, frontier.states, len(board.partials)
-    partials = board.partials if board.is_by_rows else board.partials[me : me + 1]
+    partition, states, n_threads = shard.partition, frontier.states, len(buffers.partials)
+    partials = buffers.partials if buffers.is_by_rows else buffers.partials[me : me + 1]
     for _ in range(SPLITS_PER_CALL):
         if frontier.sizes[0] == 0:
             open_root(frontier, penalties)
-            gather_at_root(places, active)
+            gather_at_root(partition, active)
             for slot in range(owners.size):
                 owners[slot] = -1
             pair, inherited, n_built = (S(0), S(0)), S(-1), 1
         else:
             parent = split_next(frontier, limits, penalties)
             if parent < 0:
-                if board.is_by_rows or me == 0:
-                    label_rows(places, frontier.nodes[: frontier.sizes[0]], leaves)
+                if buffers.is_by_rows or me == 0:
+                    label_rows(partition, frontier.nodes[: frontier.sizes[0]], leaves)
                 return False
             left = S(frontier.nodes[parent].left)
-            split_rows(shard.by_column, places, parent, left, frontier.splits[parent])
+            split_rows(shard.by_column, partition, parent, left, frontier.splits[parent])
             pair = smaller_first(frontier, parent, penalties)
-            # The larger child is its parent less the smaller, if the parent is still in the pool.
+            # The larger child is its parent less the smaller, if the parent is still in the cache.
             inherited = _slot_of(owners, parent)
             n_built = 1 if inherited >= 0 else 2
         if not worth_searching(frontier, pair, limits, penalties):
@@ -186,19 +188,19 @@ def _grow_some(
         for built in range(n_built):
             node, n_found = pair[built], 1 + (inherited >= 0)
             slots = _take_slot(owners, frontier, node, inherited), inherited
-            rows = places.rows[places.spans[node, 0, 0] : places.spans[node, 0, 1]]
-            add_rows(shard.by_row, rows, shard.pairs, shard.tile, board.partials[me])
-            if board.is_by_rows and not meet(board.signals, n_threads):
+            rows = partition.rows[partition.spans[node, 0, 0] : partition.spans[node, 0, 1]]
+            add_rows(shard.by_row, rows, shard.pairs, shard.tile, buffers.partials[me])
+            if buffers.is_by_rows and not barrier(buffers.signals, n_threads):
                 return False
-            candidates = board.candidates[count_meetings(board.signals, n_threads) & 1]
-            whole = board.pool[inherited][: board.pool.shape[1] * (inherited >= 0)]
-            merge(partials, features, states[node], board.pool[slots[0]], whole)
+            candidates = buffers.candidates[count_barriers(buffers.signals, n_threads) & 1]
+            whole = buffers.cache[inherited][: buffers.cache.shape[1] * (inherited >= 0)]
+            merge(partials, features, states[node], buffers.cache[slots[0]], whole)
             for k in range(n_found):
                 node, best = pair[built + k], candidates[k, me]
                 owners[slots[k]] = node
-                sums = board.pool[slots[k]]
+                sums = buffers.cache[slots[k]]
                 search(sums, features, frontier, node, limits, penalties, scratch, best)
-            if not meet(board.signals, n_threads):
+            if not barrier(buffers.signals, n_threads):
                 return False
             for k in range(n_found):
                 adopt_best(frontier, pair[built + k], candidates[k])

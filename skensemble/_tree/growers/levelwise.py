@@ -13,7 +13,7 @@ import numpy as np
 from skensemble._data.bins import Bins
 from skensemble._runtime.jit import Array, S, inline, kernel
 from skensemble._tree.format import Trees
-from skensemble._tree.growers.base import Growth, harvest
+from skensemble._tree.growers.base import TreeParams, to_tree
 from skensemble._tree.growers.frontier import (
     Frontier,
     Limits,
@@ -51,12 +51,12 @@ class Grown(NamedTuple):
     homes: Array  # and the tree's leaf that each lies in.
 
 
-class LevelGrower:
-    def __init__(self, growth: Growth, bins: Bins, n_rows: int, max_histograms: int) -> None:
+class LevelwiseGrower:
+    def __init__(self, params: TreeParams, bins: Bins, n_rows: int, max_histograms: int) -> None:
         """At most `max_histograms` are asked for at once, and as many are kept between passes."""
         n_features = bins.categorical.size
-        self.growth, self.limits = growth, growth.limits(n_rows, n_features)
-        self.counting = Counting.of(int(growth.min_rows), n_rows)
+        self.params, self.limits = params, params.limits(n_rows, n_features)
+        self.counting = Counting.of(int(params.min_rows), n_rows)
         # Past this size the draft makes no more guesses, only splits that the tree is sure to have.
         self.guessed_nodes = 4 * self.limits.max_leaves * self.limits.best_first
         room = self.limits.max_leaves * (1 + 3 * self.limits.best_first) + 1
@@ -76,18 +76,18 @@ class LevelGrower:
         totals: Totals,
         root: Array,
         key: int,
-        ask: Callable[[Moves, Array], Array],
+        histograms_of: Callable[[Moves, Array], Array],
     ) -> Grown:
-        """Grow from the root's histogram. `ask` moves the rows and gives more histograms."""
-        draft, penalties = self.draft, self.growth.penalties(units, totals, self.counting)
+        """Grow from the root's histogram. `histograms_of` moves the rows and sums more nodes."""
+        draft, penalties = self.draft, self.params.penalties(units, totals, self.counting)
         self.kept: dict[int, Array] = {}  # Cumulative histograms, from which to subtract a child's.
-        self.growth.plant(draft, units, totals, key)
+        self.params.init_root(draft, units, totals, key)
         _open_root(draft, penalties)
         self._search(root, 0, -1, penalties)
 
         unmoved: list[int] = []
         while True:
-            self.growth.plant(self.final, units, totals, key)
+            self.params.init_root(self.final, units, totals, key)
             n_wanted = _replay(draft, self.final, self.limits, penalties, self.twins, self.wanted)
             if n_wanted == 0:
                 return self._finish(units, Moves.of(draft, unmoved))
@@ -101,7 +101,9 @@ class LevelGrower:
                 if is_worth:
                     asked |= {small: large} if parent in self.kept else {small: -1, large: -1}
             if asked:
-                histograms = ask(Moves.of(draft, unmoved), np.array(list(asked), np.int64))
+                histograms = histograms_of(
+                    Moves.of(draft, unmoved), np.array(list(asked), np.int64)
+                )
                 unmoved = []
                 for histogram, (node, sibling) in zip(histograms, asked.items()):
                     self._search(histogram, node, sibling, penalties)
@@ -122,7 +124,7 @@ class LevelGrower:
         for node in np.flatnonzero(homes < 0):  # Below a leaf, where a guess was wrong.
             homes[node] = homes[self.draft.states[node]["parent"]]
         leaves = np.flatnonzero(self.draft.nodes["left"][:size] == 0)
-        return Grown(harvest(self.final, units), moves, leaves, homes[leaves])
+        return Grown(to_tree(self.final, units), moves, leaves, homes[leaves])
 
 
 _open_root = kernel(open_root)

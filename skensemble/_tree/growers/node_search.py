@@ -17,7 +17,7 @@ from skensemble._tree.growers.frontier import (
 from skensemble._tree.splitting.gradient import (
     Penalties,
     Scratch,
-    middle_cut,
+    middle_bin,
     next_occupied,
     search_levels,
     search_numbers,
@@ -96,8 +96,8 @@ def search(
             else:
                 sign = S(limits.monotonic[feature])
                 search_numbers(column, feature, sign, state, penalties, scratch.scores, best)
-    if best.feature >= 0 and best.cut >= 0:
+    if best.feature >= 0 and best.split_bin >= 0:
         first, n_bins = starts[best.feature], starts[best.feature + 1] - starts[best.feature]
-        after = next_occupied(sums[2 * first : 2 * (first + n_bins)], best.cut)
-        best.cut = middle_cut(best.cut, after, n_bins)
-        best.threshold = features.edges[first + best.cut]
+        after = next_occupied(sums[2 * first : 2 * (first + n_bins)], best.split_bin)
+        best.split_bin = middle_bin(best.split_bin, after, n_bins)
+        best.threshold = features.edges[first + best.split_bin]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import NODE, Trees
 from skensemble._tree.histogram.fixed_point import unit_for
 from skensemble._tree.histogram.sorted_columns import (
@@ -46,14 +46,14 @@ class _Workspace(NamedTuple):
 
 class StumpGrower:
     def __init__(
-        self, sample: Sample, n_levels: dict[int, int], n_classes: int, team: Team
+        self, dataset: Dataset, n_levels: dict[int, int], n_classes: int, pool: ThreadPool
     ) -> None:
-        self.y, self.n_classes, self.team = sample.y, n_classes, team
-        self.columns = sort_columns(sample.by_column().matrix, n_levels, team)
-        n_threads = max(1, min(team.size, self.columns.rows.size // _MIN_VALUES_PER_THREAD))
+        self.y, self.n_classes, self.pool = dataset.y, n_classes, pool
+        self.columns = sort_columns(dataset.by_column().matrix, n_levels, pool)
+        n_threads = max(1, min(pool.size, self.columns.rows.size // _MIN_VALUES_PER_THREAD))
         self.shares = self.columns.share(n_threads)
         n_pairs, max_bins = (n_classes + 1) // 2, self.columns.max_bins
-        self.pairs = np.zeros((n_pairs, 2 * len(sample)), np.int64)
+        self.pairs = np.zeros((n_pairs, 2 * len(dataset)), np.int64)
         self.workspaces = [
             _Workspace(
                 np.empty((n_pairs, 2 * max_bins), np.int64),
@@ -87,12 +87,12 @@ class StumpGrower:
         def work(me: int) -> float:
             return _search(self.columns, *self.shares[me], problem, self.workspaces[me])
 
-        gains = self.team.together(work, range(len(self.shares)))
+        gains = self.pool.together(work, range(len(self.shares)))
         found = self.workspaces[int(np.argmax(gains))]
         split, totals = found.best[0], totals[: self.n_classes]
         size = 3 if split["feature"] >= 0 else 1
         nodes = np.zeros(size, NODE)
-        level_set = 0 if split["cut"] < 0 else -1
+        level_set = 0 if split["split_bin"] < 0 else -1
         nodes[0] = split["threshold"], split["feature"], size // 3, level_set, split["missing_left"]
         values = np.array([totals, found.left, totals - found.left][:size]) * unit
         gain = np.full(size, max(gains) * unit)
@@ -113,12 +113,12 @@ def _weight(sums: Array, b: int, k: int) -> int:
 
 
 @inline
-def _purity(sums: Array, cut: int, skip: int, problem: _Problem) -> float:
-    """Score the split after bin `cut`, where `skip` sends the missing values right."""
+def _purity(sums: Array, split_bin: int, skip: int, problem: _Problem) -> float:
+    """Score the split after bin `split_bin`, where `skip` sends the missing values right."""
     most_left = most_right = all_left = all_right = 0
     squares_left = squares_right = 0.0
     for k in range(problem.n_classes):
-        left = _weight(sums, cut, k) - skip * _weight(sums, 0, k)
+        left = _weight(sums, split_bin, k) - skip * _weight(sums, 0, k)
         right = problem.totals[k] - left
         most_left, most_right = max(most_left, left), max(most_right, right)
         all_left, all_right = all_left + left, all_right + right
@@ -132,33 +132,33 @@ def _purity(sums: Array, cut: int, skip: int, problem: _Problem) -> float:
 
 
 @step
-def _best_cut(
+def _best_threshold(
     sums: Array, n_bins: int, skip: int, to_beat: float, problem: _Problem
 ) -> tuple[float, int]:
     best, best_cut = -np.inf, 0
     if problem.n_classes != 2:
-        for cut in range(1, n_bins):
-            purity = _purity(sums, cut, skip, problem)
+        for split_bin in range(1, n_bins):
+            purity = _purity(sums, split_bin, skip, problem)
             if purity > best:
-                best, best_cut = purity, cut
+                best, best_cut = purity, split_bin
         return best, best_cut
     pair, total_a, total_b = sums[0], problem.totals[0], problem.totals[1]
     skip_a, skip_b = skip * pair[0], skip * pair[1]
     if not problem.real:  # Most columns cannot win, which a loop without branches shows.
         most = 0
-        for cut in range(1, n_bins):
-            a, b = pair[U(2 * cut)] - skip_a, pair[U(2 * cut + 1)] - skip_b
+        for split_bin in range(1, n_bins):
+            a, b = pair[U(2 * split_bin)] - skip_a, pair[U(2 * split_bin + 1)] - skip_b
             most = max(most, max(a, b) + max(total_a - a, total_b - b))
         if most <= to_beat:
             return best, best_cut
-    for cut in range(1, n_bins):
-        a, b = pair[U(2 * cut)] - skip_a, pair[U(2 * cut + 1)] - skip_b
+    for split_bin in range(1, n_bins):
+        a, b = pair[U(2 * split_bin)] - skip_a, pair[U(2 * split_bin + 1)] - skip_b
         if not problem.real:
             purity = float(max(a, b) + max(total_a - a, total_b - b))
         else:  # Σ √(W₊ W₋)
             purity = -np.sqrt(float(a) * b) - np.sqrt(float(total_a - a) * (total_b - b))
         if purity > best and min(a + b, total_a + total_b - a - b) >= problem.min_weight:
-            best, best_cut = purity, cut
+            best, best_cut = purity, split_bin
     return best, best_cut
 
 
@@ -171,11 +171,11 @@ def _total(sums: Array, b: int, n_classes: int) -> int:
 
 
 @inline
-def _keep_left(sums: Array, cut: int, skip: int, problem: _Problem, left: Array) -> bool:
+def _keep_left(sums: Array, split_bin: int, skip: int, problem: _Problem, left: Array) -> bool:
     """Note the class weights left of a cut, and return whether that side is the heavier."""
     balance = 0
     for k in range(left.size):
-        left[k] = _weight(sums, cut, k) - skip * _weight(sums, 0, k)
+        left[k] = _weight(sums, split_bin, k) - skip * _weight(sums, 0, k)
         balance += 2 * left[k] - problem.totals[k]
     return balance >= 0
 
@@ -185,14 +185,16 @@ def _search_numbers(feature: int, n_bins: int, problem: _Problem, work: _Workspa
     sums, best, n_classes = work.sums, work.best[0], problem.n_classes
     has_missing = _total(sums, 0, n_classes) > 0
     for missing_left in range(1 + has_missing):
-        purity, cut = _best_cut(sums, n_bins, 1 - missing_left, best.score, problem)
+        purity, split_bin = _best_threshold(sums, n_bins, 1 - missing_left, best.score, problem)
         if purity > best.score:
-            heavier = _keep_left(sums, cut, 1 - missing_left, problem, work.left)
-            after = cut + 1
-            while after < n_bins and _total(sums, after, n_classes) == _total(sums, cut, n_classes):
+            heavier = _keep_left(sums, split_bin, 1 - missing_left, problem, work.left)
+            after = split_bin + 1
+            while after < n_bins and _total(sums, after, n_classes) == _total(
+                sums, split_bin, n_classes
+            ):
                 after += 1
-            best.score, best.feature, best.cut = purity, feature, cut
-            best.threshold = threshold_between(work.bin_values, cut, after, n_bins)
+            best.score, best.feature, best.split_bin = purity, feature, split_bin
+            best.threshold = threshold_between(work.bin_values, split_bin, after, n_bins)
             best.missing_left = missing_left if has_missing else heavier
 
 
@@ -216,10 +218,10 @@ def _search_levels(feature: int, n_bins: int, problem: _Problem, work: _Workspac
             for cell in range(2 * size):
                 added = in_bin(sums[p], 2 * order[cell >> 1] + (cell & 1))
                 ranked[p, cell + 2] = ranked[p, cell] + added
-        purity, n_left = _best_cut(ranked, size + 1, S(0), best.score, problem)
+        purity, n_left = _best_threshold(ranked, size + 1, S(0), best.score, problem)
         if purity > best.score:
             heavier = _keep_left(ranked, n_left, 0, problem, work.left)
-            best.score, best.feature, best.cut = purity, feature, -1
+            best.score, best.feature, best.split_bin = purity, feature, -1
             best.missing_left = write_levels(best.levels, n_bins, order[:size], n_left, heavier)
 
 
@@ -230,7 +232,7 @@ def _begin(problem: _Problem, work: _Workspace, best: Record) -> float:
         work.ranked[k >> 1, k & 1], work.ranked[k >> 1, 2 + (k & 1)] = 0, problem.totals[k]
     pairs, totals, n_classes, rivals, real, _ = problem
     unlimited = _Problem(pairs, totals, n_classes, rivals, real, 0.0)
-    best.score, best.feature = _best_cut(work.ranked, S(2), S(0), -np.inf, unlimited)[0], -1
+    best.score, best.feature = _best_threshold(work.ranked, S(2), S(0), -np.inf, unlimited)[0], -1
     return best.score
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._data.bins import Bins
+from skensemble._data.dataset import Binned
 from skensemble._data.matrix import lower_bound
-from skensemble._data.sample import Binned
 from skensemble._runtime.intrinsics import prefetch
 from skensemble._runtime.jit import Array, S, U, inline, kernel, step
 
@@ -133,10 +133,10 @@ def _unpack(columns: ByColumn, feature: int, rows: Array) -> None:
 
 
 @step
-def partition(
+def partition_rows(
     column: Array,
     row_step: int,
-    cut: int,
+    split_bin: int,
     missing_left: int,
     level_set: Array,
     rows: Array,
@@ -144,10 +144,10 @@ def partition(
 ) -> int:
     """Move the rows that go left to the front, keeping their order, and count them.
 
-    A `cut` of -1 means that `level_set` decides.
+    A `split_bin` of -1 means that `level_set` decides.
     """
     left = right = U(0)
-    shift, last = np.uint8(missing_left - 1), np.uint8(cut + missing_left - 1)
+    shift, last = np.uint8(missing_left - 1), np.uint8(split_bin + missing_left - 1)
     for k in range(rows.size):
         row = rows[k]
         if row_step == 1:
@@ -155,7 +155,7 @@ def partition(
         else:
             prefetch(column, rows[U(min(k + 2 * _AHEAD, rows.size - 1))] * U(row_step))
             code = column[row * U(row_step)]
-        if cut < 0:
+        if split_bin < 0:
             goes_left = U(level_set[code >> U(3)] >> (code & U(7))) & U(1)
         else:  # A shift of 255 wraps the missing bin round to the top.
             goes_left = U(np.uint8(code + shift) <= last)

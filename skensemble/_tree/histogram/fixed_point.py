@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skensemble._runtime.jit import Array, S, U, inline, kernel
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 
 MAX_COUNTED_ROWS = 2**27
 #: In place of a flag for each row, this says that all are active.
@@ -73,13 +73,13 @@ def units_for(peaks: list[tuple[float, float]], n_rows: int, counting: Counting)
 
 
 def quantize(
-    derivatives: Array, active: Array, counting: Counting, pairs: Array, team: Team
+    derivatives: Array, active: Array, counting: Counting, pairs: Array, pool: ThreadPool
 ) -> tuple[Units, Totals]:
     """Fill `pairs`, which may be the memory of the derivatives, and sum them."""
     n_rows, rows = len(derivatives), pairs.reshape(-1, 2)
-    peaks = team.blocks(lambda s: peaks_of(derivatives[s].ravel()), n_rows, _ROWS_PER_TASK)
+    peaks = pool.blocks(lambda s: peaks_of(derivatives[s].ravel()), n_rows, _ROWS_PER_TASK)
     units = units_for(peaks, n_rows, counting)
-    sums = team.blocks(
+    sums = pool.blocks(
         lambda s: round_pairs(derivatives[s].ravel(), active[s], units, rows[s].ravel()),
         n_rows,
         _ROWS_PER_TASK,

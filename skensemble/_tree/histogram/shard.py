@@ -15,7 +15,7 @@ from skensemble._tree.histogram.binned_rows import (
     ByColumn,
     ByRow,
     locate_column,
-    partition,
+    partition_rows,
 )
 
 TILE_ROWS = 1024
@@ -23,7 +23,7 @@ _RUN = 7  # Rows that are added between two requests for rows of the next tile.
 _AHEAD = 24  # How many rows early a sparse row is asked for.
 
 
-class Places(NamedTuple):
+class RowPartition(NamedTuple):
     """Where the rows are in the tree. A node's rows lie side by side in `rows`."""
 
     rows: Array
@@ -32,7 +32,7 @@ class Places(NamedTuple):
     spans: Array
 
     @classmethod
-    def of(cls, n_rows: int, max_nodes: int) -> "Places":
+    def of(cls, n_rows: int, max_nodes: int) -> "RowPartition":
         rows, spare = np.empty(n_rows, np.uint32), np.empty(n_rows + 1, np.uint32)
         return cls(rows, spare, np.empty((max_nodes, 2, 2), np.int64))
 
@@ -54,15 +54,15 @@ class Tile(NamedTuple):
 class Shard(NamedTuple):
     by_row: ByRow
     by_column: ByColumn
-    places: Places
+    partition: RowPartition
     pairs: Array  # Each row's gradient and mass.
     tile: Tile
 
 
 @step
-def gather_at_root(places: Places, active: Array) -> None:
+def gather_at_root(partition: RowPartition, active: Array) -> None:
     """Put the `active` rows first. If that is empty, all are active."""
-    rows, spare, spans = places
+    rows, spare, spans = partition
     kept = dropped = U(0)
     if active.size == 0:
         for row in range(rows.size):
@@ -78,34 +78,36 @@ def gather_at_root(places: Places, active: Array) -> None:
 
 
 @inline
-def divide_span(places: Places, parent: int, left: int, kind: int, n_left: int) -> None:
-    spans = places.spans
+def divide_span(partition: RowPartition, parent: int, left: int, kind: int, n_left: int) -> None:
+    spans = partition.spans
     start, stop = spans[parent, kind, 0], spans[parent, kind, 1]
     spans[left, kind, 0], spans[left, kind, 1] = start, start + n_left
     spans[left + 1, kind, 0], spans[left + 1, kind, 1] = start + n_left, stop
 
 
 @step
-def split_rows(columns: ByColumn, places: Places, parent: int, left: int, split: Record) -> None:
+def split_rows(
+    columns: ByColumn, partition: RowPartition, parent: int, left: int, split: Record
+) -> None:
     """Hand a node's rows to its children."""
     for kind in range(2):
-        rows = places.rows[places.spans[parent, kind, 0] : places.spans[parent, kind, 1]]
+        rows = partition.rows[partition.spans[parent, kind, 0] : partition.spans[parent, kind, 1]]
         column = columns.dense[locate_column(columns, split.feature, rows) :]
-        cut, missing_left = S(split.cut), S(split.missing_left)
-        n_left = partition(
-            column, columns.row_step, cut, missing_left, split.levels, rows, places.spare
+        split_bin, missing_left = S(split.split_bin), S(split.missing_left)
+        n_left = partition_rows(
+            column, columns.row_step, split_bin, missing_left, split.levels, rows, partition.spare
         )
-        divide_span(places, parent, left, kind, n_left)
+        divide_span(partition, parent, left, kind, n_left)
 
 
 @step
-def label_rows(places: Places, nodes: Array, leaves: Array) -> None:
+def label_rows(partition: RowPartition, nodes: Array, leaves: Array) -> None:
     """Write down each row's leaf."""
     for node in range(nodes.size):
         if nodes[node].left == 0:
             for kind in range(2):
-                for k in range(places.spans[node, kind, 0], places.spans[node, kind, 1]):
-                    leaves[places.rows[U(k)]] = node
+                for k in range(partition.spans[node, kind, 0], partition.spans[node, kind, 1]):
+                    leaves[partition.rows[U(k)]] = node
 
 
 @step

@@ -9,7 +9,7 @@ from skensemble._data.bins import midpoint
 from skensemble._data.matrix import Matrix, lower_bound
 from skensemble._runtime.intrinsics import add_pair
 from skensemble._runtime.jit import Array, S, U, inline, step
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 
 
 class SortedColumns(NamedTuple):
@@ -32,7 +32,7 @@ class SortedColumns(NamedTuple):
         return list(itertools.pairwise(bounds))
 
 
-def sort_columns(matrix: Matrix, n_levels: dict[int, int], team: Team) -> SortedColumns:
+def sort_columns(matrix: Matrix, n_levels: dict[int, int], pool: ThreadPool) -> SortedColumns:
     table = matrix.unwrap().tocsc() if matrix.is_sparse else matrix.unwrap()
 
     def sort(column: int) -> tuple[Array, Array]:
@@ -45,7 +45,7 @@ def sort_columns(matrix: Matrix, n_levels: dict[int, int], team: Team) -> Sorted
         order = order[values[order] != 0]
         return places[order].astype(np.uint32), values[order]
 
-    places, values = zip(*team.each(sort, range(matrix.n_columns)))
+    places, values = zip(*pool.each(sort, range(matrix.n_columns)))
     levels = np.array([n_levels.get(column, -1) for column in range(matrix.n_columns)], np.int64)
     starts = np.cumsum([0, *map(len, places)])
     return SortedColumns(

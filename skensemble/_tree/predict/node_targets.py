@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from skensemble._data.dataset import Dataset
 from skensemble._data.matrix import Matrix, frozen, value_at
-from skensemble._data.sample import Sample
 from skensemble._runtime.jit import Array, U, inline, kernel
 from skensemble._runtime.records import saved_as
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees, goes_left
 
 _GRID = 1024  # Targets are rounded to at most so many values.
@@ -28,13 +28,15 @@ class TargetGrid:
     weight: Array
 
     @classmethod
-    def of(cls, sample: Sample) -> Self:
-        values = np.unique(sample.y)
+    def of(cls, dataset: Dataset) -> Self:
+        values = np.unique(dataset.y)
         if values.size > _GRID:  # More finely in the tails, where intervals end.
             levels = np.sin(np.linspace(0, np.pi / 2, _GRID)) ** 2
-            values = np.unique(np.sort(sample.y)[(levels * (len(sample) - 1)).round().astype(int)])
-        codes = np.searchsorted(values[:-1] / 2 + values[1:] / 2, sample.y).astype(np.uint16)
-        return cls(values, codes, frozen(sample.weight_or_ones(), float))
+            values = np.unique(
+                np.sort(dataset.y)[(levels * (len(dataset) - 1)).round().astype(int)]
+            )
+        codes = np.searchsorted(values[:-1] / 2 + values[1:] / 2, dataset.y).astype(np.uint16)
+        return cls(values, codes, frozen(dataset.weight_or_ones(), float))
 
     def along(self, tree: Trees, rows: Array, draws: Array) -> Array:
         """Return the codes at even steps of weight along a tree's rows, which are in leaf order."""
@@ -61,7 +63,13 @@ class NodeTargets:
         return np.split(self.codes, self.starts[1:-1])
 
     def distributions(
-        self, trees: Trees, rows: Sample, used: Array, node_size: int, levels: Array, team: Team
+        self,
+        trees: Trees,
+        rows: Dataset,
+        used: Array,
+        node_size: int,
+        levels: Array,
+        pool: ThreadPool,
     ) -> tuple[Array, Array]:
         """Pool, over the trees that are `used` for a row, its last node of at least `node_size`.
 
@@ -79,9 +87,9 @@ class NodeTargets:
             spans = np.zeros((len(trees), part.stop - part.start, 4), np.float32)
             _find_spans(*splits, *sizes, starts, *own, int(node_size), spans)
             wanted = levels[order], places[part], quantiles[part], shares[part]
-            _pool(grid, codes, starts, spans, np.empty(grid.size + 1), *wanted)
+            _mix_nodes(grid, codes, starts, spans, np.empty(grid.size + 1), *wanted)
 
-        team.blocks(work, len(rows), _BLOCK_CELLS // len(trees))
+        pool.blocks(work, len(rows), _BLOCK_CELLS // len(trees))
         return quantiles[:, np.argsort(order)], shares
 
     def check(self, trees: Trees) -> None:
@@ -153,7 +161,7 @@ def _add(codes: Array, start: float, size: float, most: int, mass: float, masses
 
 
 @kernel
-def _pool(
+def _mix_nodes(
     grid: Array,
     codes: Array,
     starts: Array,

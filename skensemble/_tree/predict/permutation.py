@@ -6,8 +6,8 @@ value first turns the other way. So each row is walked once, and only those deto
 
 import numpy as np
 
+from skensemble._data.dataset import Dataset
 from skensemble._data.matrix import Matrix, frozen, value_at
-from skensemble._data.sample import Sample
 from skensemble._runtime.jit import Array, S, U, inline, kernel
 from skensemble._tree.format import Trees, goes_left
 
@@ -18,7 +18,7 @@ _DETOUR = np.dtype(
 _BATCH = 1024
 
 
-def permutation_rise(tree: Trees, rows: Sample, shifts: Array, sources: Array) -> Array:
+def permutation_importance(tree: Trees, rows: Dataset, shifts: Array, sources: Array) -> Array:
     """Return the rise in the summed weighted error, for each class (or in one row) and feature.
 
     Row i borrows feature f from row ``(i + shifts[f]) % len(rows)``, in all columns of the matrix

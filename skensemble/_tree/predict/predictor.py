@@ -8,7 +8,7 @@ import numpy as np
 from skensemble._data.matrix import Matrix
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.predict.sweep import Plan, add_by_sweeping, make_plan
 from skensemble._tree.predict.walk import add_by_walking
@@ -28,9 +28,9 @@ class Predictor:
     def _plan(self) -> Plan | None:
         return make_plan(self.trees)
 
-    def add_to(self, out: Array, matrix: Matrix, team: Team) -> None:
+    def add_to(self, out: Array, matrix: Matrix, pool: ThreadPool) -> None:
         """Add the values of all trees to each row of `out`."""
         if matrix.n_rows >= _MIN_ROWS_TO_SWEEP and not matrix.is_sparse and self._plan is not None:
-            add_by_sweeping(self._plan, matrix, out, team)
+            add_by_sweeping(self._plan, matrix, out, pool)
         else:
-            add_by_walking(self.trees, matrix, np.arange(matrix.n_rows), out, team)
+            add_by_walking(self.trees, matrix, np.arange(matrix.n_rows), out, pool)

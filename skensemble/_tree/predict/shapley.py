@@ -15,7 +15,7 @@ import numpy as np
 
 from skensemble._data.matrix import Matrix, frozen, value_at
 from skensemble._runtime.jit import Array, U, inline, kernel
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees, goes_left
 
 _BLOCK = 64
@@ -48,7 +48,7 @@ def expected_values(trees: Trees, n_outputs: int) -> Array:
 
 
 def shapley_values(
-    trees: Trees, matrix: Matrix, players: Array, n_outputs: int, team: Team
+    trees: Trees, matrix: Matrix, players: Array, n_outputs: int, pool: ThreadPool
 ) -> Array:
     """Return rows × players × outputs, where matrix column j belongs to ``players[j]``."""
     size, largest = trees.nodes.size, int(np.diff(trees.starts).max())
@@ -66,7 +66,7 @@ def shapley_values(
         state, space = np.empty((largest, count), np.uint8), np.empty((2, largest, count))
         total = np.zeros((n_outputs, players.max() + 1, count))
         for first in range(0, len(trees), stride):
-            team.check()
+            pool.check()
             some = starts[first : first + stride + 1], outputs[first:]
             _explain(
                 *model,
@@ -81,7 +81,7 @@ def shapley_values(
             )
         found[rows] = total.T
 
-    team.blocks(work, matrix.n_rows, min(_BLOCK, max(8, _CELLS_PER_BLOCK // largest)))
+    pool.blocks(work, matrix.n_rows, min(_BLOCK, max(8, _CELLS_PER_BLOCK // largest)))
     return found
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from skensemble._data.bins import BLOCK, Bins, bin_block
 from skensemble._data.matrix import Matrix, value_at
 from skensemble._runtime.jit import Array, U, inline, kernel
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._runtime.vectors import filled, load, store, where
 from skensemble._tree.format import Trees
 
@@ -115,7 +115,7 @@ def _level_moves(nodes: Array, level_sets: Array) -> tuple[Array, Array, Array]:
     return planes, owners, moves
 
 
-def add_by_sweeping(plan: Plan, matrix: Matrix, out: Array, team: Team) -> None:
+def add_by_sweeping(plan: Plan, matrix: Matrix, out: Array, pool: ThreadPool) -> None:
     """Add the trees' values to `out`, for every row of a dense matrix."""
 
     def work(part: slice) -> None:
@@ -123,7 +123,7 @@ def add_by_sweeping(plan: Plan, matrix: Matrix, out: Array, team: Team) -> None:
         sums = np.zeros((out.shape[1] + 1, BLOCK))
         _sweep(plan, matrix, part.start, planes, sums, out[part])
 
-    team.blocks(work, matrix.n_rows, BLOCK * min(64, max(1, 2**17 // (plan.moves.size + 1))))
+    pool.blocks(work, matrix.n_rows, BLOCK * min(64, max(1, 2**17 // (plan.moves.size + 1))))
 
 
 @inline

@@ -6,14 +6,14 @@ from skensemble._data.bins import BLOCK
 from skensemble._data.matrix import Matrix, frozen, value_at
 from skensemble._runtime.intrinsics import prefetch
 from skensemble._runtime.jit import Array, U, inline, kernel, step
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 from skensemble._runtime.vectors import where
 from skensemble._tree.format import Trees, goes_left
 
 _LEVELS_AT_ONCE = 6
 
 
-def add_by_walking(trees: Trees, matrix: Matrix, rows: Array, out: Array, team: Team) -> None:
+def add_by_walking(trees: Trees, matrix: Matrix, rows: Array, out: Array, pool: ThreadPool) -> None:
     """Add the values that the trees give to ``rows[i]`` to ``out[i]``."""
     arrays = _kernel_arrays(trees)
     values, outputs = frozen(trees.values, float), frozen(trees.outputs, np.int64)
@@ -24,12 +24,12 @@ def add_by_walking(trees: Trees, matrix: Matrix, rows: Array, out: Array, team: 
 
     # A task takes all its rows through one tree before the next, so large trees want many rows.
     nodes_per_tree = trees.nodes.size // max(1, len(trees))
-    team.blocks(
+    pool.blocks(
         work, rows.size, max(2**15 // max(1, len(trees)), min(nodes_per_tree, 2**13), BLOCK)
     )
 
 
-def find_leaves(trees: Trees, matrix: Matrix, rows: Array, team: Team) -> Array:
+def find_leaves(trees: Trees, matrix: Matrix, rows: Array, pool: ThreadPool) -> Array:
     """Return, for each tree and row, the leaf that the row reaches."""
     arrays = _kernel_arrays(trees)
     leaves = np.empty((len(trees), rows.size), np.uint32)
@@ -37,7 +37,7 @@ def find_leaves(trees: Trees, matrix: Matrix, rows: Array, team: Team) -> Array:
     def work(tree: int) -> None:
         _find(*arrays, tree, matrix, rows, np.empty((3, BLOCK), np.uint64), leaves[tree])
 
-    team.each(work, range(len(trees)))
+    pool.each(work, range(len(trees)))
     return leaves
 
 

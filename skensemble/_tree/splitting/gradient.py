@@ -21,7 +21,7 @@ SPLIT = np.dtype(
         ("left_g", "i8"),
         ("left_mass", "i8"),
         ("feature", "i4"),  # -1 while there is no split.
-        ("cut", "i4"),  # The last bin that goes left; -1 for a categorical split.
+        ("split_bin", "i4"),  # The last bin that goes left; -1 for a categorical split.
         ("missing_left", "i4"),
         ("levels", "u1", LEVEL_SET_BYTES),
     ],
@@ -39,7 +39,7 @@ class Penalties(NamedTuple):
     counting: Counting
     level_smoothing: float  # Added to a level's Hessian when levels are ranked.
     level_cost: float  # Taken off a categorical split's score for each level past the second.
-    random_cuts: bool  # Whether a numeric column offers one random cut instead of its best.
+    random_thresholds: bool  # Whether a numeric column offers one random cut instead of its best.
 
 
 class Scratch(NamedTuple):
@@ -86,7 +86,7 @@ def is_enough(mass: int, penalties: Penalties, children: int) -> bool:
 
 
 @inline
-def _first_cut(sums: Array, base: int, sign: int, penalties: Penalties, enough: bool) -> int:
+def _first_threshold(sums: Array, base: int, sign: int, penalties: Penalties, enough: bool) -> int:
     """Find the first bin at which ``base + sign * mass`` becomes, or stops being, enough."""
     low, high = 1, sums.size // 2
     while low < high:
@@ -109,26 +109,26 @@ def _fraction(
 
 
 @step
-def _best_cut(
+def _best_threshold(
     sums: Array,
     skip_missing: bool,
     node: Record,
     sign: int,
-    luck: int,
+    seed: int,
     to_beat: float,
     penalties: Penalties,
     scores: Array,
 ) -> tuple[float, int]:
     """Score each allowed cut. Return the best score, and the cut that `scores` starts with.
 
-    Unless `luck` is 0, it picks the only cut that is scored. A score under `to_beat` may be 0.
+    Unless `seed` is 0, it picks the only cut that is scored. A score under `to_beat` may be 0.
     """
     g_out, mass_out = sums[0] * skip_missing, sums[1] * skip_missing
     g_all, mass_all = node.g, node.mass
-    first = _first_cut(sums, -mass_out, 1, penalties, True)
-    count = _first_cut(sums, mass_all + mass_out, -1, penalties, False) - first
-    if luck and count > 1:
-        first, count = first + below(luck, 0, count), 1
+    first = _first_threshold(sums, -mass_out, 1, penalties, True)
+    count = _first_threshold(sums, mass_all + mass_out, -1, penalties, False) - first
+    if seed and count > 1:
+        first, count = first + below(seed, 0, count), 1
     sums = sums[2 * first :]
     best = 0
     if sign == 0 and penalties.l1 == 0 and node.lower == -np.inf and node.upper == np.inf:
@@ -181,30 +181,30 @@ def search_numbers(
 ) -> None:
     """Improve on `best` if possible. A `sign` of ±1 makes the prediction rise or fall."""
     has_missing = sums[1] > 0
-    luck = mix(node.key, 4 + feature) * U(penalties.random_cuts)
+    seed = mix(node.key, 4 + feature) * U(penalties.random_thresholds)
     for missing_left in range(1 + has_missing):
-        score, first = _best_cut(
-            sums, not missing_left, node, sign, luck, best.score, penalties, scores
+        score, first = _best_threshold(
+            sums, not missing_left, node, sign, seed, best.score, penalties, scores
         )
         if score > best.score:
-            cut = first + _find(scores, score)
-            best.score, best.feature, best.cut = score, feature, cut
-            best.left_g = sums[2 * cut] - sums[0] * (1 - missing_left)
-            best.left_mass = sums[2 * cut + 1] - sums[1] * (1 - missing_left)
+            split_bin = first + _find(scores, score)
+            best.score, best.feature, best.split_bin = score, feature, split_bin
+            best.left_g = sums[2 * split_bin] - sums[0] * (1 - missing_left)
+            best.left_mass = sums[2 * split_bin + 1] - sums[1] * (1 - missing_left)
             best.missing_left = missing_left if has_missing else _left_is_heavier(best, node)
 
 
 @inline
-def next_occupied(sums: Array, cut: int) -> int:
-    """Return the first bin after `cut` that holds a row, or the number of bins."""
-    after = cut + 1
-    while 2 * after < sums.size and sums[2 * after + 1] == sums[2 * cut + 1]:
+def next_occupied(sums: Array, split_bin: int) -> int:
+    """Return the first bin after `split_bin` that holds a row, or the number of bins."""
+    after = split_bin + 1
+    while 2 * after < sums.size and sums[2 * after + 1] == sums[2 * split_bin + 1]:
         after += 1
     return after
 
 
 @inline
-def middle_cut(last_left: int, first_right: int, n_bins: int) -> int:
+def middle_bin(last_left: int, first_right: int, n_bins: int) -> int:
     """Cut halfway through the empty bins, or after all bins if only missing values go right."""
     return n_bins - 1 if first_right == n_bins else (last_left + first_right - 1) // 2
 
@@ -244,13 +244,13 @@ def search_levels(
     ranked[0] = ranked[1] = 0
     for cell in range(2 * size):
         ranked[cell + 2] = ranked[cell] + in_bin(sums, 2 * order[cell >> 1] + (cell & 1))
-    score, first = _best_cut(
+    score, first = _best_threshold(
         ranked[: 2 * size + 2], False, node, S(0), U(0), best.score, penalties, scores
     )
     charged = score - penalties.level_cost * max(size - 2, 0)
     if charged > best.score:
         n_left = first + _find(scores, score)
-        best.score, best.feature, best.cut = charged, feature, -1
+        best.score, best.feature, best.split_bin = charged, feature, -1
         best.left_g, best.left_mass = ranked[2 * n_left], ranked[2 * n_left + 1]
         heavier = _left_is_heavier(best, node)
         best.missing_left = write_levels(best.levels, sums.size // 2, order[:size], n_left, heavier)

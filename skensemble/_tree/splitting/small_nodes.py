@@ -67,9 +67,9 @@ def _best_scores(
     nothing = filled(load(bins, 0, _LANES), 0)
     best = nothing - 1
     for i in range(size):
-        cut, sl, wl = load(bins, i * _LANES, _LANES), nothing, nothing
+        split_bin, sl, wl = load(bins, i * _LANES, _LANES), nothing, nothing
         for j in range(size):
-            is_left = load(bins, j * _LANES, _LANES) <= cut
+            is_left = load(bins, j * _LANES, _LANES) <= split_bin
             sl, wl = sl + where(is_left, targets[j], 0), wl + where(is_left, weights[j], 0)
         # With every row on the left, the sums are the totals to the bit, and nothing is left over.
         sr, wr = filled(sl, target) - sl, filled(wl, weight) - wl

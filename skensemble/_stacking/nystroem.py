@@ -12,11 +12,11 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, softmax
 
 from skensemble._data.coordinates import Coordinates
-from skensemble._data.sample import Sample
+from skensemble._data.dataset import Dataset
 from skensemble._estimator.base import Classifier, Regressor
 from skensemble._estimator.parallel import BLAS
 from skensemble._estimator.parameters import estimator, whole
-from skensemble._estimator.reading import Given, Learner
+from skensemble._estimator.reading import FitArgs, Learner
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 from skensemble._runtime.threads import even_slices
@@ -29,7 +29,7 @@ _JITTER = 1e-6  # Lets landmarks coincide.
 
 @saved_as("bumps")
 @dataclass(frozen=True)
-class Bumps:
+class RBFExpansion:
     """The function Σ height × exp(−γ |x − centre|²), with a row of heights per output."""
 
     gamma: float
@@ -42,7 +42,9 @@ class Bumps:
         return np.einsum("nm,km->nk", kernel, self.heights)
 
 
-def fit_bumps(points: Array, targets: Array, weight: Array, centres: Array) -> tuple[Bumps, Array]:
+def fit_expansion(
+    points: Array, targets: Array, weight: Array, centres: Array
+) -> tuple[RBFExpansion, Array]:
     """Fit Nyström's approximation. Return it, and what it gives each row that it leaves out."""
     gamma = 1 / (2 * points.var(axis=0).sum() * _WIDTH**2 or 1.0)
     among, kernel = (np.exp(-gamma * cdist(p, centres, "sqeuclidean")) for p in (centres, points))
@@ -60,7 +62,7 @@ def fit_bumps(points: Array, targets: Array, weight: Array, centres: Array) -> t
 
     best = min(range(len(_PENALTIES)), key=lambda k: np.square(errors(k)).sum())
     heights = whiten @ (axes @ (moments * gains[best, :, None]))
-    return Bumps(gamma, centres, heights.T.copy()), targets - errors(best) / scale
+    return RBFExpansion(gamma, centres, heights.T.copy()), targets - errors(best) / scale
 
 
 def _at_most(count: int, n_rows: int) -> Array:
@@ -69,23 +71,23 @@ def _at_most(count: int, n_rows: int) -> Array:
 
 
 @estimator
-class _Smoother(Learner):
+class _NystroemRidge(Learner):
     n_landmarks: Annotated[int, whole(1, 5000), "How many training rows get a bump."] = 300
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model."""
-        with self._fitting() as team, BLAS.limited(1):  # Its last bits depend on its threads.
-            sample, binned = self._read_training(Given(X, y, sample_weight), team)
-            sample = sample.take(_at_most(_MAX_ROWS, len(sample)))
-            weight, targets = sample.weight_or_ones(), self._targets(sample)
+        with self._fitting() as pool, BLAS.limited(1):  # Its last bits depend on its threads.
+            dataset, binned = self._read_training(FitArgs(X, y, sample_weight), pool)
+            dataset = dataset.take(_at_most(_MAX_ROWS, len(dataset)))
+            weight, targets = dataset.weight_or_ones(), self._targets(dataset)
             weight = weight / weight.mean()
             self._mean_ = targets[0] + np.average(targets - targets[0], 0, weight)
             targets = targets - self._mean_
-            self._axes_ = Coordinates.learn(sample, binned.bins, targets)
-            points = self._axes_.of(sample.matrix, sample.rows)
+            self._axes_ = Coordinates.learn(dataset, binned.bins, targets)
+            points = self._axes_.of(dataset.matrix, dataset.rows)
             landmarks = points[_at_most(self.n_landmarks, len(points))]
-            self._bumps_, left_out = fit_bumps(points, targets, weight, landmarks)
-            self._calibrate(self._mean_ + left_out, sample.y, weight)
+            self._bumps_, left_out = fit_expansion(points, targets, weight, landmarks)
+            self._calibrate(self._mean_ + left_out, dataset.y, weight)
         return self
 
     def _raw(self, X: Any) -> Array:
@@ -94,8 +96,8 @@ class _Smoother(Learner):
         blocks = (self._axes_.of(rows.matrix, rows.rows[part]) for part in parts)
         return self._mean_ + np.vstack([*map(self._bumps_, blocks)])
 
-    def _targets(self, sample: Sample) -> Array:
-        return sample.y[:, None]
+    def _targets(self, dataset: Dataset) -> Array:
+        return dataset.y[:, None]
 
     def _calibrate(self, left_out: Array, y: Array, weight: Array) -> None:
         pass
@@ -106,11 +108,11 @@ class _Smoother(Learner):
 
 @saved_as("smoother")
 @estimator
-class Smoother(Classifier, _Smoother):
+class NystroemRidge(Classifier, _NystroemRidge):
     """Kernel ridge regression on each class's indicator, then a softmax with one temperature."""
 
-    def _targets(self, sample: Sample) -> Array:
-        return (sample.y[:, None] == np.arange(len(self.classes_))).astype(float)
+    def _targets(self, dataset: Dataset) -> Array:
+        return (dataset.y[:, None] == np.arange(len(self.classes_))).astype(float)
 
     def _calibrate(self, left_out: Array, y: Array, weight: Array) -> None:
         def loss(sharpness: float) -> float:
@@ -130,7 +132,7 @@ class Smoother(Classifier, _Smoother):
 
 @saved_as("smoother regressor")
 @estimator
-class SmootherRegressor(Regressor, _Smoother):
+class NystroemRidgeRegressor(Regressor, _NystroemRidge):
     """Kernel ridge regression, with its penalty chosen by leaving one row out."""
 
     def predict(self, X: Any) -> Array:

@@ -8,26 +8,26 @@ from typing import Any, Self
 import numpy as np
 
 from skensemble._data.bins import content_hashes
+from skensemble._data.bottom_k import BottomKSketch
 from skensemble._data.categories import Categories, level_text
 from skensemble._data.columns import Kind, Labels
 from skensemble._data.copies import Patterns
+from skensemble._data.dataset import Dataset
+from skensemble._data.encoder import assemble, declared_categories
 from skensemble._data.exact import exact_sum, exact_totals
 from skensemble._data.matrix import Matrix
-from skensemble._data.sample import Sample
-from skensemble._data.schema import assemble, declared_categories
 from skensemble._data.table import Table
 from skensemble._data.target import encode_classes, learn_classes, read_targets
 from skensemble._data.weights import Weights, read_weight_values
-from skensemble._data.witnesses import Witnesses
+from skensemble._distributed.batches import Batch
+from skensemble._distributed.columns import ColumnSummary, Levels, check_one_kind, checksums
+from skensemble._distributed.worker import Worker, total
 from skensemble._runtime.jit import Array
-from skensemble._runtime.threads import Team
-from skensemble._spread.batches import Batch
-from skensemble._spread.columns import ColumnSummary, Levels, check_one_kind, checksums
-from skensemble._spread.holder import Holder, total
+from skensemble._runtime.threads import ThreadPool
 
 
 @dataclass(frozen=True)
-class Weighing:
+class WeightScaling:
     """The rules of weights, with what they need to know of the whole table."""
 
     divisor: float = 1.0
@@ -55,7 +55,7 @@ class Weighing:
 
 
 @dataclass
-class Census:
+class DatasetSummary:
     name: str  # Of the first batch.
     names: tuple[Any, ...] | None
     columns: list[ColumnSummary]
@@ -67,7 +67,7 @@ class Census:
     class_counts: Counter[Any] = field(default_factory=Counter)
     class_weights: Counter[Any] = field(default_factory=Counter)
     label_types: dict[Any, str] = field(default_factory=dict)
-    targets: Witnesses | None = None
+    targets: BottomKSketch | None = None
     patterns: Patterns | None = None
 
     def __add__(self, other: Self) -> Self:
@@ -109,43 +109,43 @@ class Census:
         return learn_classes(labels, labels.size, np.arange(labels.size))[0]
 
 
-def take_census(
-    holder: Holder, weighing: Weighing, has_classes: bool, categorical: Any
-) -> Census | None:
-    def of_batch(batch: Batch) -> Census | None:
+def summarise(
+    worker: Worker, scaling: WeightScaling, has_classes: bool, categorical: Any
+) -> DatasetSummary | None:
+    def of_batch(batch: Batch) -> DatasetSummary | None:
         with batch.blamed():
-            return _census_of(batch, weighing, has_classes, categorical)
+            return _summary_of(batch, scaling, has_classes, categorical)
 
-    return total(map(of_batch, holder.batches()))
+    return total(map(of_batch, worker.batches()))
 
 
-def _census_of(
-    batch: Batch, weighing: Weighing, has_classes: bool, categorical: Any
-) -> Census | None:
-    before = weights = weighing.before_classes(batch)
+def _summary_of(
+    batch: Batch, scaling: WeightScaling, has_classes: bool, categorical: Any
+) -> DatasetSummary | None:
+    before = weights = scaling.before_classes(batch)
     if not before.rows.size:
         return None
-    if weighing.classes is not None or not has_classes:
-        y, weights = weighing.read(batch)
+    if scaling.classes is not None or not has_classes:
+        y, weights = scaling.read(batch)
     table, rows = Table(batch.X), weights.rows
     columns, content = _look_at(table, rows, declared_categories(categorical, table), batch.name)
-    census = Census(batch.name, table.names, columns, rows.size, batch.weight is not None)
-    census.weight = Fraction(rows.size)
+    summary = DatasetSummary(batch.name, table.names, columns, rows.size, batch.weight is not None)
+    summary.weight = Fraction(rows.size)
     if weights.importance is not None:
         weight = weights.importance[rows]
-        census.weight, census.heaviest = exact_sum(weight), weight.max(initial=0)
+        summary.weight, summary.heaviest = exact_sum(weight), weight.max(initial=0)
     if not has_classes:
-        census.targets, census.patterns = Witnesses.of(y[rows]), _patterns(content, rows, y)
-        return census
+        summary.targets, summary.patterns = BottomKSketch.of(y[rows]), _patterns(content, rows, y)
+        return summary
     classes, y = learn_classes(batch.y, len(batch.y), before.rows)
     labels = classes.tolist()
-    census.patterns = _patterns(content, rows, checksums([*map(level_text, labels)])[y])
+    summary.patterns = _patterns(content, rows, checksums([*map(level_text, labels)])[y])
     y = y[before.rows]
     importance = None if before.importance is None else before.importance[before.rows]
-    census.class_counts = Counter(dict(zip(labels, np.bincount(y).tolist())))
-    census.class_weights = Counter(dict(zip(labels, exact_totals(y, importance, len(labels)))))
-    census.label_types = {classes.dtype: batch.name}
-    return census
+    summary.class_counts = Counter(dict(zip(labels, np.bincount(y).tolist())))
+    summary.class_weights = Counter(dict(zip(labels, exact_totals(y, importance, len(labels)))))
+    summary.label_types = {classes.dtype: batch.name}
+    return summary
 
 
 def _look_at(
@@ -167,15 +167,15 @@ def _look_at(
 
 
 def _patterns(content: Matrix, rows: Array, y: Array) -> Patterns | None:
-    sample = Sample(None, content, rows, y[rows])
-    return Patterns.of(sample, content_hashes(content, rows, Team(1))) if rows.size else None
+    dataset = Dataset(None, content, rows, y[rows])
+    return Patterns.of(dataset, content_hashes(content, rows, ThreadPool(1))) if rows.size else None
 
 
-def recount(holder: Holder, weighing: Weighing, wanted: dict[int, set[str]]) -> Array:
+def recount(worker: Worker, scaling: WeightScaling, wanted: dict[int, set[str]]) -> Array:
     """Count exactly some levels of some columns. Return a `Counter` for each column."""
     counts = np.array([Counter() for _ in wanted], object)
-    for batch in holder.batches():
-        table, rows = Table(batch.X), weighing.read(batch)[1].rows
+    for batch in worker.batches():
+        table, rows = Table(batch.X), scaling.read(batch)[1].rows
         for own, (position, levels) in zip(counts, wanted.items()):
             column = table.column(position, categorical=True)
             assert isinstance(column, Labels)

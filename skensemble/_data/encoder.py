@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from skensemble._data.bottom_k import BottomKSketch
 from skensemble._data.categories import MAX_LEVELS, Categories, Matcher
 from skensemble._data.columns import Column, Kind, Labels, Measures
 from skensemble._data.matrix import Matrix
 from skensemble._data.table import EXACT_INTEGERS, Table
 from skensemble._data.text import Cells
-from skensemble._data.witnesses import Witnesses
 from skensemble._runtime.jit import Array
 from skensemble._runtime.records import saved_as
 
@@ -24,7 +24,7 @@ MANY_ROWS = 50  # So many values are not all new by chance.
 
 @saved_as("field")
 @dataclass(frozen=True)
-class Field:
+class ColumnEncoding:
     """The meaning of one column."""
 
     kind: Kind = "numbers"
@@ -39,10 +39,10 @@ class Field:
     def of_measures(cls, column: Measures, rows: Array) -> Self:
         if column.fine is None:
             return cls(column.kind)
-        return cls.around(column.kind, Witnesses.of(column.coarse[rows]))
+        return cls.around(column.kind, BottomKSketch.of(column.coarse[rows]))
 
     @classmethod
-    def around(cls, kind: Kind, seen: Witnesses) -> Self:
+    def around(cls, kind: Kind, seen: BottomKSketch) -> Self:
         """Make the field of measures that may be too large to be exact as floats."""
         if not seen.values.size or (kind == "numbers" and seen.largest < EXACT_INTEGERS):
             return cls(kind)
@@ -88,11 +88,11 @@ class Field:
 
 @saved_as("lookup")
 @dataclass(frozen=True)
-class Lookup:
+class TargetEncoding:
     """More columns for the matrix, whose values follow from the levels of one or two columns."""
 
     positions: tuple[int, ...]
-    fields: tuple[Field, ...]  # With more levels than trees can split on.
+    fields: tuple[ColumnEncoding, ...]  # With more levels than trees can split on.
     keys: Array  # The `level_keys` that have a row in `values`, ascending.
     values: Array  # Its last row is for any other key.
     counts: Array | None = None  # The training rows behind each row of `values`. Not in format 1.
@@ -100,7 +100,7 @@ class Lookup:
     def encode(self, table: Table) -> Array:
         columns = [table.column(j, categorical=True) for j in self.positions]
         names = map(table.name, self.positions)
-        keys = level_keys(self.fields, [*map(Field.encode, self.fields, columns, names)])
+        keys = level_keys(self.fields, [*map(ColumnEncoding.encode, self.fields, columns, names)])
         return self.values[self.places(keys)]
 
     def places(self, keys: Array) -> Array:
@@ -114,7 +114,7 @@ class Lookup:
         return list(zip(*([f.levels[c] for c in own] for f, own in zip(self.fields, codes))))
 
 
-def level_keys(fields: tuple[Field, ...], codes: list[Array]) -> Array:
+def level_keys(fields: tuple[ColumnEncoding, ...], codes: list[Array]) -> Array:
     """Number each combination of levels. It is -1 if any is missing."""
     keys = np.zeros(len(codes[0]))
     for column, own in zip(fields, codes):
@@ -124,13 +124,13 @@ def level_keys(fields: tuple[Field, ...], codes: list[Array]) -> Array:
 
 @saved_as("schema")
 @dataclass(frozen=True)
-class Schema:
+class DataEncoder:
     """The columns of the table that a model was fitted on."""
 
     n_columns: int
     names: tuple[Any, ...] | None = None  # None if it was not a data frame.
-    fields: dict[int, Field] = field(default_factory=dict)  # All but the plain numbers.
-    lookups: tuple[Lookup, ...] = ()
+    fields: dict[int, ColumnEncoding] = field(default_factory=dict)  # All but the plain numbers.
+    lookups: tuple[TargetEncoding, ...] = ()
 
     def encode(self, table: Table) -> Matrix:
         """Turn a table with the same columns into the numbers that the model knows."""
@@ -231,7 +231,7 @@ class Schema:
         return {j: len(f.levels) for j, f in self.fields.items() if f.kind == "categories"}
 
 
-_PLAIN = Field()
+_PLAIN = ColumnEncoding()
 
 
 def assemble(table: Table, plain: Any, special: list[int], encode: Any) -> Matrix:

@@ -7,11 +7,12 @@ import functools
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent import futures
+from concurrent.futures import Future
 from typing import Any
 
 
-class ThreadPool(Executor):
+class Executor(futures.Executor):
     """Each of the first `size` calls starts a thread, so that many calls can run at once."""
 
     def __init__(self, size: int) -> None:

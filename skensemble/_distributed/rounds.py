@@ -10,13 +10,13 @@ from skensemble._boosting.loop import Round
 from skensemble._boosting.newton import Newton
 from skensemble._boosting.tree_booster import MAX_SCORED_ROWS
 from skensemble._data.bins import Bins
+from skensemble._distributed.pages import Answer, Step, make_pass
+from skensemble._distributed.steps import Count, Differentiate, Finish, InitRoot, Move, Start
+from skensemble._distributed.worker import Cluster, map_reduce
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
-from skensemble._spread.holder import Crew, ask
-from skensemble._spread.pages import Answer, Step, make_pass
-from skensemble._spread.steps import Count, Differentiate, Finish, Move, Plant, Start
 from skensemble._tree.format import Trees
-from skensemble._tree.growers.levelwise import LevelGrower, Moves
+from skensemble._tree.growers.levelwise import LevelwiseGrower, Moves
 from skensemble._tree.histogram.fixed_point import Totals, Units, units_for
 
 # Rows are drawn one by one. A round that expects fewer could draw none, and takes all instead.
@@ -24,10 +24,12 @@ _FEWEST_DRAWN = 50
 
 
 class Rounds:
-    def __init__(self, model: Newton, crew: Crew, bins: Bins, n_rows: int, n_held: int) -> None:
-        self.model, self.crew, self.n_rows = model, crew, n_rows
-        room = crew.budget.histogram_bytes // (16 * bins.edges.size * (crew.n_copies + 2))
-        self.grower = LevelGrower(model._growth(), bins, n_rows, room)
+    def __init__(
+        self, model: Newton, cluster: Cluster, bins: Bins, n_rows: int, n_held: int
+    ) -> None:
+        self.model, self.cluster, self.n_rows = model, cluster, n_rows
+        room = cluster.budget.histogram_bytes // (16 * bins.edges.size * (cluster.n_copies + 2))
+        self.grower = LevelwiseGrower(model._growth(), bins, n_rows, room)
         self.subsample = min(1.0, max(float(model.subsample), _FEWEST_DRAWN / (n_rows - n_held)))
         self.owed: list[Step] = []  # Steps that can wait for the next pass.
 
@@ -54,8 +56,8 @@ class Rounds:
         def histograms_of(moves: Moves, nodes: Array) -> Array:
             return self._pass(Move(moves), Count(output, nodes), n_histograms=nodes.size).histograms
 
-        plant = Plant(output, units, max_nodes, self.subsample, derive(seed, number))
-        root = self._pass(plant, n_histograms=1)
+        init_root = InitRoot(output, units, max_nodes, self.subsample, derive(seed, number))
+        root = self._pass(init_root, n_histograms=1)
         key = derive(seed, number, output)
         grown = self.grower.grow(
             units, Totals(*root.result), root.histograms[0], key, histograms_of
@@ -66,4 +68,4 @@ class Rounds:
 
     def _pass(self, *steps: Step, n_histograms: int = 0) -> Answer:
         owed, self.owed = self.owed, []
-        return ask(self.crew, make_pass, steps=[*owed, *steps], n_histograms=n_histograms)
+        return map_reduce(self.cluster, make_pass, steps=[*owed, *steps], n_histograms=n_histograms)

@@ -12,12 +12,12 @@ from sklearn.base import clone
 
 from skensemble import NewtonBoost, NewtonBoostRanker, NewtonBoostRegressor, disk, io
 from skensemble._boosting import presets
-from skensemble._data import bins, categories, target_statistics
-from skensemble._spread import binning, columns
-from skensemble._spread.holder import Budget
+from skensemble._data import bins, categories, target_encoding
+from skensemble._distributed import binning, columns
+from skensemble._distributed.worker import Budget
 from skensemble.losses import Huber
 from tests.common import each, many_levels, numbers, output, raw_frame
-from tests.spread.common import assert_same_model, cut, loss, plain
+from tests.distributed.common import assert_same_model, cut, loss, plain
 
 BOTH = [NewtonBoost, NewtonBoostRegressor]
 
@@ -128,7 +128,7 @@ def test_the_sample_behind_the_bins_follows_content_and_keeps_rare_values(monkey
 def test_nanosecond_stamps_and_more_levels_than_can_be_counted(monkeypatch):
     for module in (categories, columns):
         monkeypatch.setattr(module, "MAX_COUNTED_LEVELS", 300)
-    monkeypatch.setattr(target_statistics, "_MOST_LOST", 1)  # Those are not the same to the bit.
+    monkeypatch.setattr(target_encoding, "_MOST_LOST", 1)  # Those are not the same to the bit.
     rng = np.random.default_rng(0)
     level, tick = rng.zipf(1.2, 8000), rng.integers(5000, size=8000)
     X = pd.DataFrame({"level": "k" + level.astype(str), "stamp": tick + 1_700_000_000 * 10**9})

@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 
+from skensemble._data.dataset import Dataset
+from skensemble._data.encoder import DataEncoder, TargetEncoding, with_columns
 from skensemble._data.matrix import Matrix
-from skensemble._data.sample import Sample
-from skensemble._data.schema import Lookup, Schema, with_columns
-from skensemble._data.target_statistics import (
-    Coverage,
+from skensemble._data.target_encoding import (
+    EncodingConfig,
     prior_rows,
     statistics_of,
     sums_by,
@@ -21,46 +21,50 @@ from skensemble._data.target_statistics import (
     terms_of,
     with_values,
 )
+from skensemble._distributed.summary import DatasetSummary
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import hash_each
-from skensemble._spread.census import Census
 
-_TURNS = 8
+_N_FOLDS = 8
 
 
-def with_level_codes(schema: Schema, census: Census, coverage: Coverage, n_copies: int) -> Schema:
+def with_level_codes(
+    encoder: DataEncoder, summary: DatasetSummary, coverage: EncodingConfig, n_copies: int
+) -> DataEncoder:
     """Add a lookup of plain codes for each column with many levels."""
     lookups = []
-    for position in schema.n_levels:
-        found = census.columns[position].levels
+    for position in encoder.n_levels:
+        found = summary.columns[position].levels
         assert found
         names, counts, n_uncounted = found.tally(n_copies)
-        field = coverage.field(names, counts, schema.fields[position], n_uncounted)
+        field = coverage.field(names, counts, encoder.fields[position], n_uncounted)
         if field.levels:
             codes = np.arange(len(field.levels) + 1)
-            lookups.append(Lookup((position,), (field,), codes[:-1], codes[:, None].astype(float)))
-    return replace(schema, lookups=tuple(lookups))
+            lookups.append(
+                TargetEncoding((position,), (field,), codes[:-1], codes[:, None].astype(float))
+            )
+    return replace(encoder, lookups=tuple(lookups))
 
 
-def sums_by_turn(
-    sample: Sample, keys: Array, schema: Schema, n_classes: int, typical: Array | None
+def sums_by_fold(
+    dataset: Dataset, keys: Array, encoder: DataEncoder, n_classes: int, typical: Array | None
 ) -> Array:
     """Return an array for each lookup: the sums of `terms_of`, by level and turn."""
-    targets, table = targets_to_average(sample.y, n_classes, typical), sample.matrix.unwrap()
+    targets, table = targets_to_average(dataset.y, n_classes, typical), dataset.matrix.unwrap()
     terms = terms_of(
-        targets - (0 if typical is None else np.median(typical)), sample.weight_or_ones()
+        targets - (0 if typical is None else np.median(typical)), dataset.weight_or_ones()
     )
-    sums = np.empty(len(schema.lookups), object)
-    for k, lookup in enumerate(schema.lookups):
-        cells = table[:, schema.n_columns + k].astype(np.intp) * _TURNS + _turns(keys, k)
-        sums[k] = sums_by(cells, terms, len(lookup.values) * _TURNS).reshape(
-            -1, _TURNS, terms.shape[1]
+    sums = np.empty(len(encoder.lookups), object)
+    for k, lookup in enumerate(encoder.lookups):
+        cells = table[:, encoder.n_columns + k].astype(np.intp) * _N_FOLDS + _folds(keys, k)
+        sums[k] = sums_by(cells, terms, len(lookup.values) * _N_FOLDS).reshape(
+            -1, _N_FOLDS, terms.shape[1]
         )
     return sums
 
 
-def _turns(keys: Array, lookup: int) -> Array:
-    return (hash_each(keys, lookup) % np.uint64(_TURNS)).astype(np.intp)
+def _folds(keys: Array, lookup: int) -> Array:
+    return (hash_each(keys, lookup) % np.uint64(_N_FOLDS)).astype(np.intp)
 
 
 def centre(sums: Array) -> None:
@@ -79,10 +83,12 @@ class Statistics:
     tables: list[Array]
 
     @classmethod
-    def learn(cls, schema: Schema, all_sums: Array, with_counts: bool) -> tuple[Self, Schema]:
+    def learn(
+        cls, encoder: DataEncoder, all_sums: Array, with_counts: bool
+    ) -> tuple[Self, DataEncoder]:
         """Return them, and the schema for new rows, which may know all turns."""
         tables, lookups = [], []
-        for lookup, sums in zip(schema.lookups, all_sums):
+        for lookup, sums in zip(encoder.lookups, all_sums):
             sums[-1] = 0  # Missing is like a level without rows.
             whole, before = (
                 sums.sum(axis=1),
@@ -91,14 +97,14 @@ class Statistics:
             prior = prior_rows(whole)
             lookups.append(with_values(lookup, whole, prior, with_counts))
             tables.append(
-                statistics_of(before, (whole[:, 0] - 1).repeat(_TURNS), prior, with_counts)
+                statistics_of(before, (whole[:, 0] - 1).repeat(_N_FOLDS), prior, with_counts)
             )
-        return cls(tables), replace(schema, lookups=tuple(lookups))
+        return cls(tables), replace(encoder, lookups=tuple(lookups))
 
     def in_place_of_codes(self, table: Array, keys: Array) -> Matrix:
         width = table.shape[1] - len(self.tables)
         columns = [
-            own[table[:, width + k].astype(np.intp) * _TURNS + _turns(keys, k)]
+            own[table[:, width + k].astype(np.intp) * _N_FOLDS + _folds(keys, k)]
             for k, own in enumerate(self.tables)
         ]
         return with_columns(table[:, :width], np.hstack(columns))

@@ -9,7 +9,7 @@ import numpy as np
 from skensemble._data.bins import Bins, apply_bins, content_hashes
 from skensemble._data.matrix import Matrix
 from skensemble._runtime.jit import Array
-from skensemble._runtime.threads import Team
+from skensemble._runtime.threads import ThreadPool
 
 MAX_ROWS = 2**31 - 1
 
@@ -17,7 +17,7 @@ _PER_ROW = ("rows", "y", "weight", "offset", "groups", "sample_weight")
 
 
 @dataclass(frozen=True)
-class Sample:
+class Dataset:
     """A selection of a table's rows. The table itself stays in the caller's order."""
 
     X: Any  # As the caller gave it.
@@ -85,23 +85,23 @@ class Binned:
 
     @cached_property
     def codes(self) -> Array:
-        return apply_bins(self.matrix, self.bins, Team(1))[0]
+        return apply_bins(self.matrix, self.bins, ThreadPool(1))[0]
 
     def free(self) -> None:
         """Let the codes go, until someone asks for them again."""
         vars(self).pop("codes", None)
 
 
-def condensed(sums: Array, n_classes: int) -> Sample:
+def condensed(sums: Array, n_classes: int) -> Dataset:
     """Return the fewest rows, without features, that have these `target_sums`."""
     if n_classes:
         y, weight = np.arange(n_classes, dtype=np.int32), sums.astype(float)
     else:
         y, weight = np.array([float(sums[1] / sums[0])]), None
-    return Sample(None, Matrix.of(np.empty((y.size, 0))), np.arange(y.size), y, weight)
+    return Dataset(None, Matrix.of(np.empty((y.size, 0))), np.arange(y.size), y, weight)
 
 
-def in_content_order(sample: Sample, keys: Array, team: Team) -> Sample:
+def in_content_order(dataset: Dataset, keys: Array, pool: ThreadPool) -> Dataset:
     """Sort rows by `keys`, the hashes of their bins, and then by everything else they hold.
 
     Every later sum and random draw follows this order, so the caller's order leaves no trace.
@@ -113,9 +113,9 @@ def in_content_order(sample: Sample, keys: Array, team: Team) -> Sample:
     same = keys[1:] == keys[:-1]
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
     if tied.size:
-        ties = sample.take(order[tied])
-        hashes = content_hashes(sample.matrix, ties.rows, team)
+        ties = dataset.take(order[tied])
+        hashes = content_hashes(dataset.matrix, ties.rows, pool)
         last_to_first = [ties.rows, hashes, ties.groups, ties.offset, ties.weight, ties.y]
         columns = [column for column in last_to_first if column is not None]
         order[tied] = order[tied][np.lexsort([*columns, keys[tied]])]
-    return sample.take(order)
+    return dataset.take(order)

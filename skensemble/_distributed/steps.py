@@ -6,13 +6,19 @@ from typing import Self
 import numpy as np
 
 from skensemble._boosting.descent import Curvature, derivatives_of, interleave, squeezed
+from skensemble._distributed.pages import Page, Workspace
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.seeds import uniform
-from skensemble._spread.pages import Desk, Page
 from skensemble._tree.growers.levelwise import Moves
 from skensemble._tree.histogram.binned_rows import ByColumn, ByRow
 from skensemble._tree.histogram.fixed_point import EVERYONE, Units, peaks_of, round_pairs
-from skensemble._tree.histogram.shard import Places, Tile, add_rows, gather_at_root, split_rows
+from skensemble._tree.histogram.shard import (
+    RowPartition,
+    Tile,
+    add_rows,
+    gather_at_root,
+    split_rows,
+)
 from skensemble.losses._base import Loss
 
 
@@ -22,7 +28,7 @@ class Start:
 
     start: Array
 
-    def __call__(self, page: Page, desk: Desk) -> None:
+    def __call__(self, page: Page, workspace: Workspace) -> None:
         page["raw"] = np.tile(self.start, (page.n_rows, 1))
 
 
@@ -43,7 +49,7 @@ class Differentiate:
     curvature: Curvature
     stride: int  # Of so many training rows, one is scored.
 
-    def __call__(self, page: Page, desk: Desk) -> Measured:
+    def __call__(self, page: Page, workspace: Workspace) -> Measured:
         y, raw, weight = page["y"], page["raw"], page.get("weight")
         derivatives = np.empty((raw.shape[1], len(raw), 2))
         interleave(*derivatives_of(self.loss, self.curvature, y, raw, weight), derivatives, 0)
@@ -69,7 +75,7 @@ class Differentiate:
 
 
 @dataclass(frozen=True)
-class Plant:
+class InitRoot:
     """Put the rows at the root of a new tree, and give their histogram and totals."""
 
     output: int
@@ -78,7 +84,7 @@ class Plant:
     subsample: float
     key: int
 
-    def __call__(self, page: Page, desk: Desk) -> Array:
+    def __call__(self, page: Page, workspace: Workspace) -> Array:
         active = EVERYONE if (is_held := page.get("held")) is None else ~is_held
         if self.subsample < 1:
             active = active if active.size else np.ones(page.n_rows, bool)
@@ -87,8 +93,8 @@ class Plant:
         totals = round_pairs(derivatives, active, self.units, derivatives.view(np.int64))
         page["pairs", self.output] = derivatives  # The same memory now holds integers.
         page.start_tree(self.max_nodes)
-        _gather_at_root(page.places(desk), active)
-        Count(self.output, np.zeros(1, np.int64))(page, desk)
+        _gather_at_root(page.partition(workspace), active)
+        Count(self.output, np.zeros(1, np.int64))(page, workspace)
         return np.array(totals, object)
 
 
@@ -98,9 +104,9 @@ class Move:
 
     moves: Moves
 
-    def __call__(self, page: Page, desk: Desk) -> None:
-        _move(page.by_column, page.places(desk), self.moves)
-        page.changed.add("places")
+    def __call__(self, page: Page, workspace: Workspace) -> None:
+        _move(page.by_column, page.partition(workspace), self.moves)
+        page.changed.add("partition")
 
 
 @dataclass(frozen=True)
@@ -110,9 +116,16 @@ class Count:
     output: int
     nodes: Array
 
-    def __call__(self, page: Page, desk: Desk) -> None:
+    def __call__(self, page: Page, workspace: Workspace) -> None:
         pairs = page["pairs", self.output].view(np.int64)
-        _count(page.by_row, page.places(desk), pairs, desk.tile, self.nodes, desk.histograms)
+        _count(
+            page.by_row,
+            page.partition(workspace),
+            pairs,
+            workspace.tile,
+            self.nodes,
+            workspace.histograms,
+        )
 
 
 @dataclass(frozen=True)
@@ -124,9 +137,9 @@ class Finish:
     leaves: Array
     values: Array
 
-    def __call__(self, page: Page, desk: Desk) -> None:
-        _move(page.by_column, page.places(desk), self.moves)
-        _add_values(page.places(desk), self.leaves, self.values, page["raw"], self.output)
+    def __call__(self, page: Page, workspace: Workspace) -> None:
+        _move(page.by_column, page.partition(workspace), self.moves)
+        _add_values(page.partition(workspace), self.leaves, self.values, page["raw"], self.output)
         page.changed.add("raw")
 
 
@@ -140,23 +153,30 @@ def _draw(key: int, first_row: int, share: float, active: Array) -> None:
 
 
 @kernel
-def _move(columns: ByColumn, places: Places, moves: Moves) -> None:
+def _move(columns: ByColumn, partition: RowPartition, moves: Moves) -> None:
     for k in range(moves.parents.size):
-        split_rows(columns, places, moves.parents[k], moves.lefts[k], moves.splits[k])
+        split_rows(columns, partition, moves.parents[k], moves.lefts[k], moves.splits[k])
 
 
 @kernel
 def _count(
-    by_row: ByRow, places: Places, pairs: Array, tile: Tile, nodes: Array, histograms: Array
+    by_row: ByRow,
+    partition: RowPartition,
+    pairs: Array,
+    tile: Tile,
+    nodes: Array,
+    histograms: Array,
 ) -> None:
     for k in range(nodes.size):
-        start, stop = places.spans[nodes[k], 0, 0], places.spans[nodes[k], 0, 1]
-        add_rows(by_row, places.rows[start:stop], pairs, tile, histograms[k])
+        start, stop = partition.spans[nodes[k], 0, 0], partition.spans[nodes[k], 0, 1]
+        add_rows(by_row, partition.rows[start:stop], pairs, tile, histograms[k])
 
 
 @kernel
-def _add_values(places: Places, leaves: Array, values: Array, raw: Array, output: int) -> None:
+def _add_values(
+    partition: RowPartition, leaves: Array, values: Array, raw: Array, output: int
+) -> None:
     for leaf, value in zip(leaves, values):
         for kind in range(2):
-            for k in range(places.spans[leaf, kind, 0], places.spans[leaf, kind, 1]):
-                raw[places.rows[U(k)], U(output)] += value
+            for k in range(partition.spans[leaf, kind, 0], partition.spans[leaf, kind, 1]):
+                raw[partition.rows[U(k)], U(output)] += value

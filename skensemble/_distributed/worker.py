@@ -6,14 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from skensemble._distributed.batches import Batch
 from skensemble._runtime.jit import Array
-from skensemble._spread.batches import Batch
 
 T = TypeVar("T")
 
 #: Ranks of stored arrays: those written in every pass, those written for every tree and read in
 #: every pass, those that are seldom read, and those that are never written again.
-PLACES, PAIRS, SCORES, LASTING = range(4)
+PARTITIONS, PAIRS, SCORES, LASTING = range(4)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Store:
 
 
 @dataclass
-class Holder:
+class Worker:
     """Some of a table's rows: at first as the user's batches, then as pages in the store."""
 
     number: int
@@ -92,13 +92,13 @@ class Holder:
         return self.number << 40
 
 
-class Crew(Protocol):
+class Cluster(Protocol):
     """All holders of a table."""
 
     budget: Budget
     n_copies: int  # How many answers to one question are in the asker's memory at once.
 
-    def answers(self, question: Callable[[Holder], T]) -> Sequence[T]: ...
+    def answers(self, question: Callable[[Worker], T]) -> Sequence[T]: ...
 
 
 def total(parts: Iterable[Any]) -> Any:
@@ -107,5 +107,5 @@ def total(parts: Iterable[Any]) -> Any:
     return functools.reduce(operator.add, given, next(given, None))
 
 
-def ask(crew: Crew, question: Callable[..., Any], **arguments: Any) -> Any:
-    return total(crew.answers(functools.partial(question, **arguments)))
+def map_reduce(cluster: Cluster, question: Callable[..., Any], **arguments: Any) -> Any:
+    return total(cluster.answers(functools.partial(question, **arguments)))

@@ -12,7 +12,7 @@ _SIZE = 1024
 
 
 @dataclass(frozen=True)
-class Witnesses:
+class BottomKSketch:
     """The distinct finite values with the lowest hashes, and the ends of their range."""
 
     values: Array

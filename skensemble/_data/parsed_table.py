@@ -8,17 +8,17 @@ import numpy as np
 
 from skensemble._data.categories import Categories, learnable, splittable
 from skensemble._data.columns import Column, Kind, Labels
+from skensemble._data.encoder import ColumnEncoding, DataEncoder, assemble
 from skensemble._data.matrix import Matrix
-from skensemble._data.schema import Field, Schema, assemble
 from skensemble._data.table import Table
 from skensemble._data.text import Cells
 from skensemble._runtime.jit import Array
 
 
 @dataclass(frozen=True)
-class Draft:
+class ParsedTable:
     table: Table
-    measures: dict[int, Field]  # Those that are not plain numbers.
+    measures: dict[int, ColumnEncoding]  # Those that are not plain numbers.
     categories: dict[int, Categories]
     matrix: Matrix  # Rows are equal here if no model could tell them apart.
 
@@ -36,8 +36,8 @@ class Draft:
                 categories[position] = found = Categories.of(column)
                 counts = found.counts(rows)
                 return found.renumbered(learnable(counts) if is_ours else counts > 0)
-            field = Field.of_measures(column, rows)
-            if field != Field():
+            field = ColumnEncoding.of_measures(column, rows)
+            if field != ColumnEncoding():
                 measures[position] = field
             return column.minus(field.origin)
 
@@ -49,20 +49,20 @@ class Draft:
         kinds = {position: field.kind for position, field in self.measures.items()}
         return kinds | dict.fromkeys(self.categories, "categories")
 
-    def finish(self, rows: Array, has_statistics: bool) -> tuple[Schema, Matrix]:
+    def finish(self, rows: Array, has_statistics: bool) -> tuple[DataEncoder, Matrix]:
         """Keep the categories that these rows can teach, and encode the whole table."""
         fields = {
-            position: Field.of_categories(
+            position: ColumnEncoding.of_categories(
                 found.names, splittable(found.counts(rows), rows.size, has_statistics)
             )
             for position, found in self.categories.items()
         }
-        schema = Schema(self.table.shape[1], self.table.names, self.measures | fields)
-        return schema, assemble(
+        encoder = DataEncoder(self.table.shape[1], self.table.names, self.measures | fields)
+        return encoder, assemble(
             self.table, self.matrix.unwrap(), list(fields), lambda j: self.codes(j, fields[j])
         )
 
-    def codes(self, position: int, field: Field) -> Array:
+    def codes(self, position: int, field: ColumnEncoding) -> Array:
         found = self.categories[position]
         return field.codes_of(found.names)[found.codes]
 

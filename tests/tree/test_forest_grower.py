@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import entr
 
-from skensemble._runtime.threads import Team
-from skensemble._tree.growers.forest import DeepGrower, DeepGrowth
+from skensemble._runtime.threads import ThreadPool
+from skensemble._tree.growers.forest import ForestGrower, ForestTreeParams
 from tests.tree.plain import all_splits, prepare, random_table, rows_by_node
 
 
-def grow(data, n_classes, growth, draws, key=0):
-    grower = DeepGrower(*data, n_classes, growth)
-    return grower.grow(draws.astype(np.uint32), key, Team(1).signals)[0]
+def grow(data, n_classes, params, draws, key=0):
+    grower = ForestGrower(*data, n_classes, params)
+    return grower.grow(draws.astype(np.uint32), key, ThreadPool(1).signals)[0]
 
 
 @pytest.mark.parametrize(
@@ -25,8 +25,8 @@ def test_every_node_has_the_best_split_and_value(n_classes, use_entropy, seed, a
     y = rng.integers(n_classes, size=30, dtype=np.int32) if n_classes else rng.normal(size=30)
     # Sets of levels are searched exhaustively only for two classes or numbers, without limits.
     n_levels = {0: 5} if n_classes <= 2 and min_rows == 1 else {}
-    growth = DeepGrowth(4, min_rows=min_rows, entropy=use_entropy)
-    tree = grow(prepare(X, y, importance, n_levels, as_sparse), n_classes, growth, draws)
+    params = ForestTreeParams(4, min_rows=min_rows, entropy=use_entropy)
+    tree = grow(prepare(X, y, importance, n_levels, as_sparse), n_classes, params, draws)
     weight, targets = importance * draws, np.eye(n_classes)[y] if n_classes else y[:, None]
 
     def impurity(rows):
@@ -56,7 +56,9 @@ def test_random_cuts_and_one_feature_still_separate_all_rows(seed):
     X = np.unique(np.nan_to_num(random_table(rng, 40), nan=99), axis=0)
     X[X == 99] = np.nan
     y = rng.normal(size=len(X))
-    tree = grow(prepare(X, y), 0, DeepGrowth(1, random_cuts=True), np.ones(len(X)), seed)
+    tree = grow(
+        prepare(X, y), 0, ForestTreeParams(1, random_thresholds=True), np.ones(len(X)), seed
+    )
     leaves = [np.flatnonzero(path)[-1] for path in rows_by_node(tree, X).T]
     assert tree.values[leaves, 0].tolist() == y.tolist()
 
@@ -65,8 +67,11 @@ def test_limits_on_the_shape():
     rng = np.random.default_rng(0)
     X, ones = random_table(rng, 600), np.ones(600)
     data = prepare(X, rng.normal(size=600))
-    assert grow(data, 0, DeepGrowth(4, max_leaves=9), ones).nodes.size == 17
-    assert rows_by_node(grow(data, 0, DeepGrowth(4, max_depth=3), ones), X).sum(axis=0).max() == 4
-    assert grow(data, 0, DeepGrowth(4, min_share=0.05), ones).cover.min() == 30
-    tree = grow(data, 0, DeepGrowth(4, min_rows_to_split=20), ones)
+    assert grow(data, 0, ForestTreeParams(4, max_leaves=9), ones).nodes.size == 17
+    assert (
+        rows_by_node(grow(data, 0, ForestTreeParams(4, max_depth=3), ones), X).sum(axis=0).max()
+        == 4
+    )
+    assert grow(data, 0, ForestTreeParams(4, min_share=0.05), ones).cover.min() == 30
+    tree = grow(data, 0, ForestTreeParams(4, min_rows_to_split=20), ones)
     assert 20 <= tree.cover[tree.nodes["left"] > 0].min() < 25

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from skensemble._data.bottom_k import BottomKSketch
 from skensemble._data.categories import MAX_COUNTED_LEVELS, Categories, splittable
 from skensemble._data.columns import Column, Kind, Labels, Measures
-from skensemble._data.schema import Field
+from skensemble._data.encoder import ColumnEncoding
 from skensemble._data.text import Cells, Spellings
-from skensemble._data.witnesses import Witnesses
+from skensemble._distributed.worker import total
 from skensemble._runtime.jit import Array
-from skensemble._spread.holder import total
 
 _MEASURES: tuple[Kind, ...] = ("numbers", "dates", "durations")
 
@@ -58,7 +58,7 @@ class ColumnSummary:
     spelled: dict[Kind, str] = field(default_factory=dict)  # The same, by what its text spells.
     spellings: Spellings | None = None
     levels: Levels | None = None
-    witnesses: Witnesses | None = None  # Of measures that floats may not hold exactly.
+    sketch: BottomKSketch | None = None  # Of measures that floats may not hold exactly.
 
     @classmethod
     def of(cls, column: Column, rows: Array, batch: str) -> tuple[Self, Array]:
@@ -68,7 +68,7 @@ class ColumnSummary:
         if not is_text and not column.is_empty():
             summary.kinds[column.kind] = batch
         if isinstance(column, Measures):
-            summary.witnesses = None if column.fine is None else Witnesses.of(column.coarse[rows])
+            summary.sketch = None if column.fine is None else BottomKSketch.of(column.coarse[rows])
             return summary, column.minus(0)
         cells, found = Cells.of(column), Categories.of(column)
         summary.levels = Levels.of(found, rows)
@@ -78,14 +78,14 @@ class ColumnSummary:
         if is_text:
             summary.spellings = cells.tally(rows)
             summary.spelled = {kind: batch for kind in _MEASURES if cells.are(kind).any()}
-            summary.witnesses = Witnesses.of(values.coarse[rows][~has_word[rows]])
+            summary.sketch = BottomKSketch.of(values.coarse[rows][~has_word[rows]])
             if is_word.any():
                 example = column.values[is_word.argmax()]
                 summary.spelled["categories"] = f"{batch}, such as {example!r}"
         return summary, np.where(has_word, checksums(found.names)[found.codes], values.minus(0))
 
     def __add__(self, other: Self) -> Self:
-        parts = [(own.spellings, own.levels, own.witnesses) for own in (self, other)]
+        parts = [(own.spellings, own.levels, own.sketch) for own in (self, other)]
         kinds, spelled = other.kinds | self.kinds, other.spelled | self.spelled
         return type(self)(kinds, spelled, *map(total, zip(*parts)))
 
@@ -100,13 +100,13 @@ class ColumnSummary:
             return self.spellings.kind(n_distinct, name)
         return "categories" if self.levels else "numbers"
 
-    def field(self, kind: Kind, n_rows: int, n_copies: int, has_statistics: bool) -> Field:
+    def field(self, kind: Kind, n_rows: int, n_copies: int, has_statistics: bool) -> ColumnEncoding:
         if kind != "categories":
-            return Field.around(kind, self.witnesses) if self.witnesses else Field(kind)
+            return ColumnEncoding.around(kind, self.sketch) if self.sketch else ColumnEncoding(kind)
         assert self.levels
         names, counts, n_uncounted = self.levels.tally(n_copies)
         kept = splittable(counts, n_rows // n_copies, has_statistics, n_uncounted)
-        return Field.of_categories(names, kept)
+        return ColumnEncoding.of_categories(names, kept)
 
 
 def checksums(names: list[str]) -> Array:

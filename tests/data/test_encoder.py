@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from skensemble import RandomForestOOBRegressor
-from skensemble._data.draft import Draft
-from skensemble._data.schema import find_columns
+from skensemble._data.encoder import find_columns
+from skensemble._data.parsed_table import ParsedTable
 from skensemble._data.table import Table
 
 NAN = np.nan
@@ -17,8 +17,10 @@ NAN = np.nan
 
 def encoded(fit, predict=None, categorical=()):
     rows = np.arange(Table(fit).shape[0])
-    schema, matrix = Draft.of(Table(fit), rows, np.array(categorical, int)).finish(rows, False)
-    values = (matrix if predict is None else schema.encode(Table(predict))).unwrap()
+    encoder, matrix = ParsedTable.of(Table(fit), rows, np.array(categorical, int)).finish(
+        rows, False
+    )
+    values = (matrix if predict is None else encoder.encode(Table(predict))).unwrap()
     return values.toarray() if sparse.issparse(values) else values
 
 

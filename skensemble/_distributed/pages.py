@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from skensemble._data.bins import Bins, apply_bins
+from skensemble._data.dataset import Dataset
 from skensemble._data.exact import target_sums
-from skensemble._data.holdout import far_off
-from skensemble._data.sample import Sample
+from skensemble._data.holdout import is_outlier
+from skensemble._distributed.batches import Block, regroup
+from skensemble._distributed.reader import Reader
+from skensemble._distributed.worker import PAIRS, PARTITIONS, SCORES, Worker, total
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import hash_each
-from skensemble._runtime.threads import Team
-from skensemble._spread.batches import Block, regroup
-from skensemble._spread.holder import PAIRS, PLACES, SCORES, Holder, total
-from skensemble._spread.reader import Reader
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.histogram.binned_rows import (
     SPARE_CELLS,
     ByColumn,
@@ -24,9 +24,9 @@ from skensemble._tree.histogram.binned_rows import (
     as_words,
     offsets_of,
 )
-from skensemble._tree.histogram.shard import Places, Tile
+from skensemble._tree.histogram.shard import RowPartition, Tile
 
-_RANKS = {"places": PLACES, "raw": SCORES}
+_RANKS = {"partition": PARTITIONS, "raw": SCORES}
 _SPAN_WORDS = 8  # A node's spans, in 32-bit words.
 
 
@@ -39,15 +39,15 @@ class HoldOut:
     rare_classes: Array  # They cannot spare a row.
     typical_targets: Array | None  # The error on one far from these would drown out all others.
 
-    def flags(self, sample: Sample, keys: Array) -> Array:
+    def flags(self, dataset: Dataset, keys: Array) -> Array:
         held = hash_each(keys, self.seed) < int(self.fraction * 2**64)
         if self.typical_targets is None:
-            return held & ~np.isin(sample.y, self.rare_classes)
-        return held & ~far_off(sample.y, self.typical_targets)
+            return held & ~np.isin(dataset.y, self.rare_classes)
+        return held & ~is_outlier(dataset.y, self.typical_targets)
 
 
 @dataclass(frozen=True)
-class Shelf:
+class PageIndex:
     """What a holder remembers of its pages."""
 
     bounds: list[int]  # Page k has the rows from bounds[k] up to bounds[k + 1].
@@ -57,7 +57,7 @@ class Shelf:
 
 
 def make_pages(
-    holder: Holder,
+    worker: Worker,
     reader: Reader,
     bins: Bins,
     hold_out: HoldOut | None,
@@ -65,60 +65,60 @@ def make_pages(
     n_rows: int,
 ) -> Array:
     """Bin the rows into the store. Return their number, that held out, and `target_sums`."""
-    width, classes = bins.categorical.size, reader.weighing.classes
+    width, classes = bins.categorical.size, reader.scaling.classes
     n_classes, changing = 0 if classes is None else len(classes), 4 + 24 * n_outputs
     sums = np.zeros(2 + (n_classes or 2), object)
 
-    def binned(team: Team) -> Iterator[Block]:
-        for chunk in reader.chunks(holder, team, keyed=hold_out is not None):
-            sample = chunk.sample
+    def binned(pool: ThreadPool) -> Iterator[Block]:
+        for chunk in reader.chunks(worker, pool, keyed=hold_out is not None):
+            dataset = chunk.dataset
             block = {
-                "y": sample.y,
-                "words": apply_bins(sample.matrix, bins, team)[0].reshape(-1, width),
+                "y": dataset.y,
+                "words": apply_bins(dataset.matrix, bins, pool)[0].reshape(-1, width),
             }
-            if sample.weight is not None:
-                block["weight"] = sample.weight
+            if dataset.weight is not None:
+                block["weight"] = dataset.weight
             if hold_out:
-                block["held"] = hold_out.flags(sample, chunk.keys)
+                block["held"] = hold_out.flags(dataset, chunk.keys)
             sums[:] += [
-                len(sample),
+                len(dataset),
                 int(np.sum(block.get("held", 0))),
-                *target_sums(sample.y, sample.weight, n_classes),
+                *target_sums(dataset.y, dataset.weight, n_classes),
             ]
             yield block
 
-    holder.store.clear([4 * n_rows, 16 * n_outputs * n_rows])
-    bounds, page = [holder.first_row], {}
-    with Team(holder.n_threads) as team:
-        for page in regroup(binned(team), holder.budget.page_bytes // (width + changing + 16)):
+    worker.store.clear([4 * n_rows, 16 * n_outputs * n_rows])
+    bounds, page = [worker.first_row], {}
+    with ThreadPool(worker.n_threads) as pool:
+        for page in regroup(binned(pool), worker.budget.page_bytes // (width + changing + 16)):
             size = len(page["y"])
             page["words"] = as_words(page["words"].ravel(), width, np.arange(size), width)
             for name, array in page.items():
-                holder.store.put((len(bounds) - 1, name), array)
+                worker.store.put((len(bounds) - 1, name), array)
             bounds.append(bounds[-1] + size)
-    holder.memo = Shelf(bounds, list(page), offsets_of(bins, range(width)), 2 * bins.edges.size)
+    worker.memo = PageIndex(bounds, list(page), offsets_of(bins, range(width)), 2 * bins.edges.size)
     return sums
 
 
-class Desk:
+class Workspace:
     """One thread's room to work."""
 
-    def __init__(self, shelf: Shelf, n_histograms: int) -> None:
-        self.histograms = np.zeros((n_histograms, shelf.n_cells + SPARE_CELLS), np.int64)
-        self.spare = np.empty(np.diff(shelf.bounds).max(initial=0) + 1, np.uint32)
-        self.tile = Tile.of(ByRow(self.spare, shelf.offsets))
+    def __init__(self, index: PageIndex, n_histograms: int) -> None:
+        self.histograms = np.zeros((n_histograms, index.n_cells + SPARE_CELLS), np.int64)
+        self.spare = np.empty(np.diff(index.bounds).max(initial=0) + 1, np.uint32)
+        self.tile = Tile.of(ByRow(self.spare, index.offsets))
 
 
 class Page:
     """A page during one pass. Its arrays are fetched when asked for, and stored if changed."""
 
-    def __init__(self, holder: Holder, number: int) -> None:
-        self.store, self.shelf, self.number = holder.store, holder.memo, number
-        self.first_row, stop = self.shelf.bounds[number : number + 2]
+    def __init__(self, worker: Worker, number: int) -> None:
+        self.store, self.index, self.number = worker.store, worker.memo, number
+        self.first_row, stop = self.index.bounds[number : number + 2]
         self.n_rows = stop - self.first_row
         self.arrays: dict[Any, Array] = {}
         self.changed: set[Any] = set()
-        self.by_row = ByRow(self["words"], self.shelf.offsets)
+        self.by_row = ByRow(self["words"], self.index.offsets)
         self.by_column = ByColumn.within(self.by_row)
 
     def __getitem__(self, name: Any) -> Array:
@@ -128,7 +128,7 @@ class Page:
 
     def get(self, name: str) -> Array | None:
         """Return one of the lasting arrays that not every table has."""
-        return self[name] if name in self.shelf.names else None
+        return self[name] if name in self.index.names else None
 
     def __setitem__(self, name: Any, array: Array) -> None:
         self.arrays[name] = array
@@ -139,16 +139,16 @@ class Page:
             self.store.put((self.number, name), self[name], _RANKS.get(name, PAIRS))
 
     def start_tree(self, max_nodes: int) -> None:
-        self["places"] = np.zeros(_SPAN_WORDS * max_nodes + self.n_rows, np.uint32)
+        self["partition"] = np.zeros(_SPAN_WORDS * max_nodes + self.n_rows, np.uint32)
 
-    def places(self, desk: Desk) -> Places:
+    def partition(self, workspace: Workspace) -> RowPartition:
         """Spans and rows are stored as one array."""
-        spans, rows = self["places"][: -self.n_rows], self["places"][-self.n_rows :]
-        return Places(rows, desk.spare, spans.view(np.int64).reshape(-1, 2, 2))
+        spans, rows = self["partition"][: -self.n_rows], self["partition"][-self.n_rows :]
+        return RowPartition(rows, workspace.spare, spans.view(np.int64).reshape(-1, 2, 2))
 
 
 #: Something to do to every page. What it returns for each is added up.
-Step = Callable[[Page, Desk], Any]
+Step = Callable[[Page, Workspace], Any]
 
 
 @dataclass(frozen=True)
@@ -160,27 +160,27 @@ class Answer:
         return Answer(self.histograms + other.histograms, total([self.result, other.result]))
 
 
-def make_pass(holder: Holder, steps: list[Step], n_histograms: int) -> Answer:
+def make_pass(worker: Worker, steps: list[Step], n_histograms: int) -> Answer:
     """Take each page through all steps, so that it is read once."""
-    shelf, n_pages = holder.memo, len(holder.memo.bounds) - 1
-    pages = holder.store.ahead(Page(holder, number) for number in range(n_pages))
+    index, n_pages = worker.memo, len(worker.memo.bounds) - 1
+    pages = worker.store.ahead(Page(worker, number) for number in range(n_pages))
     results: list[Any] = [None] * n_pages
     turn = threading.Lock()
 
     def work(_: int) -> Array:
-        desk = Desk(shelf, n_histograms)
+        workspace = Workspace(index, n_histograms)
         while True:
-            team.check()
+            pool.check()
             with turn:
                 page = next(pages, None)
             if page is None:
-                return desk.histograms
+                return workspace.histograms
             for step in steps:
-                results[page.number] = step(page, desk)
+                results[page.number] = step(page, workspace)
             page.put_back()
 
-    with Team(max(1, min(holder.n_threads, n_pages))) as team:
-        histograms, *others = team.together(work, range(team.size))
+    with ThreadPool(max(1, min(worker.n_threads, n_pages))) as pool:
+        histograms, *others = pool.together(work, range(pool.size))
     for other in others:
         histograms += other
     return Answer(histograms, total(results))

@@ -15,11 +15,17 @@ from typing import Self
 import numpy as np
 
 from skensemble._data.categories import learnable
-from skensemble._data.draft import Draft
-from skensemble._data.holdout import far_off, find_units
+from skensemble._data.dataset import Dataset
+from skensemble._data.encoder import (
+    ColumnEncoding,
+    DataEncoder,
+    TargetEncoding,
+    level_keys,
+    with_columns,
+)
+from skensemble._data.holdout import find_units, is_outlier
 from skensemble._data.matrix import Matrix
-from skensemble._data.sample import Sample
-from skensemble._data.schema import Field, Lookup, Schema, level_keys, with_columns
+from skensemble._data.parsed_table import ParsedTable
 from skensemble._runtime.jit import Array
 
 _VERY_MANY_LEVELS, _MAX_PAIRED, _MAX_PAIRED_CLASSES = 100, 6, 6
@@ -29,29 +35,31 @@ _MOST_LOST = 0.1  # As a share of the rows.
 
 
 @dataclass(frozen=True)
-class Coverage:
+class EncodingConfig:
     """Which columns get statistics."""
 
     only_if_lost: bool = False  # Only those whose categories trees mostly cannot split on.
     counts: bool = False  # Whether to say how common a category is, roughly.
     pairs: bool = False
 
-    def field(self, names: list[str], counts: Array, direct: Field, n_uncounted: int = 0) -> Field:
+    def field(
+        self, names: list[str], counts: Array, direct: ColumnEncoding, n_uncounted: int = 0
+    ) -> ColumnEncoding:
         """Return the categories to keep statistics of, which are none if the column needs none."""
         kept = learnable(counts, n_uncounted) & np.isnan(direct.codes_of(names)[:-1])
         least = _MOST_LOST * (counts.sum() + n_uncounted) if self.only_if_lost else 0
-        return Field.of_categories(names, kept & (counts[kept].sum() > least))
+        return ColumnEncoding.of_categories(names, kept & (counts[kept].sum() > least))
 
 
 def choose_lookups(
-    draft: Draft, schema: Schema, rows: Array, coverage: Coverage, n_classes: int
+    parsed: ParsedTable, encoder: DataEncoder, rows: Array, coverage: EncodingConfig, n_classes: int
 ) -> list[tuple[int, ...]]:
     """Return the columns, and pairs of the widest, that get statistics."""
-    counts = {j: found.counts(rows) for j, found in sorted(draft.categories.items())}
+    counts = {j: found.counts(rows) for j, found in sorted(parsed.categories.items())}
     singles = [
         (j,)
         for j in counts
-        if coverage.field(draft.categories[j].names, counts[j], schema.fields[j]).levels
+        if coverage.field(parsed.categories[j].names, counts[j], encoder.fields[j]).levels
     ]
     sizes = {j: np.count_nonzero(learnable(counts[j])) for j in counts}
     has_pairs = coverage.pairs and n_classes <= _MAX_PAIRED_CLASSES
@@ -61,15 +69,15 @@ def choose_lookups(
 
 
 def number_categories(
-    draft: Draft, schema: Schema, positions: list[tuple[int, ...]], rows: Array
-) -> tuple[list[Lookup], Array]:
+    parsed: ParsedTable, encoder: DataEncoder, positions: list[tuple[int, ...]], rows: Array
+) -> tuple[list[TargetEncoding], Array]:
     """Return lookups that have their keys but no values yet, and each row's place in each."""
 
     @functools.cache
-    def numbered(j: int, is_alone: bool) -> tuple[Field, Array]:
-        found, direct = draft.categories[j], schema.fields[j] if is_alone else Field()
-        field = Coverage().field(found.names, found.counts(rows), direct)
-        return field, draft.codes(j, field)
+    def numbered(j: int, is_alone: bool) -> tuple[ColumnEncoding, Array]:
+        found, direct = parsed.categories[j], encoder.fields[j] if is_alone else ColumnEncoding()
+        field = EncodingConfig().field(found.names, found.counts(rows), direct)
+        return field, parsed.codes(j, field)
 
     lookups, places = [], []
     for own in positions:
@@ -77,7 +85,7 @@ def number_categories(
         keys = level_keys(own_fields, list(codes))
         distinct, counts = np.unique(keys[rows], return_counts=True)
         kept = distinct[(distinct >= 0) & (counts > 1)]
-        lookups.append(Lookup(own, own_fields, kept, np.empty((kept.size + 1, 0))))
+        lookups.append(TargetEncoding(own, own_fields, kept, np.empty((kept.size + 1, 0))))
         places.append(lookups[-1].places(keys))
     return lookups, np.column_stack(places)
 
@@ -91,8 +99,8 @@ def targets_to_average(y: Array, n_classes: int, typical: Array | None = None) -
         return (y[:, None] == np.arange(n_classes)).astype(float)
     if not n_classes:  # One far-off target would drown out the means of all other categories.
         typical = y if typical is None else typical
-        usual = typical[~far_off(typical)]
-        y = np.where(far_off(y, typical), y.clip(usual.min(), usual.max()), y)
+        usual = typical[~is_outlier(typical)]
+        y = np.where(is_outlier(y, typical), y.clip(usual.min(), usual.max()), y)
     return y[:, None].astype(float)
 
 
@@ -147,7 +155,9 @@ def statistics_of(sums: Array, n_rows: Array, prior: float, with_counts: bool) -
     return np.column_stack([np.frexp(n_rows)[1] * is_known, means]) if with_counts else means
 
 
-def with_values(lookup: Lookup, totals: Array, prior: float, with_counts: bool) -> Lookup:
+def with_values(
+    lookup: TargetEncoding, totals: Array, prior: float, with_counts: bool
+) -> TargetEncoding:
     values = statistics_of(totals, totals[:, 0], prior, with_counts)
     return replace(lookup, values=values, counts=totals[:, 0].round().astype(np.int64))
 
@@ -156,24 +166,24 @@ def with_values(lookup: Lookup, totals: Array, prior: float, with_counts: bool) 
 class Statistics:
     """A lookup, and its columns for the training rows."""
 
-    lookup: Lookup
+    lookup: TargetEncoding
     earlier: Array  # From the rows before each: to learn from.
     others: Array  # From all other rows: like a new row's, and so to judge by.
 
     @classmethod
     def learn(
-        cls, lookup: Lookup, places: Array, terms: Array, turns: Array, with_counts: bool
+        cls, lookup: TargetEncoding, places: Array, terms: Array, folds: Array, with_counts: bool
     ) -> Self:
         """Rows of one turn, such as a group, know nothing of each other."""
-        n_turns = turns.max() + 1
+        n_folds = folds.max() + 1
         terms = terms * (places < lookup.keys.size)[:, None]  # Missing has no rows to learn from.
         totals = sums_by(places, terms, lookup.keys.size + 1)
         prior = prior_rows(totals)
-        cells, cell = np.unique(places * n_turns + turns, return_inverse=True)
+        cells, cell = np.unique(places * n_folds + folds, return_inverse=True)
         sums = sums_by(cell, terms, cells.size)
         before = np.cumsum(sums, axis=0) - sums
-        before -= before[np.searchsorted(cells, cells // n_turns * n_turns)]
-        others = totals[cells // n_turns] - sums
+        before -= before[np.searchsorted(cells, cells // n_folds * n_folds)]
+        others = totals[cells // n_folds] - sums
         return cls(
             with_values(lookup, totals, prior, with_counts),
             statistics_of(before, others[:, 0], prior, with_counts)[cell],
@@ -182,36 +192,36 @@ class Statistics:
 
 
 def with_statistics(
-    sample: Sample,
-    lookups: list[Lookup],
+    dataset: Dataset,
+    lookups: list[TargetEncoding],
     targets: Array,
     weight: Array,
     with_counts: bool,
     keep_all: bool,
-) -> tuple[list[Lookup], Sample]:
+) -> tuple[list[TargetEncoding], Dataset]:
     """Take a sample whose last columns are places in the lookups, and put statistics there."""
-    table, width = sample.matrix.unwrap(), sample.matrix.n_columns - len(lookups)
-    places = table[:, width:].toarray() if sample.matrix.is_sparse else table[:, width:]
+    table, width = dataset.matrix.unwrap(), dataset.matrix.n_columns - len(lookups)
+    places = table[:, width:].toarray() if dataset.matrix.is_sparse else table[:, width:]
     terms = terms_of(targets - np.average(targets, 0, weight), weight / weight.mean())
     rng = np.random.default_rng(0)  # The rows' order is by their hashes, so any will do.
-    units, kept = find_units(sample), []
+    units, kept = find_units(dataset), []
     earlier: list[Array] = []
     others: list[Array] = []
     for lookup, own in zip(lookups, places.T.astype(np.intp)):
-        if keep_all or has_signal(sums_by(own[sample.rows], terms, len(lookup.values))):
-            turns = rng.permutation(units.max() + 1)[units]
-            found = Statistics.learn(lookup, own[sample.rows], terms, turns, with_counts)
+        if keep_all or has_signal(sums_by(own[dataset.rows], terms, len(lookup.values))):
+            folds = rng.permutation(units.max() + 1)[units]
+            found = Statistics.learn(lookup, own[dataset.rows], terms, folds, with_counts)
             kept.append(found.lookup)
             for blocks, block in ((earlier, found.earlier), (others, found.others)):
                 blocks.append(found.lookup.values[own])
-                blocks[-1][sample.rows] = block
+                blocks[-1][dataset.rows] = block
     if not kept:
-        return [], sample.on(Matrix.of(table[:, :width]))
+        return [], dataset.on(Matrix.of(table[:, :width]))
     matrix, as_new = (with_columns(table[:, :width], np.hstack(b)) for b in (earlier, others))
-    return kept, replace(sample, matrix=matrix, matrix_as_new=as_new)
+    return kept, replace(dataset, matrix=matrix, matrix_as_new=as_new)
 
 
-def refreshed(old: Lookup, new: Lookup) -> Lookup:
+def refreshed(old: TargetEncoding, new: TargetEncoding) -> TargetEncoding:
     """Give each category the statistics of whichever lookup saw more of its rows."""
     rows: dict[tuple[str, ...], tuple[int, Array]] = {}
     for lookup in (old, new):
@@ -226,4 +236,4 @@ def refreshed(old: Lookup, new: Lookup) -> Lookup:
     known = sorted(rows)  # Which sorts the keys too, as the levels are sorted.
     codes = [field.codes_of([names[k] for names in known])[:-1] for k, field in enumerate(fields)]
     counts, values = map(np.array, zip(*(rows[names] for names in known), (0, new.values[-1])))
-    return Lookup(new.positions, fields, level_keys(fields, codes), values, counts)
+    return TargetEncoding(new.positions, fields, level_keys(fields, codes), values, counts)

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from skensemble._distributed.batches import Batch
+from skensemble._distributed.worker import Budget, Store, Worker
 from skensemble._runtime.extras import require
 from skensemble._runtime.threads import count_threads
-from skensemble._spread.batches import Batch
-from skensemble._spread.holder import Budget, Holder, Store
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ class _Resident:
     """The actor. Questions and answers travel in envelopes, which Dask does not take apart."""
 
     def __init__(self, number: int, batches: list[Batch], n_threads: int) -> None:
-        self.holder = Holder(number, batches, Store(), _BUDGET, count_threads(n_threads))
+        self.local = Worker(number, batches, Store(), _BUDGET, count_threads(n_threads))
         self.n_answered = 0
 
     def answer(self, envelope: SimpleNamespace) -> SimpleNamespace:
@@ -32,18 +32,18 @@ class _Resident:
             return SimpleNamespace(error=OSError("it has been restarted"), is_lost=True)
         self.n_answered += 1
         try:
-            return SimpleNamespace(value=envelope.question(self.holder), error=None)
+            return SimpleNamespace(value=envelope.question(self.local), error=None)
         except Exception as error:
             return SimpleNamespace(error=error, is_lost=False)
 
 
-class Cluster:
+class DaskCluster:
     def __init__(self, client: Any, residents: dict[str, Any]) -> None:
         self.client, self.futures, self.n_asked = client, residents, 0
         self.budget, self.n_copies = _BUDGET, len(residents) + 1
         self.actors = {worker: self._wait(future, worker) for worker, future in residents.items()}
 
-    def answers(self, question: Callable[[Holder], T]) -> list[T]:
+    def answers(self, question: Callable[[Worker], T]) -> list[T]:
         envelope, pending = SimpleNamespace(question=question, number=self.n_asked), {}
         self.n_asked += 1
         for worker, actor in self.actors.items():
@@ -84,7 +84,7 @@ def _lost_if_failing(worker: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def cluster_of(partitions: list[tuple[Any, ...]], n_jobs: int | None) -> Iterator[Cluster]:
+def cluster_of(partitions: list[tuple[Any, ...]], n_jobs: int | None) -> Iterator[DaskCluster]:
     """Have the partitions computed, and put each in the care of the worker that then has it."""
     distributed, delayed = require("distributed", "dask"), require("dask", "dask").delayed
     try:
@@ -100,7 +100,7 @@ def cluster_of(partitions: list[tuple[Any, ...]], n_jobs: int | None) -> Iterato
             residents[worker] = client.submit(
                 _Resident, number, own, n_jobs or threads[worker], **options
             )
-        yield Cluster(client, residents)
+        yield DaskCluster(client, residents)
     finally:
         client.cancel([*residents.values(), *batches])
 

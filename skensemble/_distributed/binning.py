@@ -1,0 +1,98 @@
+"""The bins that the whole table would get, from each holder's summaries of single columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from skensemble._data.bins import SAMPLE_ROWS, Bins, Distinct, in_sample, level_edges, whole_weights
+from skensemble._data.encoder import DataEncoder
+from skensemble._distributed.batches import Block, regroup, rows_for
+from skensemble._distributed.reader import Reader, check_same_rows
+from skensemble._distributed.summary import DatasetSummary
+from skensemble._distributed.worker import Cluster, Worker, map_reduce, total
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import ThreadPool
+
+_NOTHING = Distinct(np.empty(0), np.empty(0, np.int64))
+
+
+def learn_bins(
+    cluster: Cluster, reader: Reader, encoder: DataEncoder, summary: DatasetSummary, max_bins: int
+) -> Bins:
+    width, n_levels = encoder.sources.size, encoder.n_levels
+    edges = {column: level_edges(count) for column, count in n_levels.items()}
+    numeric = [column for column in range(width) if column not in n_levels]
+    # The sample of all columns may not fit in memory, so they are summarised a few at a time.
+    size = max(1, cluster.budget.reading_bytes // (32 * min(summary.n_rows, SAMPLE_ROWS)))
+    groups = [numeric[first : first + size] for first in range(0, len(numeric), size)]
+    arguments = {"reader": reader, "heaviest": summary.heaviest}
+    check_same_rows(
+        map_reduce(cluster, _store_sample, groups=groups, n_rows=summary.n_rows, **arguments),
+        summary,
+    )
+    for number, group in enumerate(groups):
+        summaries = map_reduce(cluster, _summarise_sample, group=number)
+        for k, column in enumerate(group):
+            found = _NOTHING if summaries is None else summaries[k]
+            if found.values.size > max_bins or summary.n_rows <= SAMPLE_ROWS:
+                edges[column] = found.edges(max_bins)
+    if few := [column for column in numeric if column not in edges]:  # It may lack a rare value.
+        for column, found in zip(
+            few, map_reduce(cluster, _summarise_all, columns=few, **arguments)
+        ):
+            edges[column] = found.edges(max_bins)
+    return Bins.of([edges[column] for column in range(width)], encoder.categorical())
+
+
+def _store_sample(
+    worker: Worker, reader: Reader, heaviest: float, groups: list[list[int]], n_rows: int
+) -> int:
+    """Put the holder's part of the sample into its store, and count all of its rows."""
+    n_seen = 0
+
+    def picked(pool: ThreadPool) -> Iterator[Block]:
+        nonlocal n_seen
+        for chunk in reader.chunks(worker, pool):
+            dataset = chunk.dataset.take(
+                in_sample(chunk.dataset.matrix, chunk.dataset.rows, n_rows, pool)
+            )
+            n_seen += len(chunk.dataset)
+            weights = whole_weights(dataset.weight_or_ones(), heaviest)
+            yield {"weights": weights, "X": dataset.matrix.unwrap()[dataset.rows]}
+
+    worker.store.clear([worker.budget.n_bytes])  # Memory is better spent on reading.
+    worker.memo = 0
+    with ThreadPool(worker.n_threads) as pool:
+        for block in regroup(
+            picked(pool), rows_for(2 * worker.budget.chunk_cells, sum(map(len, groups)))
+        ):
+            worker.store.put((worker.memo, "weights"), block["weights"])
+            for number, group in enumerate(groups):
+                worker.store.put((worker.memo, number), block["X"].T[group])
+            worker.memo += 1
+    return n_seen
+
+
+def _summarise_sample(worker: Worker, group: int) -> Array | None:
+    get = worker.store.get
+    blocks = ({"weights": get((k, "weights")), "X": get((k, group)).T} for k in range(worker.memo))
+    return total(_summaries(b["X"].T, b["weights"]) for b in regroup(blocks, 4 * SAMPLE_ROWS))
+
+
+def _summarise_all(
+    worker: Worker, reader: Reader, heaviest: float, columns: list[int]
+) -> Array | None:
+    def of_chunks(pool: ThreadPool) -> Iterator[Array]:
+        for chunk in reader.chunks(worker, pool):
+            weight, table = chunk.dataset.weight, chunk.dataset.matrix.unwrap()
+            yield _summaries(
+                table.T[columns], None if weight is None else whole_weights(weight, heaviest)
+            )
+
+    with ThreadPool(worker.n_threads) as pool:
+        return total(of_chunks(pool))
+
+
+def _summaries(columns: Array, weights: Array | None) -> Array:
+    """Return an array of `Distinct`, so that adding two of them adds column by column."""
+    return np.array([Distinct.of(column, weights) for column in columns], object)
