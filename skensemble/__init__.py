@@ -9,7 +9,6 @@ from skensemble._boosting.gradient import GradientBoostingTree, GradientBoosting
 from skensemble._boosting.natural import NaturalBoost, NaturalBoostRegressor
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._boosting.ranker import NewtonBoostRanker
-from skensemble._runtime.records import make_public
 from skensemble._stacking.blender import KFoldBlender, KFoldBlenderRegressor
 from skensemble._stacking.stacker import KFoldStacker, KFoldStackerRegressor
 
@@ -41,4 +40,3 @@ __all__ = [
     "io",
     "losses",
 ]
-make_public(globals())

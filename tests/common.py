@@ -7,9 +7,6 @@ from sklearn.base import is_classifier, is_regressor
 
 import skensemble
 from skensemble import AdaBoostStumps, AdaBoostStumpsRegressor
-from skensemble._bagging.bagger import Bagger
-from skensemble._boosting.loop import Booster
-from skensemble._stacking.out_of_fold import OutOfFold
 
 #: Found, not listed, so that a new estimator inherits every shared test.
 PUBLIC = [e for e in map(vars(skensemble).get, skensemble.__all__) if isinstance(e, type)]
@@ -17,9 +14,9 @@ CLASSIFIERS = [e for e in PUBLIC if is_classifier(e())]
 REGRESSORS = [e for e in PUBLIC if is_regressor(e())]
 SUPERVISED = CLASSIFIERS + REGRESSORS
 WEIGHING = [e for e in CLASSIFIERS if hasattr(e(), "class_weight")]
-BOOSTERS = [e for e in SUPERVISED if issubclass(e, Booster)]
-BAGGERS = [e for e in SUPERVISED if issubclass(e, Bagger)]
-STACKS = [e for e in SUPERVISED if issubclass(e, OutOfFold)]
+BOOSTERS = [e for e in SUPERVISED if hasattr(e, "staged_predict")]
+BAGGERS = [e for e in SUPERVISED if hasattr(e(), "oob_importance")]
+STACKS = [e for e in SUPERVISED if hasattr(e(), "cv")]
 STUMPS = [AdaBoostStumps, AdaBoostStumpsRegressor]
 TREE_SUMS = [e for e in SUPERVISED if e not in (*STACKS, AdaBoostStumpsRegressor)]
 
@@ -83,7 +80,7 @@ def raw_frame(cls, n_rows=300, seed=0):
     return X, target_for(cls, signal)
 
 
-def many_levels(cls, n_rows=1500, seed=0):
+def many_categories(cls, n_rows=1500, seed=0):
     """Return a frame in which the target follows a column with about five rows per level."""
     rng = np.random.default_rng(seed)
     shop, size = rng.integers(n_rows // 5, size=n_rows), rng.normal(size=n_rows)

@@ -102,10 +102,12 @@ def test_a_first_missing_value_joins_the_heavier_child(cls, values):
 
 @each(SUPERVISED)
 @pytest.mark.parametrize("n_levels", [10_000, 10**12])
-def test_very_many_levels_are_not_memorised(cls, n_levels):
+def test_very_many_levels_are_not_memorised(cls, n_categories):
     X, y = numbers(cls, 12_000, noise=1)
     X = pd.DataFrame(X, columns=list("abcd"))
-    wide = X.assign(key=[f"k{k}" for k in np.random.default_rng(1).integers(n_levels, size=len(X))])
+    wide = X.assign(
+        key=[f"k{k}" for k in np.random.default_rng(1).integers(n_categories, size=len(X))]
+    )
     params = {"min_samples_leaf": 10} if "oob_importance" in cls().get_params() else {}
     if cls is GridSearchOOB:
         params = {"estimator": RandomForestOOB(min_samples_leaf=10)}

@@ -51,15 +51,15 @@ def fitted(cls, problem):
     return model.fit(problem.X, problem.y, problem.weight, groups=problem.groups)
 
 
-def as_columns(y, answers):
+def as_columns(y, responses):
     """Return targets and predictions with a column per class, or with one."""
-    if answers.ndim == 1:
-        return y[:, None], answers[:, None]
-    return np.eye(answers.shape[1])[y], answers
+    if responses.ndim == 1:
+        return y[:, None], responses[:, None]
+    return np.eye(responses.shape[1])[y], responses
 
 
-def squared_errors(y, answers):
-    return np.square(np.subtract(*as_columns(y, answers))).sum(axis=1)
+def squared_errors(y, responses):
+    return np.square(np.subtract(*as_columns(y, responses))).sum(axis=1)
 
 
 def errors_on_unseen_rows(model, problem):
@@ -98,15 +98,17 @@ def chance_gap(values, problem):
 def own_errors(model, problem):
     """Return a model, and its squared errors on the training rows that it held out, if it says."""
     model = getattr(model, "best_estimator_", model)
-    answers = getattr(model, "oob_decision_function_", getattr(model, "oob_prediction_", None))
+    responses = getattr(model, "oob_decision_function_", getattr(model, "oob_prediction_", None))
     if type(model) in STACKS:  # Of its first member.
         width = len(getattr(model, "classes_", ()))
-        answers = model.oof_predictions_[:, : width if width > 2 else 1]
-        answers = {0: answers[:, 0], 2: np.hstack([1 - answers, answers])}.get(width, answers)
+        responses = model.oof_predictions_[:, : width if width > 2 else 1]
+        responses = {0: responses[:, 0], 2: np.hstack([1 - responses, responses])}.get(
+            width, responses
+        )
         model = model.estimators_[0]
-    if answers is None:
+    if responses is None:
         return model, None
-    return model, squared_errors(problem.y, answers)
+    return model, squared_errors(problem.y, responses)
 
 
 def validation_losses(model, problem):
@@ -140,8 +142,8 @@ def test_a_default_model_is_sound(cls, shape, seed):
 
     # The mean prediction is the mean target. AdaBoost estimates neither a mean nor a chance.
     if cls not in STUMPS:
-        truth, answers = as_columns(problem.y_test, output(model, problem.X_test))
-        assert (abs((answers - truth).mean(axis=0)) < chance_gap(truth, problem)).all()
+        truth, responses = as_columns(problem.y_test, output(model, problem.X_test))
+        assert (abs((responses - truth).mean(axis=0)) < chance_gap(truth, problem)).all()
 
     # Its own estimates track the truth.
     judged, own = own_errors(model, problem)

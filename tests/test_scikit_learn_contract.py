@@ -30,18 +30,11 @@ def test_fit_names_sample_weight(cls):
     assert has_fit_parameter(cls(), "sample_weight")
 
 
-@each(PUBLIC)
-def test_docstring_has_every_parameter_with_its_default(cls):
-    for name, parameter in inspect.signature(cls).parameters.items():
-        (line,) = (line for line in cls.__doc__.splitlines() if line.startswith(f"{name} : "))
-        assert line.endswith(f"default={parameter.default!r}".replace("'", '"'))
-
-
 @each(SUPERVISED)
 def test_every_public_fitted_attribute_is_documented(cls):
     model = quick(cls).fit(*raw_frame(cls))
     for name in vars(model):
-        assert name.startswith("_") or f"\n{name} : " in cls.__doc__
+        assert name.startswith("_") or f"\n{name} : " in inspect.getdoc(cls)
 
 
 @each(PUBLIC)

@@ -116,10 +116,10 @@ def on_disk(n_rows, n_trees):
 
 def bytes_per_tree(X, y):
     """Return what one worker is sent and sends back for the third tree."""
-    answers, totals = DaskCluster.answers, []
+    responses, totals = DaskCluster.responses, []
 
     def counted(self, question):
-        found = answers(self, question)
+        found = responses(self, question)
         totals[-1] += len(pickle.dumps([question, found[0]])) * (
             question.func.__name__ == "make_pass"
         )

@@ -13,7 +13,7 @@ from common import print_row, timed
 from speed import newton
 from synthetic import dense
 
-from skensemble._estimator.reading import FitArgs
+from skensemble._data.prepare import FitArgs, InputConfig, prepare
 from skensemble._runtime.jit import kernel
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.histogram.binned_rows import SPARE_CELLS, ByRow
@@ -35,12 +35,12 @@ def summed_rows(tree, X):
 
 
 def histogram_seconds(model, X, y):
-    binned = model._read_training(FitArgs(X, y), ThreadPool(1))[1]
+    binned = prepare(FitArgs(X, y, has_classes=True), InputConfig(), ThreadPool(1)).binned
     by_row = ByRow.of(binned, np.arange(len(X)), range(X.shape[1]))
     histogram = np.zeros(2 * binned.bins.edges.size + SPARE_CELLS, np.int64)
     rest, add = (np.ones(2 * len(X), np.int64), Tile.of(by_row), histogram), kernel(add_rows)
     add(by_row, np.zeros(1, np.uint32), *rest)  # Compile.
-    trees = [model._predictor_.trees[k : k + 1] for k in range(EVERY // 2, 100, EVERY)]
+    trees = [model._model.trees[k : k + 1] for k in range(EVERY // 2, 100, EVERY)]
     nodes = ([*summed_rows(tree, X)] for tree in trees)
     return EVERY * sum(timed(add, by_row, rows, *rest) for own in nodes for rows in own)
 

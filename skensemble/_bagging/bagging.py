@@ -1,30 +1,115 @@
 """Bagging of any estimator."""
 
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self
 
-from skensemble._bagging.bagger import Bagger
-from skensemble._bagging.tasks import BaggedClassifier, BaggedRegressor
-from skensemble._estimator.parameters import ESTIMATOR, NONE, estimator, fitted, positional
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.callback import with_callbacks
 
-
-@estimator
-class _Bagging(Bagger):
-    estimator: Annotated[
-        Any,
-        ESTIMATOR | NONE,
-        """The member to copy, which gets its rows of X unchanged. None uses our own trees, and only
-        those use the parameters for depth, leaves and categories.""",
-    ] = positional(None)
-
-    estimators_: list[Any] = fitted("list", "The fitted copies of `estimator`, if it is given.")
-
-    def _members(self) -> list[Any]:
-        return [] if self.estimator is None else [self.estimator]
+from skensemble._bagging.base import BaggedClassifier, BaggedRegressor
+from skensemble._bagging.learners import EstimatorLearner, Learner, TreeConfig, TreeLearner
+from skensemble._bagging.loop import BaggingConfig, bag
+from skensemble._data.prepare import FitArgs, InputConfig
+from skensemble._estimator.base import narrowed_to
+from skensemble._estimator.fitting import config_from, fitting
+from skensemble._estimator.inputs import read_training
+from skensemble._estimator.members import check_task
+from skensemble._runtime.jit import Array
 
 
-@estimator
-class BaggingOOB(_Bagging, BaggedClassifier):
+@with_callbacks
+def _fit(bagger: "BaggingOOB | BaggingOOBRegressor", args: FitArgs, method: str) -> None:
+    with fitting(bagger, args) as fit:
+        train = read_training(bagger, args, config_from(InputConfig, bagger), fit)
+        if bagger.estimator is None:
+            learner: Learner = TreeLearner(train, config_from(TreeConfig, bagger), method, fit.pool)
+        else:
+            check_task(bagger.estimator, args.has_classes, "estimator")
+            learner = EstimatorLearner(train, bagger.estimator, method)
+        bag(bagger, learner, train, config_from(BaggingConfig, bagger), fit)
+
+
+class BaggingOOB(BaggedClassifier):
     """Bagging of any classifier, with out-of-bag scores and importances.
+
+    Parameters
+    ----------
+    estimator : estimator or None, default=None
+        The member to copy, which gets its rows of X unchanged. None uses our own trees, and
+        only those use the parameters for depth, leaves and categories.
+    voting : {"soft", "hard"}, default="soft"
+        Whether members' probabilities are averaged, or their votes counted. Members without
+        probabilities always vote.
+    balance_classes : bool, default=False
+        Whether each member draws equally many rows of each class. `max_samples` then counts
+        from a table in which every class is as small as the smallest.
+    class_weight : dict or "balanced" or None, default=None
+        A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes
+        the same total.
+    n_estimators : int in [1, 10000000] or "auto", default=100
+        The number of members. "auto" adds them until the out-of-bag curve is flat, up to 2,000.
+    bootstrap : bool, default=True
+        Whether rows are drawn with replacement.
+    max_samples : int in [1, 2147483648] or float in (0, 1] or None, default=None
+        How many rows, or groups, each member draws: a number or a share. None is as many as
+        there are, or 63.2% of them without replacement.
+    scoring : scorer name or callable or None, default=None
+        The scikit-learn scorer for `oob_score_`. None is accuracy or R².
+    oob_importance : bool, default=False
+        Whether to measure `oob_importances_`.
+    max_depth : int in [1, 10000000] or None, default=None
+        The most splits from a root to a leaf.
+    min_samples_leaf : int in [1, 10000000], default=1
+        The fewest training rows in a leaf.
+    min_weight_fraction_leaf : float in [0, 0.5], default=0.0
+        The least share of the tree's total row weight in a leaf.
+    categorical_features : "from_dtype" or list or None, default="from_dtype"
+        Names, positions or a mask of columns whose numbers stand for categories. Category
+        columns always are, and so is text unless it spells numbers or dates.
+    warm_start : bool, default=False
+        Whether `fit` adds members to the last fit, up to `n_estimators`, on the same rows.
+    verbose : int in [0, 10000000] or bool, default=0
+        Whether `fit` shows a progress bar with the current loss.
+    random_state : int in [0, 4294967295] or RandomState or None, default=None
+        The seed of all random draws. It gives the same model whatever `n_jobs` is.
+    n_jobs : non-zero int or None, default=None
+        How many cores to use. None takes all that the process may use, or its share of them in
+        a joblib worker; -2 takes all but one.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The fitted copies of `estimator`, if it is given.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+        Each training row's probabilities by the members that left it out; NaN if none did.
+    oob_class_importances_ : ndarray of shape (n_classes, n_features)
+        `oob_importances_` on the rows of each class.
+    oob_class_importances_std_ : ndarray of shape (n_classes, n_features)
+        Their standard deviation over the members.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_estimators_ : int
+        The number of members.
+    oob_score_ : float
+        The score of the out-of-bag predictions, on the rows that have one.
+    oob_error_curve_ : ndarray of shape (n_members,)
+        The out-of-bag error rate, or mean squared error, after each member.
+    oob_importances_ : ndarray of shape (n_features,)
+        With `oob_importance`, how much a member's error on the rows it left out rises when a
+        column is permuted among them, averaged over the members.
+    oob_importances_std_ : ndarray of shape (n_features,)
+        The standard deviation of that over the members.
+    feature_importances_ : ndarray of shape (n_features,)
+        For our own trees, each column's share of the fall in impurity over all splits.
+    feature_types_ : ndarray of str
+        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
+        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
+        set if other estimators read X.
+    n_features_in_ : int
+        The number of columns seen at `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
 
     Examples
     --------
@@ -36,10 +121,152 @@ class BaggingOOB(_Bagging, BaggedClassifier):
     True
     """
 
+    oob_decision_function_: Array
+    oob_class_importances_: Array
+    oob_class_importances_std_: Array
+    n_estimators_: int
+    oob_score_: float
+    oob_error_curve_: Array
+    oob_importances_: Array
+    oob_importances_std_: Array
+    feature_importances_: Array
 
-@estimator
-class BaggingOOBRegressor(_Bagging, BaggedRegressor):
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        voting: Literal["soft", "hard"] = "soft",
+        balance_classes: bool = False,
+        class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
+        n_estimators: int | Literal["auto"] = 100,
+        bootstrap: bool = True,
+        max_samples: int | float | None = None,
+        scoring: str | Callable[..., float] | None = None,
+        oob_importance: bool = False,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.voting = voting
+        self.balance_classes = balance_classes
+        self.class_weight = class_weight
+        self.n_estimators = n_estimators
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.scoring = scoring
+        self.oob_importance = oob_importance
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.categorical_features = categorical_features
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit the members, and predict each row with those that left it out.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The features. Text, categories, dates and missing values need no preparation.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+        groups : array-like of shape (n_samples,), optional
+            Members draw whole groups, so that out-of-bag results hold for new groups.
+
+        Returns
+        -------
+        self
+        """
+        has_probabilities = self.estimator is None or hasattr(self.estimator, "predict_proba")
+        method = "predict_proba" if self.voting == "soft" and has_probabilities else "vote"
+        _fit(self, FitArgs(X, y, sample_weight, groups=groups, has_classes=True), method)
+        return self
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted copies of `estimator`, if it is given."""
+        return self._model.estimators
+
+    def __sklearn_tags__(self) -> Any:
+        return narrowed_to([self.estimator], super().__sklearn_tags__())
+
+
+class BaggingOOBRegressor(BaggedRegressor):
     """Bagging of any regressor, with out-of-bag scores, importances and intervals.
+
+    Parameters
+    ----------
+    estimator : estimator or None, default=None
+        The member to copy, which gets its rows of X unchanged. None uses our own trees, and
+        only those use the parameters for depth, leaves and categories.
+    n_estimators : int in [1, 10000000] or "auto", default=100
+        The number of members. "auto" adds them until the out-of-bag curve is flat, up to 2,000.
+    bootstrap : bool, default=True
+        Whether rows are drawn with replacement.
+    max_samples : int in [1, 2147483648] or float in (0, 1] or None, default=None
+        How many rows, or groups, each member draws: a number or a share. None is as many as
+        there are, or 63.2% of them without replacement.
+    scoring : scorer name or callable or None, default=None
+        The scikit-learn scorer for `oob_score_`. None is accuracy or R².
+    oob_importance : bool, default=False
+        Whether to measure `oob_importances_`.
+    max_depth : int in [1, 10000000] or None, default=None
+        The most splits from a root to a leaf.
+    min_samples_leaf : int in [1, 10000000], default=1
+        The fewest training rows in a leaf.
+    min_weight_fraction_leaf : float in [0, 0.5], default=0.0
+        The least share of the tree's total row weight in a leaf.
+    categorical_features : "from_dtype" or list or None, default="from_dtype"
+        Names, positions or a mask of columns whose numbers stand for categories. Category
+        columns always are, and so is text unless it spells numbers or dates.
+    warm_start : bool, default=False
+        Whether `fit` adds members to the last fit, up to `n_estimators`, on the same rows.
+    verbose : int in [0, 10000000] or bool, default=0
+        Whether `fit` shows a progress bar with the current loss.
+    random_state : int in [0, 4294967295] or RandomState or None, default=None
+        The seed of all random draws. It gives the same model whatever `n_jobs` is.
+    n_jobs : non-zero int or None, default=None
+        How many cores to use. None takes all that the process may use, or its share of them in
+        a joblib worker; -2 takes all but one.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The fitted copies of `estimator`, if it is given.
+    oob_prediction_ : ndarray of shape (n_samples,)
+        Each training row's prediction by the members that left it out; NaN if none did.
+    n_estimators_ : int
+        The number of members.
+    oob_score_ : float
+        The score of the out-of-bag predictions, on the rows that have one.
+    oob_error_curve_ : ndarray of shape (n_members,)
+        The out-of-bag error rate, or mean squared error, after each member.
+    oob_importances_ : ndarray of shape (n_features,)
+        With `oob_importance`, how much a member's error on the rows it left out rises when a
+        column is permuted among them, averaged over the members.
+    oob_importances_std_ : ndarray of shape (n_features,)
+        The standard deviation of that over the members.
+    feature_importances_ : ndarray of shape (n_features,)
+        For our own trees, each column's share of the fall in impurity over all splits.
+    feature_types_ : ndarray of str
+        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
+        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
+        set if other estimators read X.
+    n_features_in_ : int
+        The number of columns seen at `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
 
     Examples
     --------
@@ -51,3 +278,73 @@ class BaggingOOBRegressor(_Bagging, BaggedRegressor):
     >>> print(f"{model.oob_score_:.1f}")
     0.5
     """
+
+    oob_prediction_: Array
+    n_estimators_: int
+    oob_score_: float
+    oob_error_curve_: Array
+    oob_importances_: Array
+    oob_importances_std_: Array
+    feature_importances_: Array
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int | Literal["auto"] = 100,
+        bootstrap: bool = True,
+        max_samples: int | float | None = None,
+        scoring: str | Callable[..., float] | None = None,
+        oob_importance: bool = False,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.scoring = scoring
+        self.oob_importance = oob_importance
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.categorical_features = categorical_features
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit the members, and predict each row with those that left it out.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The features. Text, categories, dates and missing values need no preparation.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+        groups : array-like of shape (n_samples,), optional
+            Members draw whole groups, so that out-of-bag results hold for new groups.
+
+        Returns
+        -------
+        self
+        """
+        _fit(self, FitArgs(X, y, sample_weight, groups=groups), "predict")
+        return self
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted copies of `estimator`, if it is given."""
+        return self._model.estimators
+
+    def __sklearn_tags__(self) -> Any:
+        return narrowed_to([self.estimator], super().__sklearn_tags__())

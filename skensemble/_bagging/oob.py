@@ -14,46 +14,51 @@ _FLAT = 0.01
 
 
 @dataclass(frozen=True)
-class Report:
-    """One member's answers for the rows that it left out, as positions in `OOBAccumulator.rows`."""
+class MemberReport:
+    """One member's responses for the rows that it left out, which are given by position."""
 
     left_out: Array
-    answers: Array
+    responses: Array
     targets: Array | None  # Those in the nodes of a new regression tree.
-    rise: Array | None = None  # In the weighted error, when each feature is permuted.
+    importances: Array | None = None  # The rise in error, by class and permuted feature.
 
 
 class OOBAccumulator:
     """Reports are added in the members' order, so threads do not change any sum."""
 
-    def __init__(self, dataset: Dataset, n_classes: int) -> None:
+    def __init__(self, dataset: Dataset) -> None:
+        n_classes = dataset.n_classes
         weight = (
             dataset.weight_or_ones() if dataset.sample_weight is None else dataset.sample_weight
         )
-        self.rows = rows = replace(dataset.as_new(), weight=None if (weight == 1).all() else weight)
+        self.rows = rows = replace(
+            dataset.as_new(), weight=None if (weight == 1).all() else weight, binned=None
+        )
         self.weight, self.n_classes, self.y = weight, n_classes, rows.y.astype(float)
         self.sums = np.zeros((len(rows), max(n_classes, 1)))
         self.counts, self.squares, self.errors, self.losses = np.zeros((4, len(rows)))
         self.error_curve: list[float] = []
         self.loss_curve: list[float] = []
         self.node_targets: list[Array] = []
-        self.rises: list[Array] = []
-        self.class_rises: list[Array] = []
+        self.importances: list[Array] = []
+        self.class_importances: list[Array] = []
 
-    def add(self, report: Report) -> None:
+    def add(self, report: MemberReport) -> None:
         running = self.sums, self.counts, self.squares, self.errors, self.losses
         error, loss = _add(
-            report.left_out, report.answers, self.y, self.weight, self.n_classes > 0, *running
+            report.left_out, report.responses, self.y, self.weight, self.n_classes > 0, *running
         )
         self.error_curve.append(error)
         self.loss_curve.append(loss)
         if report.targets is not None:
             self.node_targets.append(report.targets)
-        if report.rise is not None:
+        if report.importances is not None:
             labels = self.rows.y[report.left_out] if self.n_classes else 0 * report.left_out
-            totals = np.bincount(labels, self.weight[report.left_out], len(report.rise))
-            self.rises.append(report.rise.sum(axis=0) / totals.sum())
-            self.class_rises.append(report.rise / np.where(totals, totals, np.nan)[:, None])
+            totals = np.bincount(labels, self.weight[report.left_out], len(report.importances))
+            self.importances.append(report.importances.sum(axis=0) / totals.sum())
+            self.class_importances.append(
+                report.importances / np.where(totals, totals, np.nan)[:, None]
+            )
 
     def means(self) -> Array:
         """Return each row's out-of-bag prediction, or NaN if no member left it out."""
@@ -80,7 +85,7 @@ class OOBAccumulator:
 @kernel
 def _add(
     left_out: Array,
-    answers: Array,
+    responses: Array,
     y: Array,
     weight: Array,
     has_classes: bool,
@@ -90,17 +95,17 @@ def _add(
     errors: Array,
     losses: Array,
 ) -> tuple[float, float]:
-    """Add a member's answers. Return the mean error and the mean squared error so far."""
+    """Add a member's responses. Return the mean error and the mean squared error so far."""
     for k in range(left_out.size):
         row = U(left_out[k])
         counts[row] += 1
         loss, best = 0.0, 0
         for column in range(sums.shape[1]):
-            sums[row, column] += answers[k, column]
+            sums[row, column] += responses[k, column]
             target = 1.0 * (column == y[row]) if has_classes else y[row]
             loss += (sums[row, column] / counts[row] - target) ** 2
             best = column if sums[row, column] > sums[row, U(best)] else best
-        squares[row] += (answers[k, 0] - y[row]) ** 2
+        squares[row] += (responses[k, 0] - y[row]) ** 2
         losses[row], errors[row] = loss, 1.0 * (best != y[row]) if has_classes else loss
     error = loss = total = 0.0
     for i in range(y.size):

@@ -1,12 +1,37 @@
 """The rows that most often share a leaf with a given row."""
 
+from typing import Any
+
 import numpy as np
 
+from skensemble._estimator.base import thread_pool
+from skensemble._estimator.inputs import read_rows
+from skensemble._estimator.rules import whole
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.threads import ThreadPool
+from skensemble._tree.predict.walk import find_leaves
 
 
-def nearest(
+def leaves_of(forest: Any, X: Any) -> Array:
+    """Return the leaf that each row reaches, with a row per tree."""
+    rows = read_rows(forest, X)
+    with thread_pool(forest) as pool:
+        return find_leaves(forest._model.trees, rows.matrix, rows.rows, pool).astype(int)
+
+
+def nearest_rows(forest: Any, X: Any, among: Any, n_neighbors: int) -> tuple[Array, Array]:
+    queries = leaves_of(forest, X)
+    reference = queries if among is None else leaves_of(forest, among)
+    available = reference.shape[1] - (among is None)
+    if not whole(1, available).allows(n_neighbors):
+        raise ValueError(f"n_neighbors must be from 1 to {available}, got {n_neighbors!r}.")
+    starts = forest._model.trees.starts
+    with thread_pool(forest) as pool:
+        shared, found = _count_shared(queries, reference, starts, n_neighbors, among is None, pool)
+    return shared / len(queries), found
+
+
+def _count_shared(
     queries: Array,
     reference: Array,
     starts: Array,

@@ -2,35 +2,42 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.callback import with_callbacks
 
-from skensemble._boosting.loop import Booster, LearningRate, NEstimators, Round, Training
-from skensemble._boosting.median import RunningMedian
-from skensemble._boosting.outputs import BoostedClassifier, BoostedRegressor
-from skensemble._boosting.weak_learners import Member, Stump, WeakLearner
-from skensemble._data.dataset import Dataset
-from skensemble._data.target import encode_classes
-from skensemble._estimator.members import check_task
-from skensemble._estimator.parameters import (
-    ESTIMATOR,
-    NONE,
-    estimator,
-    fitted,
-    one_of,
-    positional,
-    real,
+from skensemble._boosting.base import BoostedClassifier, BoostedRegressor
+from skensemble._boosting.early_stopping import EarlyStopping, StoppingConfig
+from skensemble._boosting.loop import Round, Run, boost, record_history
+from skensemble._boosting.weak_learners import (
+    WeakLearner,
+    classification_stumps,
+    copies_of,
+    largest_lead,
+    regression_stumps,
 )
-from skensemble._estimator.tree_sum import TreeSum
+from skensemble._data.dataset import Dataset
+from skensemble._data.prepare import FitArgs, InputConfig
+from skensemble._data.target import encode_classes
+from skensemble._estimator.fitting import config_from, fitting
+from skensemble._estimator.inputs import read_rows, read_training, read_validation
+from skensemble._estimator.members import check_task
+from skensemble._estimator.scoring import Scorer, raw_scorer
+from skensemble._model.ensembles import ensemble_of, output_of
+from skensemble._model.estimators import EstimatorEnsemble
+from skensemble._model.links import IDENTITY, LossLink, best_class, squeezed
+from skensemble._model.median import MedianAccumulator, MedianEnsemble
+from skensemble._model.running_sum import RunningSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import ThreadPool
-from skensemble._tree.format import Trees
-from skensemble._tree.predict.predictor import Predictor
 from skensemble.losses._log_loss import LogLoss
 
+_PATIENCE = 10
 # A learner with no error gets this weight on top of all the others', so that it decides alone.
 _DECISIVE = 20.0
 # An error this close to chance is chance, but for rounding.
@@ -38,72 +45,130 @@ _ROUNDING = 1e-12
 # Rates above 2 pile all weight on ever fewer rows, and α then grows without bound. A learner that
 # errs, but by less than this, has seen only those rows.
 _COLLAPSED = np.finfo(float).eps
+_VOTES = LossLink(LogLoss(), stretch=2)  # The summed α are half the log-odds.
 
 
-@estimator
-class _AdaBoost(Booster):
-    estimator: Annotated[
-        Any,
-        ESTIMATOR | NONE,
-        """The weak learner, which gets X unchanged. If its `fit` takes no weights, the rows are
-        resampled. None uses stumps, over all exact thresholds.""",
-    ] = positional(None)
-    n_estimators: NEstimators = 50
-    learning_rate: LearningRate = 1.0
-    min_weight_fraction_leaf: Annotated[
-        float,
-        real(0, 0.5, "[]"),
-        "The least share of a round's weight on each side of a stump. Unused with `estimator`.",
-    ] = 0.0
+@dataclass(frozen=True)
+class AdaBoostConfig:
+    estimator: Any
+    learning_rate: float
+    min_weight_fraction_leaf: float
+    scoring: Any
+    has_classes: bool
+    algorithm: str = "discrete"
+    loss: str = "linear"
 
-    estimator_weights_: Array = fitted("ndarray", "The weight α of each round's learner.")
-    estimator_errors_: Array = fitted("ndarray", "The weighted error ε of each round's learner.")
-    estimators_: list[Any] = fitted("list", "The fitted copies of `estimator`, if it is given.")
-    feature_importances_: Array = fitted(
-        "ndarray of shape (n_features,)",
-        "The learners' importances, averaged with the weights α, if the learners have any.",
-    )
+    def accumulator(self, rows: Dataset, pool: ThreadPool) -> RunningSum | MedianAccumulator:
+        return (
+            RunningSum(np.zeros(rows.n_outputs), rows)
+            if self.has_classes
+            else MedianAccumulator(rows)
+        )
 
-    def _members(self) -> list[Any]:
-        return [] if self.estimator is None else [self.estimator]
+    def scorer(self, rows: Dataset) -> Scorer:
+        link = _VOTES if self.has_classes else IDENTITY
+        return raw_scorer(
+            self.scoring, rows, link, lambda y, raw: link.loss.value(y, link.stretch * raw)
+        )
 
-    def _check(self, dataset: Dataset) -> None:
+    def learner(self, train: Dataset, pool: ThreadPool) -> tuple[WeakLearner, Dataset]:
+        """Also return the rows in the form in which its stages read them fastest."""
+        is_real, min_share = self.algorithm == "real", self.min_weight_fraction_leaf
         if self.estimator is not None:
-            check_task(self, self.estimator, "estimator")
+            return copies_of(self.estimator, train, is_real), train
+        if self.has_classes:
+            return classification_stumps(train, is_real, min_share, pool), train.by_column()
+        return regression_stumps(train, min_share, pool), train.by_column()
 
-    def _keep(self, stages: list[Any]) -> None:
-        for name in ("estimator_weights_", "estimator_errors_", "training_error_bound_"):
-            if hasattr(self, name):
-                setattr(self, name, getattr(self, name)[: len(stages)])
-        if self.estimator is None:
-            self._predictor_ = Predictor(Trees.join([stump.tree for stump in stages]))
-            trees = self._predictor_.trees
-            roots = trees.nodes[trees.starts[:-1]]
-            say = self._influence(trees) * (roots["left"] > 0)
-            sources = self._schema_.sources[roots["feature"]]
-            totals = np.bincount(sources, say, self.n_features_in_)
+
+def samme_rounds(
+    train: Dataset, config: AdaBoostConfig, seed: int, pool: ThreadPool
+) -> Iterator[Round]:
+    """For classes: fit a learner to weighted rows, and move weight to those that it got wrong."""
+    (fit_learner, rows), y, n_classes = (
+        config.learner(train, pool),
+        train.y,
+        max(train.n_classes, 2),
+    )
+    is_real = config.algorithm == "real"
+    log_weight = np.log(train.weight_or_ones())  # As logs, they cannot underflow.
+    weight, log_bound, total_alpha = _normalized(log_weight), 0.0, 0.0
+
+    for number in itertools.count():
+        weak = fit_learner(weight, derive(seed, number))
+        output = output_of(weak, rows, train.n_outputs, pool)
+        wrong = best_class(squeezed(output)) != y
+        log_error = _log_sum(log_weight.compress(wrong)) if wrong.any() else -np.inf
+        error = np.exp(log_error)
+
+        alpha, is_last = config.learning_rate, False
+        if is_real:
+            is_last = not output.any()
+        elif not wrong.any():
+            alpha, is_last = total_alpha + _DECISIVE, True
+        elif error < _COLLAPSED and number:
+            return
+        elif error < 1 - 1 / n_classes - _ROUNDING:
+            alpha *= (np.log1p(-error) - log_error + np.log(n_classes - 1)) / 2
+        elif number:
+            return
+        else:  # A model needs one round, even if it says nothing.
+            alpha, is_last = 0.0, True
+
+        log_weight -= alpha * (_real_margins(output, y) if is_real else 1.0 - 2.0 * wrong)
+        first = log_weight[0]
+        weight, total_alpha = _normalized(log_weight), total_alpha + alpha
+        log_bound += first - log_weight[0]  # The log of the normaliser.
+        # With many classes, real scores can be wrong at a low loss, so it bounds nothing.
+        bound = 1.0 if is_real and n_classes > 2 else np.exp(min(log_bound, 0.0))
+        history = {
+            "estimator_weights_": alpha,
+            "estimator_errors_": error,
+            "training_error_bound_": bound,
+        }
+        yield Round(
+            weak.scaled(np.full(train.n_outputs, alpha)), np.exp(min(log_bound, 700)), history
+        )
+        if is_last:
+            return
+
+
+def r2_rounds(
+    train: Dataset, config: AdaBoostConfig, seed: int, pool: ThreadPool
+) -> Iterator[Round]:
+    """For numbers: the same, with each row wrong by its share of the largest miss."""
+    fit_learner, rows = config.learner(train, pool)
+    log_weight, total_alpha = np.log(train.weight_or_ones()), 0.0
+
+    for number in itertools.count():
+        weight = _normalized(log_weight)
+        weak = fit_learner(weight, derive(seed, number))
+        miss = np.abs(output_of(weak, rows, 1, pool)[:, 0] - train.y)
+        if miss.max() <= _ROUNDING * np.ptp(train.y):
+            miss[:] = 0
+        share = miss / (miss.max() or 1.0)
+        loss = {"linear": share, "square": share**2, "exponential": -np.expm1(-share)}[config.loss]
+        error = (loss * weight).sum()
+
+        if error < _COLLAPSED and miss.any() and number:
+            return
+        is_last = not 0 < error < 0.5
+        if not is_last:
+            alpha = config.learning_rate * np.log((1 - error) / error)
+        elif error == 0 or number == 0:
+            alpha = total_alpha + _DECISIVE
         else:
-            self._members_, self.estimators_ = (
-                stages,
-                [member.hosted.estimator for member in stages],
-            )
-            if not all(hasattr(m, "feature_importances_") for m in self.estimators_):
-                return
-            totals = self.estimator_weights_ @ [m.feature_importances_ for m in self.estimators_]
-        self.feature_importances_ = totals / (totals.sum() or 1.0)
+            return
+        log_weight -= alpha * (1 - loss)
+        total_alpha += alpha
+        yield Round((weak, alpha), error, {"estimator_weights_": alpha, "estimator_errors_": error})
+        if is_last:
+            return
 
-    def _weak_learner(self, training: Training, real: bool) -> WeakLearner:
-        classes = getattr(self, "classes_", None)
-        return WeakLearner(training, self.estimator, classes, real, self.min_weight_fraction_leaf)
 
-    def _influence(self, stumps: Trees) -> Array:
-        return self.estimator_weights_
-
-    def _stages(self) -> Iterator[Stump | Member]:
-        if self._schema_ is None:
-            return iter(self._members_)
-        trees = self._predictor_.trees
-        return (Stump(trees[first : first + 1]) for first in range(len(trees)))
+def _real_margins(output: Array, y: Array) -> Array:
+    """Return what stands for y G(x) in the exponent of the weights."""
+    return (2 * y - 1) * output[:, 0] if output.shape[1] == 1 else 2 * output[np.arange(len(y)), y]
 
 
 def _log_sum(logs: Array) -> float:
@@ -119,13 +184,135 @@ def _normalized(log_weight: Array) -> Array:
     return weight / total
 
 
-@estimator
-class AdaBoostStumps(_AdaBoost, BoostedClassifier):
+@with_callbacks
+def _fit(booster: "AdaBoostStumps | AdaBoostStumpsRegressor", args: FitArgs, val: FitArgs) -> None:
+    with fitting(booster, args) as fit:
+        config = config_from(AdaBoostConfig, booster, has_classes=args.has_classes)
+        if (weak := config.estimator) is not None:
+            check_task(weak, args.has_classes, "estimator")
+            if config.algorithm == "real" and not hasattr(weak, "predict_proba"):
+                raise ValueError(f'algorithm="real" needs predict_proba, which {weak!r} lacks.')
+        train = read_training(booster, args, config_from(InputConfig, booster), fit)
+        validation = read_validation(booster, val, train)
+        stopping = config_from(StoppingConfig, booster)
+        stops = stopping.is_on(validation is not None)
+        train, validation = stopping.split(train, validation, stops, fit.seed)
+
+        def rounds(seed: int, pool: ThreadPool) -> Iterator[Round]:
+            return (samme_rounds if args.has_classes else r2_rounds)(train, config, seed, pool)
+
+        patience = stopping.patience(_PATIENCE) if stops else None
+        run = Run(rounds, booster.n_estimators, EarlyStopping(config, validation, patience))
+        boost([run], lambda twin, _: _publish(twin, run, train, config), fit)
+        _publish(booster, run, train, config)
+
+
+def _publish(booster: Any, run: Run, train: Dataset, config: AdaBoostConfig) -> None:
+    stages = run.stages
+    record_history(booster, run)
+    for name in run.rounds[0].history:
+        setattr(booster, name, getattr(booster, name)[: len(stages)])
+    booster.n_estimators_, say = len(stages), booster.estimator_weights_
+    if config.has_classes:
+        booster._model = model = ensemble_of(
+            stages, train.encoder, np.zeros(train.n_outputs), _VOTES
+        )
+    else:
+        model = ensemble_of([weak for weak, _ in stages], train.encoder, np.zeros(1), IDENTITY)
+        booster._model = MedianEnsemble(model, say)
+
+    if isinstance(model, EstimatorEnsemble):
+        if not all(hasattr(member, "feature_importances_") for member in model.estimators):
+            return
+        totals = say @ [member.feature_importances_ for member in model.estimators]
+    else:
+        at_roots = model.trees.starts[:-1]
+        if config.algorithm == "real":  # All have the same α, but not the same effect.
+            say = model.trees.gain[at_roots]
+        roots, encoder = model.trees.nodes[at_roots], model.encoder
+        totals = np.bincount(
+            encoder.sources[roots["feature"]], say * (roots["left"] > 0), encoder.n_columns
+        )
+    booster.feature_importances_ = totals / (totals.sum() or 1.0)
+
+
+class AdaBoostStumps(BoostedClassifier):
     """AdaBoost on decision stumps, or on any weak learner.
 
     Each round fits a learner to weighted rows, and moves weight to the rows that it gets wrong.
     The fit ends early when a learner is perfect or no better than chance, or when a high
     `learning_rate` has left the rows that it gets wrong without any weight.
+
+    Parameters
+    ----------
+    estimator : estimator or None, default=None
+        The weak learner, which gets X unchanged. If its `fit` takes no weights, the rows are
+        resampled. None uses stumps, over all exact thresholds.
+    algorithm : {"discrete", "real"}, default="discrete"
+        Whether a learner casts a vote (SAMME) or gives scores from its class probabilities
+        (SAMME.R).
+    n_estimators : int in [1, 10000000], default=50
+        The most rounds of boosting.
+    learning_rate : float in (0, 100], default=1.0
+        The factor that shrinks each round. Lower rates need more rounds.
+    min_weight_fraction_leaf : float in [0, 0.5], default=0.0
+        The least share of a round's weight on each side of a stump. Unused with `estimator`.
+    class_weight : dict or "balanced" or None, default=None
+        A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes
+        the same total.
+    early_stopping : bool or "auto", default="auto"
+        Whether to stop when the validation score no longer improves, and keep the rounds up to
+        the best one. "auto" does so if `fit` is given `X_val`, or if you set `n_iter_no_change`
+        or say what to hold out.
+    validation_fraction : float in (0, 1) or None, default=None
+        The share of rows that early stopping holds out; None leaves that to the estimator.
+        Unused with ``early_stopping=False`` or `X_val`.
+    n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
+        Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
+        or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    scoring : scorer name or callable or None, default=None
+        The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
+        validation rows that lack a class.
+    categorical_features : "from_dtype" or list or None, default="from_dtype"
+        Names, positions or a mask of columns whose numbers stand for categories. Category
+        columns always are, and so is text unless it spells numbers or dates.
+    verbose : int in [0, 10000000] or bool, default=0
+        Whether `fit` shows a progress bar with the current loss.
+    random_state : int in [0, 4294967295] or RandomState or None, default=None
+        The seed of all random draws. It gives the same model whatever `n_jobs` is.
+    n_jobs : non-zero int or None, default=None
+        How many cores to use. None takes all that the process may use, or its share of them in
+        a joblib worker; -2 takes all but one.
+
+    Attributes
+    ----------
+    training_error_bound_ : ndarray
+        After each round, a bound on the weighted training error. For two classes and votes at
+        rate 1 it is the product of 2√(ε(1−ε)).
+    estimator_weights_ : ndarray
+        The weight α of each round's learner.
+    estimator_errors_ : ndarray
+        The weighted error ε of each round's learner.
+    estimators_ : list
+        The fitted copies of `estimator`, if it is given.
+    feature_importances_ : ndarray of shape (n_features,)
+        The learners' importances, averaged with the weights α, if the learners have any.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_estimators_ : int
+        The number of rounds in the model.
+    validation_score_ : ndarray
+        The score after each round that was run, higher being better. If several models are
+        added up, that of the one with the largest weight. Empty if there were no validation
+        rows.
+    feature_types_ : ndarray of str
+        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
+        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
+        set if other estimators read X.
+    n_features_in_ : int
+        The number of columns seen at `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
 
     Examples
     --------
@@ -137,86 +324,84 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
     True
     """
 
-    algorithm: Annotated[
-        str,
-        one_of("discrete", "real"),
-        """Whether a learner casts a vote (SAMME) or gives scores from its class probabilities
-        (SAMME.R).""",
-    ] = "discrete"
+    training_error_bound_: Array
+    estimator_weights_: Array
+    estimator_errors_: Array
+    feature_importances_: Array
+    n_estimators_: int
+    validation_score_: Array
 
-    training_error_bound_: Array = fitted(
-        "ndarray",
-        """After each round, a bound on the weighted training error. For two classes and votes at
-        rate 1 it is the product of 2√(ε(1−ε)).""",
-    )
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        algorithm: Literal["discrete", "real"] = "discrete",
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        min_weight_fraction_leaf: float = 0.0,
+        class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
+        early_stopping: bool | Literal["auto"] = "auto",
+        validation_fraction: float | None = None,
+        n_iter_no_change: int | Literal["auto"] = "auto",
+        scoring: str | Callable[..., float] | None = None,
+        categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.algorithm = algorithm
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.class_weight = class_weight
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.scoring = scoring
+        self.categorical_features = categorical_features
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
-    def _check(self, dataset: Dataset) -> None:
-        super()._check(dataset)
-        if self.algorithm == "real" and not all(
-            hasattr(m, "predict_proba") for m in self._members()
-        ):
-            raise ValueError(
-                f'algorithm="real" needs predict_proba, which {self.estimator!r} lacks.'
-            )
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the model.
 
-    def _rounds(self, training: Training) -> Iterator[Round]:
-        dataset, n_classes = training.dataset, max(len(self.classes_), 2)
-        learner = self._weak_learner(training, real=self.algorithm == "real")
-        log_weight = np.log(dataset.weight_or_ones())  # As logs, they cannot underflow.
-        weight, log_bound, total_alpha = _normalized(log_weight), 0.0, 0.0
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The features. Text, categories, dates and missing values need no preparation.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+        groups : array-like of shape (n_samples,), optional
+            Early stopping holds out whole groups.
+        X_val, y_val, sample_weight_val : optional
+            Validation rows to use instead of holding some out.
 
-        for number in itertools.count():
-            weak = learner.fit(weight, derive(training.seed, number))
-            output = self._initial_state(dataset)
-            weak.add_to(output, learner.dataset, training.pool)
-            wrong = self._positions(self._raw_of(output)) != dataset.y
-            log_error = _log_sum(log_weight.compress(wrong)) if wrong.any() else -np.inf
-            error = np.exp(log_error)
+        Returns
+        -------
+        self
+        """
+        args = FitArgs(X, y, sample_weight, groups=groups, has_classes=True)
+        _fit(self, args, FitArgs(X_val, y_val, sample_weight_val))
+        return self
 
-            alpha, is_last = self.learning_rate, False
-            if self.algorithm == "real":
-                is_last = not output.any()
-            elif not wrong.any():
-                alpha, is_last = total_alpha + _DECISIVE, True
-            elif error < _COLLAPSED and number:
-                return
-            elif error < 1 - 1 / n_classes - _ROUNDING:
-                alpha *= (np.log1p(-error) - log_error + np.log(n_classes - 1)) / 2
-            elif number:
-                return
-            else:  # A model needs one round, even if it says nothing.
-                alpha, is_last = 0.0, True
-
-            log_weight -= alpha * self._advantage(output, dataset.y, wrong)
-            first = log_weight[0]
-            weight, total_alpha = _normalized(log_weight), total_alpha + alpha
-            log_bound += first - log_weight[0]  # The log of the normaliser.
-            yield Round(weak.times(alpha), self._facts(alpha, error, log_bound))
-            if is_last:
-                return
-
-    def _advantage(self, output: Array, y: Array, wrong: Array) -> Array:
-        """Return what stands for y G(x) in the exponent of the weights."""
-        if self.algorithm == "discrete":
-            return 1.0 - 2.0 * wrong
-        if output.shape[1] == 1:
-            return (2 * y - 1) * output[:, 0]
-        return 2 * output[np.arange(len(y)), y]
-
-    def _facts(self, alpha: float, error: float, log_bound: float) -> dict[str, float]:
-        # With many classes, real scores can be wrong at a low loss, so it bounds nothing.
-        is_bound = self.algorithm == "discrete" or len(self.classes_) <= 2
-        bound = np.exp(min(log_bound, 0.0)) if is_bound else 1.0
-        return {
-            "estimator_weights_": alpha,
-            "estimator_errors_": error,
-            "training_error_bound_": bound,
-        }
-
-    def _influence(self, stumps: Trees) -> Array:
-        if self.algorithm == "discrete":
-            return self.estimator_weights_
-        return stumps.gain[stumps.starts[:-1]]  # All have the same α, but not the same effect.
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted copies of `estimator`, if it is given."""
+        return self._model.estimators
 
     def margins(self, X: Any, y: Any) -> Array:
         """Return how far each row's true class leads its best rival, from -1 to 1.
@@ -228,51 +413,86 @@ class AdaBoostStumps(_AdaBoost, BoostedClassifier):
 
     def staged_margins(self, X: Any, y: Any) -> Iterator[Array]:
         """Yield `margins` after each round."""
-        rows = self._read(X)
-        y = encode_classes(y, "y", len(rows), rows.rows, self.classes_)
-        most = np.cumsum([stage.reach() for stage in self._stages()])
-        for raw, scale in zip(self._staged_raw(X), most):
+        rows = read_rows(self, X).rows
+        y = encode_classes(y, "y", rows.size, rows, self.classes_)
+        most = np.cumsum([*map(largest_lead, self._model.stages())])
+        for raw, scale in zip(self.staged_decision_function(X), most):
             if raw.ndim == 1:
                 lead = (2 * y - 1) * raw
             else:
-                own, raw[rows.rows, y] = raw[rows.rows, y], -np.inf
+                own, raw[rows, y] = raw[rows, y], -np.inf
                 lead = own - raw.max(axis=1)
             yield lead / (scale or 1.0)
 
-    def _initial_state(self, rows: Dataset) -> Array:
-        return np.zeros((len(rows), self._count_outputs()))
 
-    def _advance(
-        self, state: Array, stage: Stump | Member, rows: Dataset, pool: ThreadPool
-    ) -> None:
-        stage.add_to(state, rows, pool)
-
-    def _final_state(self, rows: Dataset, pool: ThreadPool) -> Array:
-        if self._schema_ is None:
-            return super()._final_state(rows, pool)
-        state = self._initial_state(rows)
-        self._predictor_.add_to(state, rows.matrix, pool)
-        return state
-
-    def _tree_sum(self) -> TreeSum:
-        start = np.zeros(self._count_outputs())
-        link = "logistic" if start.size == 1 else "softmax"
-        return TreeSum(self._predictor_.trees, self._schema_, start, link=link, stretch=2)
-
-    def _inverse_link(self, raw: Array) -> Array:
-        return LogLoss().inverse_link(2 * raw)
-
-    def _mean_loss(self, rows: Dataset, raw: Array) -> float:
-        return rows.mean(LogLoss().value(rows.y, 2 * raw))
-
-
-@estimator
-class AdaBoostStumpsRegressor(_AdaBoost, BoostedRegressor):
+class AdaBoostStumpsRegressor(BoostedRegressor):
     """AdaBoost.R2 (Drucker, 1997) on regression stumps, or on any weak learner.
 
     Each round fits a learner to weighted rows, and moves weight to the rows that it misses by
     the most. The prediction is the learners' weighted median. The fit ends early when a learner
     is perfect or its mean loss reaches ½.
+
+    Parameters
+    ----------
+    estimator : estimator or None, default=None
+        The weak learner, which gets X unchanged. If its `fit` takes no weights, the rows are
+        resampled. None uses stumps, over all exact thresholds.
+    loss : {"linear", "square", "exponential"}, default="linear"
+        How a row's error, as a share of the largest, becomes its loss.
+    n_estimators : int in [1, 10000000], default=50
+        The most rounds of boosting.
+    learning_rate : float in (0, 100], default=1.0
+        The factor that shrinks each round. Lower rates need more rounds.
+    min_weight_fraction_leaf : float in [0, 0.5], default=0.0
+        The least share of a round's weight on each side of a stump. Unused with `estimator`.
+    early_stopping : bool or "auto", default="auto"
+        Whether to stop when the validation score no longer improves, and keep the rounds up to
+        the best one. "auto" does so if `fit` is given `X_val`, or if you set `n_iter_no_change`
+        or say what to hold out.
+    validation_fraction : float in (0, 1) or None, default=None
+        The share of rows that early stopping holds out; None leaves that to the estimator.
+        Unused with ``early_stopping=False`` or `X_val`.
+    n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
+        Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
+        or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    scoring : scorer name or callable or None, default=None
+        The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
+        validation rows that lack a class.
+    categorical_features : "from_dtype" or list or None, default="from_dtype"
+        Names, positions or a mask of columns whose numbers stand for categories. Category
+        columns always are, and so is text unless it spells numbers or dates.
+    verbose : int in [0, 10000000] or bool, default=0
+        Whether `fit` shows a progress bar with the current loss.
+    random_state : int in [0, 4294967295] or RandomState or None, default=None
+        The seed of all random draws. It gives the same model whatever `n_jobs` is.
+    n_jobs : non-zero int or None, default=None
+        How many cores to use. None takes all that the process may use, or its share of them in
+        a joblib worker; -2 takes all but one.
+
+    Attributes
+    ----------
+    estimator_weights_ : ndarray
+        The weight α of each round's learner.
+    estimator_errors_ : ndarray
+        The weighted error ε of each round's learner.
+    estimators_ : list
+        The fitted copies of `estimator`, if it is given.
+    feature_importances_ : ndarray of shape (n_features,)
+        The learners' importances, averaged with the weights α, if the learners have any.
+    n_estimators_ : int
+        The number of rounds in the model.
+    validation_score_ : ndarray
+        The score after each round that was run, higher being better. If several models are
+        added up, that of the one with the largest weight. Empty if there were no validation
+        rows.
+    feature_types_ : ndarray of str
+        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
+        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
+        set if other estimators read X.
+    n_features_in_ : int
+        The number of columns seen at `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
 
     Examples
     --------
@@ -282,65 +502,78 @@ class AdaBoostStumpsRegressor(_AdaBoost, BoostedRegressor):
     array([5., 9.])
     """
 
-    loss: Annotated[
-        str,
-        one_of("linear", "square", "exponential"),
-        "How a row's error, as a share of the largest, becomes its loss.",
-    ] = "linear"
+    estimator_weights_: Array
+    estimator_errors_: Array
+    feature_importances_: Array
+    n_estimators_: int
+    validation_score_: Array
 
-    def _rounds(self, training: Training) -> Iterator[Round]:
-        dataset = training.dataset
-        learner = self._weak_learner(training, real=False)
-        log_weight, total_alpha = np.log(dataset.weight_or_ones()), 0.0
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        loss: Literal["linear", "square", "exponential"] = "linear",
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        min_weight_fraction_leaf: float = 0.0,
+        early_stopping: bool | Literal["auto"] = "auto",
+        validation_fraction: float | None = None,
+        n_iter_no_change: int | Literal["auto"] = "auto",
+        scoring: str | Callable[..., float] | None = None,
+        categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.loss = loss
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.scoring = scoring
+        self.categorical_features = categorical_features
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
-        for number in itertools.count():
-            weight = _normalized(log_weight)
-            weak = learner.fit(weight, derive(training.seed, number))
-            miss = np.abs(_output(weak, learner.dataset, training.pool) - dataset.y)
-            if miss.max() <= _ROUNDING * np.ptp(dataset.y):
-                miss[:] = 0
-            share = miss / (miss.max() or 1.0)
-            loss = {"linear": share, "square": share**2, "exponential": -np.expm1(-share)}[
-                self.loss
-            ]
-            error = (loss * weight).sum()
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit the model.
 
-            if error < _COLLAPSED and miss.any() and number:
-                return
-            is_last = not 0 < error < 0.5
-            if not is_last:
-                alpha = self.learning_rate * np.log((1 - error) / error)
-            elif error == 0 or number == 0:
-                alpha = total_alpha + _DECISIVE
-            else:
-                return
-            log_weight -= alpha * (1 - loss)
-            total_alpha += alpha
-            yield Round((weak, alpha), {"estimator_weights_": alpha, "estimator_errors_": error})
-            if is_last:
-                return
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The features. Text, categories, dates and missing values need no preparation.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+        groups : array-like of shape (n_samples,), optional
+            Early stopping holds out whole groups.
+        X_val, y_val, sample_weight_val : optional
+            Validation rows to use instead of holding some out.
 
-    def _keep(self, stages: list[Any]) -> None:
-        super()._keep([weak for weak, _ in stages])
+        Returns
+        -------
+        self
+        """
+        args = FitArgs(X, y, sample_weight, groups=groups)
+        _fit(self, args, FitArgs(X_val, y_val, sample_weight_val))
+        return self
 
-    def _stages(self) -> Iterator[Any]:
-        return zip(super()._stages(), self.estimator_weights_)
-
-    def _initial_state(self, rows: Dataset) -> RunningMedian:
-        return RunningMedian(len(rows))
-
-    def _advance(self, state: RunningMedian, stage: Any, rows: Dataset, pool: ThreadPool) -> None:
-        weak, alpha = stage
-        state.add(_output(weak, rows, pool), alpha)
-
-    def _raw_of(self, state: RunningMedian) -> Array:
-        return state.medians
-
-    def _mean_loss(self, rows: Dataset, raw: Array) -> float:
-        return rows.mean((rows.y - raw) ** 2 / 2)
-
-
-def _output(weak: Stump | Member, rows: Dataset, pool: ThreadPool) -> Array:
-    output = np.zeros((len(rows), 1))
-    weak.add_to(output, rows, pool)
-    return output[:, 0]
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted copies of `estimator`, if it is given."""
+        return self._model.estimators

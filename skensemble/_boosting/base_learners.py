@@ -1,76 +1,59 @@
-"""The base learners of natural-gradient boosting: one least-squares fit per parameter."""
+"""The base learners of natural-gradient boosting: one least-squares fit per parameter.
 
-from dataclasses import dataclass, replace
+Each takes a row of targets per parameter, the limits on its outputs, the drawn rows and a key. It
+returns the stage, and what that gives the training rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from skensemble._boosting.additive import stage_of
-from skensemble._boosting.loop import Training
 from skensemble._data.dataset import Dataset
-from skensemble._estimator.members import (
-    FittedEstimator,
-    MemberData,
-    fit_member,
-    rows_of,
-    seeded_clone,
-)
+from skensemble._estimator.members import MemberData, fit_member, seeded_clone
+from skensemble._model.ensembles import Stage
+from skensemble._model.estimators import EstimatorStage, Term
+from skensemble._model.trees import TreeStage
 from skensemble._runtime.jit import Array
-from skensemble._runtime.records import saved_as
 from skensemble._runtime.seeds import derive
-from skensemble._tree.format import Trees
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.histogram import HistogramGrower
 
+BaseLearner = Callable[[Array, Array, Array | None, int], tuple[Stage, Array]]
 
-class TreeLearners:
-    def __init__(self, training: Training, params: TreeParams) -> None:
-        self.grower = HistogramGrower(training.dataset, training.binned, params, training.pool)
-        self.weight = training.dataset.weight_or_ones()
-        self.leaves = np.empty(self.weight.size, np.uint32)
 
-    def fit(
-        self, targets: Array, limits: Array, active: Array | None, key: int
-    ) -> tuple[Trees, Array]:
-        """Return the learners, with their outputs held within the limits, and their fits."""
+def tree_learner(train: Dataset, params: TreeParams, pool: ThreadPool) -> BaseLearner:
+    assert train.binned
+    grower = HistogramGrower(train, train.binned, params, pool)
+    weight, leaves = train.weight_or_ones(), np.empty(len(train), np.uint32)
+
+    def fit(targets: Array, limits: Array, drawn: Array | None, key: int) -> tuple[Stage, Array]:
         trees, values, fits = [], [], np.empty(targets.shape)
         for k, (target, limit) in enumerate(zip(targets, limits)):
-            derivatives = np.column_stack([-target * self.weight, self.weight])
-            tree = self.grower.grow(derivatives, active, derive(key, k), self.leaves)
+            derivatives = np.column_stack([-target * weight, weight])
+            tree = grower.grow(derivatives, drawn, derive(key, k), leaves)
             values.append(np.minimum(np.maximum(tree.values[:, 0], -limit), limit))
-            fits[k] = values[k].take(self.leaves)
+            fits[k] = values[k].take(leaves)
             # The parameters have different units, so gains count as shares of what there was.
-            total = (target * target * self.weight).sum()
+            total = (target * target * weight).sum()
             trees.append(replace(tree, gain=tree.gain / (total or 1.0)))
-        return stage_of(trees, values), fits
+        return TreeStage.per_output(trees, values), fits
+
+    return fit
 
 
-@saved_as("term")
-@dataclass(frozen=True)
-class Term:
-    """A fitted regressor's part in one parameter."""
+def estimator_learner(train: Dataset, estimator: Any) -> BaseLearner:
+    everything = replace(MemberData.of(train), classes=None)
 
-    hosted: FittedEstimator
-    output: int
-    limit: float
-    factor: float = 1.0
-
-    def step(self, X: Any) -> Array:
-        return self.hosted.answer("predict", X)[:, 0].clip(-self.limit, self.limit)
-
-
-class HostedLearners:
-    def __init__(self, dataset: Dataset, estimator: Any) -> None:
-        self.estimator = estimator
-        self.data = MemberData(rows_of(dataset), dataset.y, None, dataset.weight, dataset.groups)
-
-    def fit(
-        self, targets: Array, limits: Array, active: Array | None, key: int
-    ) -> tuple[list[Term], Array]:
-        terms = []
+    def fit(targets: Array, limits: Array, drawn: Array | None, key: int) -> tuple[Stage, Array]:
+        terms: list[Any] = []
         for k, (target, limit) in enumerate(zip(targets, limits)):
-            data = replace(self.data, y=target)
-            data = data if active is None else data.take(np.flatnonzero(active))
-            member = seeded_clone(self.estimator, derive(key, k))
-            terms.append(Term(fit_member(member, data, key), k, limit))
-        return terms, np.array([term.step(self.data.X) for term in terms])
+            data = replace(everything, y=target)
+            data = data if drawn is None else data.take(np.flatnonzero(drawn))
+            member = fit_member(seeded_clone(estimator, derive(key, k)), data, key)
+            terms.append(Term(member, output=k, limit=limit))
+        return EstimatorStage(terms), np.array([term.scores(everything.X)[:, 0] for term in terms])
+
+    return fit

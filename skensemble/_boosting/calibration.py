@@ -18,11 +18,11 @@ _DAMPING = 0.01  # Keeps the slope still while the widths hardly differ.
 
 
 @dataclass
-class Width:
-    """The width's parameter becomes ``start + shift + slope * (parameter - start)``."""
+class WidthCorrection:
+    """The width's parameter becomes ``baseline + shift + slope * (parameter - baseline)``."""
 
     rule: ScoringRule
-    start: Array
+    baseline: Array
     bounds: Array
     shift: float = 0.0
     slope: float = 1.0
@@ -30,7 +30,7 @@ class Width:
     def apply(self, theta: Array) -> Array:
         spread, theta = self.rule.distribution.spread, theta.copy()
         if spread is not None:
-            theta[spread] += self.shift + (self.slope - 1) * (theta[spread] - self.start[spread])
+            theta[spread] += self.shift + (self.slope - 1) * (theta[spread] - self.baseline[spread])
         return theta.clip(*self.bounds[:, :, None])
 
     def improve(self, rows: Dataset, theta: Array) -> None:
@@ -38,7 +38,7 @@ class Width:
         if (spread := self.rule.distribution.spread) is None:
             return
         pull = self.rule.natural_gradient(rows.y, self.apply(theta))[spread]
-        distance = theta[spread] - self.start[spread]
+        distance = theta[spread] - self.baseline[spread]
         centre = rows.mean(distance)
         distance = distance - centre
         tilt = rows.mean(pull * distance) / (rows.mean(distance * distance) + _DAMPING)
@@ -48,7 +48,7 @@ class Width:
 
     def correction(self) -> tuple[Array, Array]:
         """Return a factor for each parameter's trees, and a constant to add to it."""
-        is_spread = np.arange(self.start.size) == self.rule.distribution.spread
+        is_spread = np.arange(self.baseline.size) == self.rule.distribution.spread
         return np.where(is_spread, self.slope, 1), np.where(is_spread, self.shift, 0)
 
 

@@ -27,7 +27,7 @@ def read_monotonic(constraints: Any, encoder: DataEncoder) -> Array | None:
         raise ValueError(f"monotonic_cst may hold only -1, 0 and 1, got {constraints}.")
     signs = np.zeros(encoder.n_columns, np.int8)
     signs[columns] = given
-    for column in encoder.n_levels:
+    for column in encoder.n_categories:
         if signs[column]:
             name = encoder.names[column] if encoder.names else column
             raise ValueError(f"monotonic_cst: column {name!r} is categorical, so it has no order.")

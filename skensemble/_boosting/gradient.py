@@ -1,130 +1,254 @@
 """Gradient tree boosting (Friedman, 2001 and 2002)."""
 
-from typing import Annotated
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.callback import with_callbacks
 
-from skensemble._boosting.descent import Descent
-from skensemble._boosting.loop import Training
-from skensemble._boosting.tasks import LossClassifier, LossRegressor
-from skensemble._boosting.tree_booster import TreeBooster
-from skensemble._data.bins import MAX_BINS
-from skensemble._estimator.parameters import (
-    NONE,
-    MaxDepth,
-    MaxFeatures,
-    MaxLeafNodes,
-    MinWeightFractionLeaf,
-    count_of,
-    estimator,
-    fitted,
-    one_of,
-    real,
-    whole,
-)
+from skensemble._boosting.additive import publish_trees, totals_in_memory
+from skensemble._boosting.base import LossClassifier, LossRegressor
+from skensemble._boosting.early_stopping import EarlyStopping, StoppingConfig
+from skensemble._boosting.in_memory import InMemory
+from skensemble._boosting.loop import Round, Run, boost
+from skensemble._boosting.objective import LossObjective, check_targets, target_transform
+from skensemble._data.dataset import Dataset
+from skensemble._data.prepare import FitArgs, InputConfig
+from skensemble._estimator.fitting import config_from, fitting
+from skensemble._estimator.inputs import read_training, read_validation
+from skensemble._estimator.rules import count_of
+from skensemble._model.links import squeezed
+from skensemble._model.trees import TreeStage
 from skensemble._runtime.jit import Array
+from skensemble._runtime.seeds import derive
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.growers.base import CATEGORY_PENALTY, Grower, TreeParams
 from skensemble._tree.growers.exact import ExactGrower
 from skensemble._tree.growers.histogram import HistogramGrower
-from skensemble._tree.growers.prune import prune_by_cost
-from skensemble.losses._base import Loss
+from skensemble._tree.growers.prune import Pruning, prune_by_cost
+from skensemble.losses._base import ClassificationLoss, Loss
 from skensemble.losses._log_loss import LogLoss
+from skensemble.losses._names import make_loss
 
+_PATIENCE = 10
 _MAX_LOGIT_STEP = 8.0  # After shrinkage.
 
 
-def _damped(steps: Array, limit: float) -> Array:
-    """Replace the Newton steps that overshoot, as they do near a probability of 0 or 1.
+@dataclass(frozen=True)
+class GradientConfig:
+    learning_rate: float
+    subsample: float
+    line_search: str
+    max_depth: int | None
+    max_leaf_nodes: int | None
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    max_features: Any
+    max_bins: int | None
+    ccp_alpha: float
+    tracks_oob: bool  # Whether rounds record `oob_improvement_`.
 
-    There a Newton step s stands for a ratio of 1 + s between the leaf's rate and the predicted
-    one, so the step that minimises the loss is about ln(1 + s).
-    """
-    return np.where(abs(steps) > limit, np.sign(steps) * np.log1p(abs(steps)), steps)
-
-
-@estimator
-class _Friedman(TreeBooster):
-    max_depth: MaxDepth = 3
-    max_leaf_nodes: MaxLeafNodes = None
-    min_weight_fraction_leaf: MinWeightFractionLeaf = 0.0
-    max_features: MaxFeatures = None
-    max_bins: Annotated[
-        int | None,
-        whole(2, MAX_BINS) | NONE,
-        "The most bins that a numeric column is cut into. None tries every threshold.",
-    ] = MAX_BINS
-    ccp_alpha: Annotated[
-        float,
-        real(0),
-        "Cost-complexity pruning: how much a leaf must lower the tree's mean squared error.",
-    ] = 0.0
-    line_search: Annotated[
-        str,
-        one_of("leaf", "tree"),
-        "Whether each leaf gets the step that is best for the loss, or one factor scales the tree.",
-    ] = "leaf"
-
-    oob_improvement_: Array = fitted(
-        "ndarray",
-        """How much each round lowered the loss on the rows it left out. Only if ``subsample < 1``;
-        NaN for the rounds of a warm start that had none.""",
-    )
-
-    def _make_grower(self, training: Training) -> Grower:
-        width = training.dataset.matrix.n_columns
+    def grower(self, train: Dataset, pool: ThreadPool) -> Grower | Pruning:
+        assert train.binned
+        width = train.matrix.n_columns
         params = TreeParams(
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
-            level_cost=CATEGORY_PENALTY,
             min_share=self.min_weight_fraction_leaf,
+            category_cost=CATEGORY_PENALTY,
             features=(width, width, count_of(self.max_features, width, "max_features")),
         )
-        kind = ExactGrower if self.max_bins is None else HistogramGrower
-        return kind(training.dataset, training.binned, params, training.pool)
-
-    @staticmethod
-    def _curvature(hessian: Array, loss: Loss) -> Array:
-        return np.ones(hessian.shape)  # Which makes it a least-squares tree.
-
-    def _grow(self, grower: Grower, descent: Descent, output: int, key: int) -> Trees:
-        tree = super()._grow(grower, descent, output, key)
-        if self.ccp_alpha:
-            return prune_by_cost(tree, descent.leaves[output], self.ccp_alpha * tree.cover[0])
-        return tree
-
-    def _steps(self, trees: list[Trees], descent: Descent) -> list[Array]:
-        if self.line_search == "leaf":
-            steps = self._loss_steps(trees, descent)
-            if isinstance(descent.loss, LogLoss):
-                return [_damped(step, _MAX_LOGIT_STEP / self.learning_rate) for step in steps]
-            return steps
-        fits = [tree.values[:, 0] for tree in trees]
-        direction = np.column_stack([fit[leaves] for fit, leaves in zip(fits, descent.leaves)])
-        dataset, scores = descent.dataset, map(self._raw_of, (descent.raw, direction))
-        rho = descent.loss.line_search(*descent.drawn(dataset.y, *scores, dataset.weight_or_ones()))
-        return [rho * fit for fit in fits]
-
-    def _descend(self, descent: Descent, stage: Trees) -> dict[str, float]:
-        if descent.active is None:
-            super()._descend(descent, stage)
-            return {"oob_improvement_": np.nan} if hasattr(self, "oob_improvement_") else {}
-        left_out = np.flatnonzero(~descent.active)
-        rows, before = descent.dataset.take(left_out), descent.raw[left_out]
-        super()._descend(descent, stage)
-        old, new = (
-            descent.loss.value(rows.y, self._raw_of(raw)) for raw in (before, descent.raw[left_out])
+        make = ExactGrower if self.max_bins is None else HistogramGrower
+        grower = make(train, train.binned, params, pool)
+        if not (alpha := self.ccp_alpha):
+            return grower
+        return Pruning(
+            grower, lambda tree, leaves: prune_by_cost(tree, leaves, alpha * tree.cover[0])
         )
-        return {"oob_improvement_": rows.mean(old - new) if len(rows) else np.nan}
 
 
-@estimator
-class GradientBoostingTree(_Friedman, LossClassifier):
+def gradient_rounds(
+    backend: InMemory, config: GradientConfig, seed: int, first: int
+) -> Iterator[Round]:
+    """The algorithm: fit a least-squares tree to the gradient, search the steps, shrink, update."""
+    for number in itertools.count(first):
+        backend.draw_rows(config.subsample, derive(seed, number))
+        backend.compute_gradients()
+        trees = backend.grow_trees([derive(seed, number, k) for k in range(backend.n_outputs)])
+        if config.line_search == "tree":
+            steps = _one_step_for_all_leaves(backend, trees)
+        else:
+            steps = _step_per_leaf(backend, trees, config.learning_rate)
+        stage = TreeStage.per_output(trees, [config.learning_rate * step for step in steps])
+
+        left_out, before = _losses_out_of_bag(backend)
+        backend.add(stage)
+        history = {"train_score_": backend.scores()[0] or 0.0}
+        if config.tracks_oob:
+            gains = before - _losses_out_of_bag(backend)[1]
+            history["oob_improvement_"] = left_out.mean(gains) if left_out else np.nan
+        yield Round(stage, -history["train_score_"], history)
+
+
+def _step_per_leaf(backend: InMemory, trees: list[Trees], learning_rate: float) -> list[Array]:
+    """Under log loss these are Newton steps, which overshoot near a probability of 0 or 1.
+
+    There a step s stands for a ratio of 1 + s between the leaf's rate and the predicted one, so the
+    step that minimises the loss is about ln(1 + s).
+    """
+    steps, limit = backend.best_steps(trees), _MAX_LOGIT_STEP / learning_rate
+    if not isinstance(backend.loss, LogLoss):
+        return steps
+    return [np.where(abs(s) > limit, np.sign(s) * np.log1p(abs(s)), s) for s in steps]
+
+
+def _one_step_for_all_leaves(backend: InMemory, trees: list[Trees]) -> list[Array]:
+    fits = [tree.values[:, 0] for tree in trees]
+    direction = np.column_stack([fit[leaves] for fit, leaves in zip(fits, backend.leaves)])
+    y, raw, weight, direction = backend.drawn_rows(squeezed(direction))
+    rho = backend.loss.line_search(y, raw, direction, weight)
+    return [rho * fit for fit in fits]
+
+
+def _losses_out_of_bag(backend: InMemory) -> tuple[Dataset | None, Any]:
+    """Return the rows that this round left out, if any, and their losses."""
+    if backend.drawn is None or backend.drawn.all():
+        return None, 0
+    left_out = np.flatnonzero(~backend.drawn)
+    rows = backend.train.take(left_out)
+    return rows, backend.loss.value(rows.y, squeezed(backend.raw[left_out]))
+
+
+@with_callbacks
+def _fit(
+    estimator: "GradientBoostingTree | GradientBoostingTreeRegressor", args: FitArgs, val: FitArgs
+) -> None:
+    with fitting(estimator, args) as fit:
+        tracks_oob = estimator.subsample < 1 or hasattr(estimator, "oob_improvement_")
+        config = config_from(GradientConfig, estimator, tracks_oob=tracks_oob)
+        loss, stopping = make_loss(vars(estimator)), config_from(StoppingConfig, estimator)
+        inputs = config_from(InputConfig, estimator, transform=partial(target_transform, loss))
+        train = read_training(estimator, args, inputs, fit)
+        validation = read_validation(estimator, val, train)
+        check_targets(loss, train, validation)
+        objective = LossObjective.fit(
+            loss, train, fit, scoring=estimator.scoring, uses_hessian=False, breaks_ties=True
+        )
+        stops = stopping.is_on(validation is not None)
+        rest, validation = stopping.split(train, validation, stops, fit.seed)
+
+        def rounds(seed: int, pool: ThreadPool) -> Iterator[Round]:
+            backend = InMemory(rest, objective, config.grower, pool)
+            return gradient_rounds(backend, config, seed, fit.n_earlier)
+
+        def publish(estimator: Any, runs: list[Run]) -> None:
+            assert train.encoder
+            totals = totals_in_memory(train, fit.pool)
+            publish_trees(estimator, runs, objective, train.encoder, totals, fit)
+
+        patience = stopping.patience(_PATIENCE) if stops else None
+        n_rounds = fit.count_new(estimator.n_estimators)
+        runs = [Run(rounds, n_rounds, EarlyStopping(objective, validation, patience))]
+        boost(runs, publish, fit)
+        publish(estimator, runs)
+
+
+class GradientBoostingTree(LossClassifier):
     """Friedman's gradient tree boosting, for classes.
 
     Each round fits a least-squares tree to the negative gradient of the loss, one per class if
     there are more than two, and then gives each leaf the step that suits the loss.
+
+    Parameters
+    ----------
+    max_depth : int in [1, 10000000] or None, default=3
+        The most splits from a root to a leaf.
+    max_leaf_nodes : int in [2, 10000000] or None, default=None
+        The most leaves in a tree. The best leaf is split first.
+    min_weight_fraction_leaf : float in [0, 0.5], default=0.0
+        The least share of the tree's total row weight in a leaf.
+    max_features : int in [1, 10000000] or float in (0, 1] or {"sqrt", "log2"} or None, \
+            default=None
+        How many features are drawn for each split: a number, a share, a function of their
+        number, or all.
+    max_bins : int in [2, 255] or None, default=255
+        The most bins that a numeric column is cut into. None tries every threshold.
+    ccp_alpha : float in [0, inf), default=0.0
+        Cost-complexity pruning: how much a leaf must lower the tree's mean squared error.
+    line_search : {"leaf", "tree"}, default="leaf"
+        Whether each leaf gets the step that is best for the loss, or one factor scales the
+        tree.
+    loss : {"log_loss", "exponential"} or ClassificationLoss, default="log_loss"
+        The loss to minimise; see `skensemble.losses`. Only log loss takes more than two
+        classes.
+    class_weight : dict or "balanced" or None, default=None
+        A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes
+        the same total.
+    min_samples_leaf : int in [1, 10000000], default=1
+        The fewest training rows in a leaf.
+    warm_start : bool, default=False
+        Whether `fit` adds rounds to the last fit, up to `n_estimators` in all.
+    subsample : float in (0, 1], default=1.0
+        The share of rows that each round draws, without replacement, to fit on.
+    n_estimators : int in [1, 10000000], default=100
+        The most rounds of boosting.
+    learning_rate : float in (0, 100], default=0.1
+        The factor that shrinks each round. Lower rates need more rounds.
+    early_stopping : bool or "auto", default="auto"
+        Whether to stop when the validation score no longer improves, and keep the rounds up to
+        the best one. "auto" does so if `fit` is given `X_val`, or if you set `n_iter_no_change`
+        or say what to hold out.
+    validation_fraction : float in (0, 1) or None, default=None
+        The share of rows that early stopping holds out; None leaves that to the estimator.
+        Unused with ``early_stopping=False`` or `X_val`.
+    n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
+        Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
+        or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    scoring : scorer name or callable or None, default=None
+        The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
+        validation rows that lack a class.
+    categorical_features : "from_dtype" or list or None, default="from_dtype"
+        Names, positions or a mask of columns whose numbers stand for categories. Category
+        columns always are, and so is text unless it spells numbers or dates.
+    verbose : int in [0, 10000000] or bool, default=0
+        Whether `fit` shows a progress bar with the current loss.
+    random_state : int in [0, 4294967295] or RandomState or None, default=None
+        The seed of all random draws. It gives the same model whatever `n_jobs` is.
+    n_jobs : non-zero int or None, default=None
+        How many cores to use. None takes all that the process may use, or its share of them in
+        a joblib worker; -2 takes all but one.
+
+    Attributes
+    ----------
+    oob_improvement_ : ndarray
+        How much each round lowered the loss on the rows it left out. Only if ``subsample < 1``;
+        NaN for the rounds of a warm start that had none.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    train_score_ : ndarray
+        The score after each round that was run, on at most 10,000 of the training rows.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the gain of all splits.
+    n_estimators_ : int
+        The number of rounds in the model.
+    validation_score_ : ndarray
+        The score after each round that was run, higher being better. If several models are
+        added up, that of the one with the largest weight. Empty if there were no validation
+        rows.
+    feature_types_ : ndarray of str
+        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
+        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
+        set if other estimators read X.
+    n_features_in_ : int
+        The number of columns seen at `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
 
     Examples
     --------
@@ -135,13 +259,191 @@ class GradientBoostingTree(_Friedman, LossClassifier):
     array([0, 1, 2])
     """
 
+    oob_improvement_: Array
+    train_score_: Array
+    feature_importances_: Array
+    n_estimators_: int
+    validation_score_: Array
 
-@estimator
-class GradientBoostingTreeRegressor(_Friedman, LossRegressor):
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = 3,
+        max_leaf_nodes: int | None = None,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | Literal["sqrt", "log2"] | None = None,
+        max_bins: int | None = 255,
+        ccp_alpha: float = 0.0,
+        line_search: Literal["leaf", "tree"] = "leaf",
+        loss: Literal["log_loss", "exponential"] | ClassificationLoss = "log_loss",
+        class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
+        min_samples_leaf: int = 1,
+        warm_start: bool = False,
+        subsample: float = 1.0,
+        n_estimators: int = 100,
+        learning_rate: float = 0.1,
+        early_stopping: bool | Literal["auto"] = "auto",
+        validation_fraction: float | None = None,
+        n_iter_no_change: int | Literal["auto"] = "auto",
+        scoring: str | Callable[..., float] | None = None,
+        categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.ccp_alpha = ccp_alpha
+        self.line_search = line_search
+        self.loss = loss
+        self.class_weight = class_weight
+        self.min_samples_leaf = min_samples_leaf
+        self.warm_start = warm_start
+        self.subsample = subsample
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.scoring = scoring
+        self.categorical_features = categorical_features
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The features. Text, categories, dates and missing values need no preparation.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+        offset : array-like of shape (n_samples,), optional
+            A known part of each row's raw score, such as the log of its exposure. The methods
+            that predict take it too, and use 0 without it. Not for more than two classes.
+        groups : array-like of shape (n_samples,), optional
+            Early stopping holds out whole groups.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            Validation rows to use instead of holding some out.
+
+        Returns
+        -------
+        self
+        """
+        args = FitArgs(X, y, sample_weight, offset, groups, has_classes=True)
+        _fit(self, args, FitArgs(X_val, y_val, sample_weight_val, offset_val))
+        return self
+
+
+class GradientBoostingTreeRegressor(LossRegressor):
     """Friedman's gradient tree boosting, for numbers.
 
     Each round fits a least-squares tree to the negative gradient of the loss, and then gives each
     leaf the step that suits the loss.
+
+    Parameters
+    ----------
+    max_depth : int in [1, 10000000] or None, default=3
+        The most splits from a root to a leaf.
+    max_leaf_nodes : int in [2, 10000000] or None, default=None
+        The most leaves in a tree. The best leaf is split first.
+    min_weight_fraction_leaf : float in [0, 0.5], default=0.0
+        The least share of the tree's total row weight in a leaf.
+    max_features : int in [1, 10000000] or float in (0, 1] or {"sqrt", "log2"} or None, \
+            default=None
+        How many features are drawn for each split: a number, a share, a function of their
+        number, or all.
+    max_bins : int in [2, 255] or None, default=255
+        The most bins that a numeric column is cut into. None tries every threshold.
+    ccp_alpha : float in [0, inf), default=0.0
+        Cost-complexity pruning: how much a leaf must lower the tree's mean squared error.
+    line_search : {"leaf", "tree"}, default="leaf"
+        Whether each leaf gets the step that is best for the loss, or one factor scales the
+        tree.
+    loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"} \
+            or regression Loss, default="squared_error"
+        The loss to minimise; see `skensemble.losses`.
+    quantile : float in (0, 1), default=0.9
+        For ``loss="quantile"``, the quantile to predict. For ``"huber"``, the share of
+        residuals that are squared. Unused by other losses.
+    power : float in [1, 2], default=1.5
+        The variance power of ``loss="tweedie"``. Unused by other losses.
+    min_samples_leaf : int in [1, 10000000], default=1
+        The fewest training rows in a leaf.
+    warm_start : bool, default=False
+        Whether `fit` adds rounds to the last fit, up to `n_estimators` in all.
+    subsample : float in (0, 1], default=1.0
+        The share of rows that each round draws, without replacement, to fit on.
+    n_estimators : int in [1, 10000000], default=100
+        The most rounds of boosting.
+    learning_rate : float in (0, 100], default=0.1
+        The factor that shrinks each round. Lower rates need more rounds.
+    early_stopping : bool or "auto", default="auto"
+        Whether to stop when the validation score no longer improves, and keep the rounds up to
+        the best one. "auto" does so if `fit` is given `X_val`, or if you set `n_iter_no_change`
+        or say what to hold out.
+    validation_fraction : float in (0, 1) or None, default=None
+        The share of rows that early stopping holds out; None leaves that to the estimator.
+        Unused with ``early_stopping=False`` or `X_val`.
+    n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
+        Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
+        or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    scoring : scorer name or callable or None, default=None
+        The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
+        validation rows that lack a class.
+    categorical_features : "from_dtype" or list or None, default="from_dtype"
+        Names, positions or a mask of columns whose numbers stand for categories. Category
+        columns always are, and so is text unless it spells numbers or dates.
+    verbose : int in [0, 10000000] or bool, default=0
+        Whether `fit` shows a progress bar with the current loss.
+    random_state : int in [0, 4294967295] or RandomState or None, default=None
+        The seed of all random draws. It gives the same model whatever `n_jobs` is.
+    n_jobs : non-zero int or None, default=None
+        How many cores to use. None takes all that the process may use, or its share of them in
+        a joblib worker; -2 takes all but one.
+
+    Attributes
+    ----------
+    oob_improvement_ : ndarray
+        How much each round lowered the loss on the rows it left out. Only if ``subsample < 1``;
+        NaN for the rounds of a warm start that had none.
+    train_score_ : ndarray
+        The score after each round that was run, on at most 10,000 of the training rows.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the gain of all splits.
+    n_estimators_ : int
+        The number of rounds in the model.
+    validation_score_ : ndarray
+        The score after each round that was run, higher being better. If several models are
+        added up, that of the one with the largest weight. Empty if there were no validation
+        rows.
+    feature_types_ : ndarray of str
+        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
+        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
+        set if other estimators read X.
+    n_features_in_ : int
+        The number of columns seen at `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
 
     Examples
     --------
@@ -152,3 +454,102 @@ class GradientBoostingTreeRegressor(_Friedman, LossRegressor):
     >>> print(f"{(y <= model.predict(X)).mean():.1f}")
     0.8
     """
+
+    oob_improvement_: Array
+    train_score_: Array
+    feature_importances_: Array
+    n_estimators_: int
+    validation_score_: Array
+
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = 3,
+        max_leaf_nodes: int | None = None,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: int | float | Literal["sqrt", "log2"] | None = None,
+        max_bins: int | None = 255,
+        ccp_alpha: float = 0.0,
+        line_search: Literal["leaf", "tree"] = "leaf",
+        loss: Literal[
+            "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"
+        ]
+        | Loss = "squared_error",
+        quantile: float = 0.9,
+        power: float = 1.5,
+        min_samples_leaf: int = 1,
+        warm_start: bool = False,
+        subsample: float = 1.0,
+        n_estimators: int = 100,
+        learning_rate: float = 0.1,
+        early_stopping: bool | Literal["auto"] = "auto",
+        validation_fraction: float | None = None,
+        n_iter_no_change: int | Literal["auto"] = "auto",
+        scoring: str | Callable[..., float] | None = None,
+        categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.ccp_alpha = ccp_alpha
+        self.line_search = line_search
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
+        self.min_samples_leaf = min_samples_leaf
+        self.warm_start = warm_start
+        self.subsample = subsample
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.scoring = scoring
+        self.categorical_features = categorical_features
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The features. Text, categories, dates and missing values need no preparation.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+        offset : array-like of shape (n_samples,), optional
+            A known part of each row's raw score, such as the log of its exposure. The methods
+            that predict take it too, and use 0 without it. Not for more than two classes.
+        groups : array-like of shape (n_samples,), optional
+            Early stopping holds out whole groups.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            Validation rows to use instead of holding some out.
+
+        Returns
+        -------
+        self
+        """
+        args = FitArgs(X, y, sample_weight, offset, groups)
+        _fit(self, args, FitArgs(X_val, y_val, sample_weight_val, offset_val))
+        return self

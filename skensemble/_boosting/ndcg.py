@@ -7,11 +7,19 @@ from skensemble._runtime.elementary import exp
 from skensemble._runtime.jit import Array, kernel
 from skensemble._runtime.threads import ThreadPool
 
-MAX_RELEVANCE = 31
+_MAX_RELEVANCE = 31
 
 # Pairs are formed with rows this many times as far down as NDCG counts, since those are the
 # rows that may rise into the top.
 _REACH = 3
+
+
+def check_relevance(rows: Dataset) -> None:
+    if rows.y.min() < 0 or rows.y.max() > _MAX_RELEVANCE:
+        raise ValueError(
+            f"Relevance must be from 0 to {_MAX_RELEVANCE}, but y runs from {rows.y.min():g} "
+            f"to {rows.y.max():g}."
+        )
 
 
 class Queries:
@@ -19,6 +27,7 @@ class Queries:
 
     def __init__(self, rows: Dataset, top: int | None) -> None:
         assert rows.groups is not None
+        check_relevance(rows)
         self.query = np.unique(rows.groups, return_inverse=True)[1]
         sizes = np.bincount(self.query)
         self.starts = np.append(0, np.cumsum(sizes))

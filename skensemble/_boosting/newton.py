@@ -1,186 +1,292 @@
 """Newton boosting (Chen and Guestrin, 2016)."""
 
-from dataclasses import replace
-from typing import Annotated, Any
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.callback import with_callbacks
 
-from skensemble._boosting.automatic import Automatic
-from skensemble._boosting.constraints import made_monotonic, read_interactions, read_monotonic
-from skensemble._boosting.descent import Descent
-from skensemble._boosting.loop import Training
-from skensemble._boosting.presets import LEVEL_SMOOTHING
-from skensemble._boosting.tasks import LossClassifier, LossRegressor
-from skensemble._data.bins import MAX_BINS
+from skensemble._boosting import presets
+from skensemble._boosting.additive import publish_trees, totals_in_memory
+from skensemble._boosting.base import LossClassifier, LossRegressor
+from skensemble._boosting.constraints import made_monotonic
+from skensemble._boosting.early_stopping import EarlyStopping, StoppingConfig
+from skensemble._boosting.in_memory import Backend, InMemory
+from skensemble._boosting.loop import Round, Run, boost, lead_of
+from skensemble._boosting.newton_config import NewtonConfig
+from skensemble._boosting.objective import LossObjective, Objective, check_targets, target_transform
+from skensemble._boosting.tuning import Split, trial_splits, weigh_candidates
 from skensemble._data.dataset import Dataset
-from skensemble._estimator.parameters import (
-    AUTO,
-    DICT,
-    LIST,
-    NONE,
-    SHARE,
-    MaxBins,
-    MaxLeafNodes,
-    count_of,
-    estimator,
-    one_of,
-    real,
-    whole,
-)
+from skensemble._data.prepare import FitArgs, InputConfig
+from skensemble._estimator.fitting import FitContext, config_from, fitting
+from skensemble._estimator.inputs import read_training, read_validation
+from skensemble._model.trees import TreeStage
 from skensemble._runtime.jit import Array
+from skensemble._runtime.seeds import derive
+from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
-from skensemble._tree.growers.approx import global_grower, local_grower
-from skensemble._tree.growers.base import Grower, TreeParams
-from skensemble._tree.growers.exact import ExactGrower
-from skensemble._tree.growers.histogram import HistogramGrower
-from skensemble._tree.growers.prune import prune_by_gain
-from skensemble.losses._base import Loss
+from skensemble.losses._base import ClassificationLoss, Loss
+from skensemble.losses._names import make_loss
 
 
-@estimator
-class Newton(Automatic):
-    max_depth: Annotated[
-        Any,
-        whole(1) | NONE | AUTO,
-        'The most splits from a root to a leaf. With `max_leaf_nodes`, "auto" is no limit.',
-    ] = "auto"
-    max_leaf_nodes: MaxLeafNodes = None
-    min_child_weight: Annotated[Any, real(0) | AUTO, "The least sum of Hessians in a leaf."] = (
-        "auto"
-    )
-    reg_lambda: Annotated[Any, real(0) | AUTO, "The L2 penalty on leaf values, λ."] = "auto"
-    reg_alpha: Annotated[float, real(0), "The L1 penalty on leaf values."] = 0.0
-    gamma: Annotated[
-        float,
-        real(0),
-        "The least gain of a split. As in the XGBoost library, the gain has no factor of ½.",
-    ] = 0.0
-    max_delta_step: Annotated[
-        float | None,
-        real(0, ends="(]") | NONE,
-        """The largest size of a leaf's value before shrinkage. None is 1 for losses with a log
-        link, and otherwise no limit.""",
-    ] = None
-    colsample_bytree: Annotated[float, SHARE, "The share of columns drawn for each tree."] = 1.0
-    colsample_bylevel: Annotated[float, SHARE, "The share of those drawn for each depth."] = 1.0
-    colsample_bynode: Annotated[Any, SHARE | AUTO, "The share of those drawn for each split."] = (
-        "auto"
-    )
-    splitter: Annotated[
-        str,
-        one_of("best", "random", "auto"),
-        "Whether a numeric column offers its best cut or a random one.",
-    ] = "auto"
-    category_penalty: Annotated[
-        Any,
-        real(0) | AUTO,
-        """What a categorical split pays for each level past the second, as a multiple of the gain
-        that noise alone would give a level.""",
-    ] = "auto"
-    tree_method: Annotated[
-        str,
-        one_of("hist", "exact", "approx"),
-        "Which thresholds are tried: the edges of fixed bins, all, or a sketch's proposals.",
-    ] = "hist"
-    max_bins: MaxBins = MAX_BINS
-    sketch: Annotated[
-        str,
-        one_of("global", "local"),
-        'Whether "approx" proposes thresholds per tree or per node. Unused by other methods.',
-    ] = "global"
-    sketch_eps: Annotated[
-        float,
-        real(0, 1, "()"),
-        """The most of a column's Hessian, as a share, between two thresholds that "approx"
-        proposes. Unused by other methods.""",
-    ] = 0.01
-    monotonic_cst: Annotated[
-        Any,
-        DICT | LIST | NONE,
-        """1 where the prediction may only rise with a column, -1 where it may only fall, and 0
-        elsewhere: a dict by column name or position, or a list. Not for more than two classes.""",
-    ] = None
-    interaction_cst: Annotated[
-        Any,
-        one_of("pairwise", "no_interactions") | LIST | NONE,
-        """Lists of column names or positions. Each branch of a tree uses the columns of one list.
-        Columns that are in no list make up one more.""",
-    ] = None
+def newton_rounds(
+    backend: Backend,
+    config: NewtonConfig,
+    seed: int,
+    first: int = 0,
+    steps_of: Callable[[list[Trees]], list[Array]] | None = None,
+) -> Iterator[Round]:
+    """The algorithm: compute gradients, grow a tree per output, shrink them, update the scores.
 
-    def _check(self, dataset: Dataset) -> None:
-        super()._check(dataset)
-        signs = read_monotonic(self.monotonic_cst, self._schema_)
-        if signs is not None and signs.any() and self._count_outputs() > 1:
-            raise ValueError("monotonic_cst needs one score per row: regression or two classes.")
+    Each leaf of a grown tree holds its Newton step, −G / (H + λ), unless `steps_of` knows better.
+    """
+    for number in itertools.count(first):
+        backend.draw_rows(config.subsample, derive(seed, number))
+        backend.compute_gradients()
+        trees = backend.grow_trees([derive(seed, number, k) for k in range(backend.n_outputs)])
+        steps = steps_of(trees) if steps_of else [tree.values[:, 0] for tree in trees]
+        stage = TreeStage.per_output(trees, [config.learning_rate * step for step in steps])
+        backend.add(stage)
+        train, validation = backend.scores()
+        history = {} if train is None else {"train_score_": train}
+        yield Round(stage, None if train is None else -train, history, validation)
 
-    def _growth(self) -> TreeParams:
-        per_tree = count_of(
-            float(self.colsample_bytree), self._schema_.sources.size, "colsample_bytree"
+
+@with_callbacks
+def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: FitArgs) -> None:
+    """Read the rows, resolve what is "auto", and boost: one model, or a blend of a few."""
+    with fitting(estimator, args) as fit:
+        loss, config = make_loss(vars(estimator)), config_from(NewtonConfig, estimator)
+        stopping, is_auto = config_from(StoppingConfig, estimator), config.preset == "auto"
+        encoding = {"encoding": config.encoding, "transform": partial(target_transform, loss)}
+        train = read_training(estimator, args, config_from(InputConfig, estimator, **encoding), fit)
+        validation = read_validation(estimator, val, train)
+        check_targets(loss, train, validation)
+        objective = LossObjective.fit(
+            loss, train, fit, scoring=estimator.scoring, breaks_ties=is_auto
         )
-        per_level = count_of(float(self.colsample_bylevel), per_tree, "colsample_bylevel")
-        per_node = count_of(float(self.colsample_bynode), per_level, "colsample_bynode")
-        return TreeParams(
-            max_depth=self.max_depth,
-            max_leaves=self.max_leaf_nodes,
-            min_rows=self.min_samples_leaf,
-            min_hessian=self.min_child_weight,
-            l2=self.reg_lambda,
-            l1=self.reg_alpha,
-            min_gain=self.gamma,
-            max_step=self.max_delta_step or self._loss_.max_step,
-            level_cost=self.category_penalty,
-            level_smoothing=LEVEL_SMOOTHING * self.category_penalty,
-            random_thresholds=self.splitter == "random",
-            features=(per_tree, per_level, per_node),
-            monotonic=read_monotonic(self.monotonic_cst, self._schema_),
-            **read_interactions(self.interaction_cst, self._schema_),
-        )
+        publish = newton_publisher(objective, train.encoder, totals_in_memory(train, fit.pool), fit)
 
-    def _make_grower(self, training: Training) -> Grower:
-        dataset, binned, params, pool = (
-            training.dataset,
-            training.binned,
-            self._growth(),
-            training.pool,
-        )
-        if self.tree_method == "hist":
-            return HistogramGrower(dataset, binned, params, pool)
-        if self.tree_method == "exact":  # It grows first, and `_grow` prunes.
-            return ExactGrower(dataset, binned, replace(params, min_gain=0), pool)
-        make = global_grower if self.sketch == "global" else local_grower
-        return make(dataset, binned, params, float(self.sketch_eps), pool)
+        stops, splits = stopping.is_on(is_auto or validation is not None), []
+        settings = presets.PLAIN
+        if is_auto:
+            shape = presets.shape_of(train, objective, train.matrix.n_columns)
+            if (
+                stops
+                and validation is None
+                and not estimator.warm_start
+                and presets.allows_trials(shape)
+            ):
+                splits = trial_splits(train, stopping.validation_fraction, fit.seed)
+                stops = bool(splits)  # A tiny table spares no rows.
+            settings = presets.all_round(shape, stops)
 
-    @staticmethod
-    def _curvature(hessian: Array, loss: Loss) -> Array:
-        if not loss.has_hessian:
-            return np.ones(np.shape(hessian))
-        # The classes' trees all step at once. Twice the diagonal bounds the full Hessian.
-        return 2 * hessian if hessian.ndim == 2 else hessian
-
-    def _grow(self, grower: Grower, descent: Descent, output: int, key: int) -> Trees:
-        tree = super()._grow(grower, descent, output, key)
-        if self.tree_method == "exact" and self.gamma:
-            return prune_by_gain(tree, descent.leaves[output], self.gamma)
-        return tree
-
-    def _steps(self, trees: list[Trees], descent: Descent) -> list[Array]:
-        if descent.loss.has_hessian:
-            return [tree.values[:, 0] for tree in trees]
-        steps = self._loss_steps(trees, descent)
-        if self.max_delta_step:
-            steps = [step.clip(-self.max_delta_step, self.max_delta_step) for step in steps]
-        signs = read_monotonic(self.monotonic_cst, self._schema_)
-        if signs is None:
-            return steps
-        return [made_monotonic(tree, step, signs) for tree, step in zip(trees, steps)]
+        if splits:
+            candidates = [*map(config.resolved, presets.candidates(shape))]
+            runs = _try_and_refit(candidates, objective, train, splits, publish, fit)
+        else:
+            rows = stopping.split(train, validation, stops, fit.seed)
+            runs = [newton_run(config.resolved(settings), objective, *rows, stops, fit)]
+            boost(runs, publish, fit)
+        publish(estimator, runs)
 
 
-@estimator
-class NewtonBoost(Newton, LossClassifier):
+def _try_and_refit(
+    candidates: list[NewtonConfig],
+    objective: LossObjective,
+    train: Dataset,
+    splits: list[Split],
+    publish: Callable[[Any, list[Run]], None],
+    fit: FitContext,
+) -> list[Run]:
+    """Stop each candidate on held-out rows and weigh it there. Then fit it on all rows."""
+    equal = 1 / (len(candidates) * len(splits))
+    trials = [
+        [newton_run(config, objective, *split, True, fit, equal, False) for split in splits]
+        for config in candidates
+    ]
+    all_trials = [*itertools.chain(*trials)]
+    if boost(all_trials, publish, fit, splits[0][0].n_cells, "tuning"):
+        return all_trials  # A callback has ended the fit, with the model that it was shown.
+
+    chosen = weigh_candidates(trials, splits, objective, len(train))
+    lead = np.argmax([weight for _, weight in chosen])
+    runs = [
+        newton_run(config, objective, train, None, False, fit, weight, is_scored=k == lead)
+        for k, (config, weight) in enumerate(chosen)
+    ]
+    lead_of(runs).stopping.scores = trials[lead][0].stopping.scores
+    boost(runs, publish, fit, train.n_cells, "refit")
+    return runs
+
+
+def newton_run(
+    config: NewtonConfig,
+    objective: Objective,
+    train: Dataset,
+    validation: Dataset | None,
+    stops: bool,
+    fit: FitContext,
+    weight: float = 1.0,
+    is_scored: Any = True,
+) -> Run:
+    """Set up one model of Newton boosting on rows in memory."""
+    assert train.encoder
+    params = config.tree_params(train.encoder, objective)
+
+    def rounds(seed: int, pool: ThreadPool) -> Iterator[Round]:
+        backend = InMemory(train, objective, partial(config.grower, params), pool, is_scored)
+
+        def robust_steps(trees: list[Trees]) -> list[Array]:
+            """A loss without a useful Hessian sets the leaves itself, within the same limits."""
+            limit = config.max_delta_step or np.inf
+            steps = [step.clip(-limit, limit) for step in backend.best_steps(trees)]
+            if params.monotonic is None:
+                return steps
+            return [
+                made_monotonic(tree, step, params.monotonic) for tree, step in zip(trees, steps)
+            ]
+
+        steps_of = None if objective.loss.has_hessian else robust_steps
+        return newton_rounds(backend, config, seed, fit.n_earlier, steps_of)
+
+    stopping = EarlyStopping(objective, validation, config.n_iter_no_change if stops else None)
+    return Run(rounds, fit.count_new(config.n_estimators), stopping, weight, config)
+
+
+def newton_publisher(
+    objective: Objective, encoder: Any, totals: Any, fit: FitContext
+) -> Callable[[Any, list[Run]], None]:
+    def publish(estimator: Any, runs: list[Run]) -> None:
+        publish_trees(estimator, runs, objective, encoder, totals, fit)
+        estimator.settings_ = [
+            run.config.settings(fit.n_earlier + run.stopping.n_kept, run.weight) for run in runs
+        ]
+
+    return publish
+
+
+class NewtonBoost(LossClassifier):
     """Second-order tree boosting, as in XGBoost and LightGBM, for classes.
 
     Each round grows a tree on the first and second derivatives of the loss, one per class if
     there are more than two, with penalties on its leaves.
+
+    Parameters
+    ----------
+    max_depth : int in [1, 10000000] or None or "auto", default="auto"
+        The most splits from a root to a leaf. With `max_leaf_nodes`, "auto" is no limit.
+    max_leaf_nodes : int in [2, 10000000] or None, default=None
+        The most leaves in a tree. The best leaf is split first.
+    min_child_weight : float in [0, inf) or "auto", default="auto"
+        The least sum of Hessians in a leaf.
+    reg_lambda : float in [0, inf) or "auto", default="auto"
+        The L2 penalty on leaf values, λ.
+    reg_alpha : float in [0, inf), default=0.0
+        The L1 penalty on leaf values.
+    gamma : float in [0, inf), default=0.0
+        The least gain of a split. As in the XGBoost library, the gain has no factor of ½.
+    max_delta_step : float in [0, inf] or None, default=None
+        The largest size of a leaf's value before shrinkage. None or 0 is 1 for losses with a
+        log link, and otherwise no limit.
+    colsample_bytree : float in (0, 1], default=1.0
+        The share of columns drawn for each tree.
+    colsample_bylevel : float in (0, 1], default=1.0
+        The share of those drawn for each depth.
+    colsample_bynode : float in (0, 1] or "auto", default="auto"
+        The share of those drawn for each split.
+    splitter : {"best", "random"} or "auto", default="auto"
+        Whether a numeric column offers its best threshold or a random one.
+    category_penalty : float in [0, inf) or "auto", default="auto"
+        What a categorical split pays for each category past the second, as a multiple of the
+        gain that noise alone would give a category.
+    tree_method : {"hist", "exact", "approx"}, default="hist"
+        Which thresholds are tried: the edges of fixed bins, all, or a sketch's proposals.
+    max_bins : int in [2, 255], default=255
+        The most bins that a numeric column is cut into.
+    sketch : {"global", "local"}, default="global"
+        Whether "approx" proposes thresholds per tree or per node. Unused by other methods.
+    sketch_eps : float in (0, 1), default=0.01
+        The most of a column's Hessian, as a share, between two thresholds that "approx"
+        proposes. Unused by other methods.
+    monotonic_cst : dict or list or None, default=None
+        1 where the prediction may only rise with a column, -1 where it may only fall, and 0
+        elsewhere: a dict by column name or position, or a list. Not for more than two classes.
+    interaction_cst : {"pairwise", "no_interactions"} or list or None, default=None
+        Lists of column names or positions. Each branch of a tree uses the columns of one list.
+        Columns that are in no list make up one more.
+    preset : {"auto", "plain"}, default="auto"
+        What becomes of the parameters that are left at "auto". "auto" tries a few kinds of tree
+        on held-out rows, and blends the good ones. "plain" is the textbook algorithm: 100
+        rounds at rate 0.1, depth 6, λ = 1, no draws.
+    n_estimators : int in [1, 10000000] or "auto", default="auto"
+        The most rounds of boosting.
+    learning_rate : float in (0, 100] or "auto", default="auto"
+        The factor that shrinks each round.
+    subsample : float in (0, 1] or "auto", default="auto"
+        The share of rows that each round draws, without replacement, to fit on.
+    early_stopping : bool or "auto", default="auto"
+        Whether validation rows decide the number of rounds. "auto" lets them under the auto
+        preset (but for ranking), if `fit` is given `X_val`, or if you set `n_iter_no_change` or
+        `validation_fraction`.
+    n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
+        Early stopping ends the fit after this many rounds without a better score. Unused with
+        ``early_stopping=False``.
+    loss : {"log_loss", "exponential"} or ClassificationLoss, default="log_loss"
+        The loss to minimise; see `skensemble.losses`. Only log loss takes more than two
+        classes.
+    class_weight : dict or "balanced" or None, default=None
+        A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes
+        the same total.
+    min_samples_leaf : int in [1, 10000000], default=1
+        The fewest training rows in a leaf.
+    warm_start : bool, default=False
+        Whether `fit` adds rounds to the last fit, up to `n_estimators` in all.
+    validation_fraction : float in (0, 1) or None, default=None
+        The share of rows that early stopping holds out; None leaves that to the estimator.
+        Unused with ``early_stopping=False`` or `X_val`.
+    scoring : scorer name or callable or None, default=None
+        The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
+        validation rows that lack a class.
+    categorical_features : "from_dtype" or list or None, default="from_dtype"
+        Names, positions or a mask of columns whose numbers stand for categories. Category
+        columns always are, and so is text unless it spells numbers or dates.
+    verbose : int in [0, 10000000] or bool, default=0
+        Whether `fit` shows a progress bar with the current loss.
+    random_state : int in [0, 4294967295] or RandomState or None, default=None
+        The seed of all random draws. It gives the same model whatever `n_jobs` is.
+    n_jobs : non-zero int or None, default=None
+        How many cores to use. None takes all that the process may use, or its share of them in
+        a joblib worker; -2 takes all but one.
+
+    Attributes
+    ----------
+    settings_ : list of dict
+        For each kind of tree that was tried, the value of every parameter that can be "auto",
+        with "n_estimators" the rounds that it has in the model, and its "weight" there.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    train_score_ : ndarray
+        The score after each round that was run, on at most 10,000 of the training rows.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the gain of all splits.
+    n_estimators_ : int
+        The number of rounds in the model.
+    validation_score_ : ndarray
+        The score after each round that was run, higher being better. If several models are
+        added up, that of the one with the largest weight. Empty if there were no validation
+        rows.
+    feature_types_ : ndarray of str
+        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
+        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
+        set if other estimators read X.
+    n_features_in_ : int
+        The number of columns seen at `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
 
     Examples
     --------
@@ -192,13 +298,243 @@ class NewtonBoost(Newton, LossClassifier):
     ['cold', 'warm', 'warm']
     """
 
+    settings_: list[dict[str, Any]]
+    train_score_: Array
+    feature_importances_: Array
+    n_estimators_: int
+    validation_score_: Array
 
-@estimator
-class NewtonBoostRegressor(Newton, LossRegressor):
+    def __init__(
+        self,
+        *,
+        max_depth: int | Literal["auto"] | None = "auto",
+        max_leaf_nodes: int | None = None,
+        min_child_weight: float | Literal["auto"] = "auto",
+        reg_lambda: float | Literal["auto"] = "auto",
+        reg_alpha: float = 0.0,
+        gamma: float = 0.0,
+        max_delta_step: float | None = None,
+        colsample_bytree: float = 1.0,
+        colsample_bylevel: float = 1.0,
+        colsample_bynode: float | Literal["auto"] = "auto",
+        splitter: Literal["best", "random", "auto"] = "auto",
+        category_penalty: float | Literal["auto"] = "auto",
+        tree_method: Literal["hist", "exact", "approx"] = "hist",
+        max_bins: int = 255,
+        sketch: Literal["global", "local"] = "global",
+        sketch_eps: float = 0.01,
+        monotonic_cst: Mapping[Any, Any] | ArrayLike | None = None,
+        interaction_cst: Literal["pairwise", "no_interactions"] | Sequence[Any] | None = None,
+        preset: Literal["auto", "plain"] = "auto",
+        n_estimators: int | Literal["auto"] = "auto",
+        learning_rate: float | Literal["auto"] = "auto",
+        subsample: float | Literal["auto"] = "auto",
+        early_stopping: bool | Literal["auto"] = "auto",
+        n_iter_no_change: int | Literal["auto"] = "auto",
+        loss: Literal["log_loss", "exponential"] | ClassificationLoss = "log_loss",
+        class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
+        min_samples_leaf: int = 1,
+        warm_start: bool = False,
+        validation_fraction: float | None = None,
+        scoring: str | Callable[..., float] | None = None,
+        categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_child_weight = min_child_weight
+        self.reg_lambda = reg_lambda
+        self.reg_alpha = reg_alpha
+        self.gamma = gamma
+        self.max_delta_step = max_delta_step
+        self.colsample_bytree = colsample_bytree
+        self.colsample_bylevel = colsample_bylevel
+        self.colsample_bynode = colsample_bynode
+        self.splitter = splitter
+        self.category_penalty = category_penalty
+        self.tree_method = tree_method
+        self.max_bins = max_bins
+        self.sketch = sketch
+        self.sketch_eps = sketch_eps
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.preset = preset
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.subsample = subsample
+        self.early_stopping = early_stopping
+        self.n_iter_no_change = n_iter_no_change
+        self.loss = loss
+        self.class_weight = class_weight
+        self.min_samples_leaf = min_samples_leaf
+        self.warm_start = warm_start
+        self.validation_fraction = validation_fraction
+        self.scoring = scoring
+        self.categorical_features = categorical_features
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The features. Text, categories, dates and missing values need no preparation.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+        offset : array-like of shape (n_samples,), optional
+            A known part of each row's raw score, such as the log of its exposure. The methods
+            that predict take it too, and use 0 without it. Not for more than two classes.
+        groups : array-like of shape (n_samples,), optional
+            Early stopping holds out whole groups.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            Validation rows to use instead of holding some out.
+
+        Returns
+        -------
+        self
+        """
+        args = FitArgs(X, y, sample_weight, offset, groups, has_classes=True)
+        _fit(self, args, FitArgs(X_val, y_val, sample_weight_val, offset_val))
+        return self
+
+
+class NewtonBoostRegressor(LossRegressor):
     """Second-order tree boosting, as in XGBoost and LightGBM, for numbers.
 
     Each round grows a tree on the first and second derivatives of the loss, with penalties on
     its leaves.
+
+    Parameters
+    ----------
+    max_depth : int in [1, 10000000] or None or "auto", default="auto"
+        The most splits from a root to a leaf. With `max_leaf_nodes`, "auto" is no limit.
+    max_leaf_nodes : int in [2, 10000000] or None, default=None
+        The most leaves in a tree. The best leaf is split first.
+    min_child_weight : float in [0, inf) or "auto", default="auto"
+        The least sum of Hessians in a leaf.
+    reg_lambda : float in [0, inf) or "auto", default="auto"
+        The L2 penalty on leaf values, λ.
+    reg_alpha : float in [0, inf), default=0.0
+        The L1 penalty on leaf values.
+    gamma : float in [0, inf), default=0.0
+        The least gain of a split. As in the XGBoost library, the gain has no factor of ½.
+    max_delta_step : float in [0, inf] or None, default=None
+        The largest size of a leaf's value before shrinkage. None or 0 is 1 for losses with a
+        log link, and otherwise no limit.
+    colsample_bytree : float in (0, 1], default=1.0
+        The share of columns drawn for each tree.
+    colsample_bylevel : float in (0, 1], default=1.0
+        The share of those drawn for each depth.
+    colsample_bynode : float in (0, 1] or "auto", default="auto"
+        The share of those drawn for each split.
+    splitter : {"best", "random"} or "auto", default="auto"
+        Whether a numeric column offers its best threshold or a random one.
+    category_penalty : float in [0, inf) or "auto", default="auto"
+        What a categorical split pays for each category past the second, as a multiple of the
+        gain that noise alone would give a category.
+    tree_method : {"hist", "exact", "approx"}, default="hist"
+        Which thresholds are tried: the edges of fixed bins, all, or a sketch's proposals.
+    max_bins : int in [2, 255], default=255
+        The most bins that a numeric column is cut into.
+    sketch : {"global", "local"}, default="global"
+        Whether "approx" proposes thresholds per tree or per node. Unused by other methods.
+    sketch_eps : float in (0, 1), default=0.01
+        The most of a column's Hessian, as a share, between two thresholds that "approx"
+        proposes. Unused by other methods.
+    monotonic_cst : dict or list or None, default=None
+        1 where the prediction may only rise with a column, -1 where it may only fall, and 0
+        elsewhere: a dict by column name or position, or a list. Not for more than two classes.
+    interaction_cst : {"pairwise", "no_interactions"} or list or None, default=None
+        Lists of column names or positions. Each branch of a tree uses the columns of one list.
+        Columns that are in no list make up one more.
+    preset : {"auto", "plain"}, default="auto"
+        What becomes of the parameters that are left at "auto". "auto" tries a few kinds of tree
+        on held-out rows, and blends the good ones. "plain" is the textbook algorithm: 100
+        rounds at rate 0.1, depth 6, λ = 1, no draws.
+    n_estimators : int in [1, 10000000] or "auto", default="auto"
+        The most rounds of boosting.
+    learning_rate : float in (0, 100] or "auto", default="auto"
+        The factor that shrinks each round.
+    subsample : float in (0, 1] or "auto", default="auto"
+        The share of rows that each round draws, without replacement, to fit on.
+    early_stopping : bool or "auto", default="auto"
+        Whether validation rows decide the number of rounds. "auto" lets them under the auto
+        preset (but for ranking), if `fit` is given `X_val`, or if you set `n_iter_no_change` or
+        `validation_fraction`.
+    n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
+        Early stopping ends the fit after this many rounds without a better score. Unused with
+        ``early_stopping=False``.
+    loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"} \
+            or regression Loss, default="squared_error"
+        The loss to minimise; see `skensemble.losses`.
+    quantile : float in (0, 1), default=0.9
+        For ``loss="quantile"``, the quantile to predict. For ``"huber"``, the share of
+        residuals that are squared. Unused by other losses.
+    power : float in [1, 2], default=1.5
+        The variance power of ``loss="tweedie"``. Unused by other losses.
+    min_samples_leaf : int in [1, 10000000], default=1
+        The fewest training rows in a leaf.
+    warm_start : bool, default=False
+        Whether `fit` adds rounds to the last fit, up to `n_estimators` in all.
+    validation_fraction : float in (0, 1) or None, default=None
+        The share of rows that early stopping holds out; None leaves that to the estimator.
+        Unused with ``early_stopping=False`` or `X_val`.
+    scoring : scorer name or callable or None, default=None
+        The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
+        validation rows that lack a class.
+    categorical_features : "from_dtype" or list or None, default="from_dtype"
+        Names, positions or a mask of columns whose numbers stand for categories. Category
+        columns always are, and so is text unless it spells numbers or dates.
+    verbose : int in [0, 10000000] or bool, default=0
+        Whether `fit` shows a progress bar with the current loss.
+    random_state : int in [0, 4294967295] or RandomState or None, default=None
+        The seed of all random draws. It gives the same model whatever `n_jobs` is.
+    n_jobs : non-zero int or None, default=None
+        How many cores to use. None takes all that the process may use, or its share of them in
+        a joblib worker; -2 takes all but one.
+
+    Attributes
+    ----------
+    settings_ : list of dict
+        For each kind of tree that was tried, the value of every parameter that can be "auto",
+        with "n_estimators" the rounds that it has in the model, and its "weight" there.
+    train_score_ : ndarray
+        The score after each round that was run, on at most 10,000 of the training rows.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the gain of all splits.
+    n_estimators_ : int
+        The number of rounds in the model.
+    validation_score_ : ndarray
+        The score after each round that was run, higher being better. If several models are
+        added up, that of the one with the largest weight. Empty if there were no validation
+        rows.
+    feature_types_ : ndarray of str
+        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
+        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
+        set if other estimators read X.
+    n_features_in_ : int
+        The number of columns seen at `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
 
     Examples
     --------
@@ -209,3 +545,126 @@ class NewtonBoostRegressor(Newton, LossRegressor):
     >>> bool((model.predict(X.assign(bmi=0.1)) >= model.predict(X.assign(bmi=0))).all())
     True
     """
+
+    settings_: list[dict[str, Any]]
+    train_score_: Array
+    feature_importances_: Array
+    n_estimators_: int
+    validation_score_: Array
+
+    def __init__(
+        self,
+        *,
+        max_depth: int | Literal["auto"] | None = "auto",
+        max_leaf_nodes: int | None = None,
+        min_child_weight: float | Literal["auto"] = "auto",
+        reg_lambda: float | Literal["auto"] = "auto",
+        reg_alpha: float = 0.0,
+        gamma: float = 0.0,
+        max_delta_step: float | None = None,
+        colsample_bytree: float = 1.0,
+        colsample_bylevel: float = 1.0,
+        colsample_bynode: float | Literal["auto"] = "auto",
+        splitter: Literal["best", "random", "auto"] = "auto",
+        category_penalty: float | Literal["auto"] = "auto",
+        tree_method: Literal["hist", "exact", "approx"] = "hist",
+        max_bins: int = 255,
+        sketch: Literal["global", "local"] = "global",
+        sketch_eps: float = 0.01,
+        monotonic_cst: Mapping[Any, Any] | ArrayLike | None = None,
+        interaction_cst: Literal["pairwise", "no_interactions"] | Sequence[Any] | None = None,
+        preset: Literal["auto", "plain"] = "auto",
+        n_estimators: int | Literal["auto"] = "auto",
+        learning_rate: float | Literal["auto"] = "auto",
+        subsample: float | Literal["auto"] = "auto",
+        early_stopping: bool | Literal["auto"] = "auto",
+        n_iter_no_change: int | Literal["auto"] = "auto",
+        loss: Literal[
+            "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"
+        ]
+        | Loss = "squared_error",
+        quantile: float = 0.9,
+        power: float = 1.5,
+        min_samples_leaf: int = 1,
+        warm_start: bool = False,
+        validation_fraction: float | None = None,
+        scoring: str | Callable[..., float] | None = None,
+        categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_child_weight = min_child_weight
+        self.reg_lambda = reg_lambda
+        self.reg_alpha = reg_alpha
+        self.gamma = gamma
+        self.max_delta_step = max_delta_step
+        self.colsample_bytree = colsample_bytree
+        self.colsample_bylevel = colsample_bylevel
+        self.colsample_bynode = colsample_bynode
+        self.splitter = splitter
+        self.category_penalty = category_penalty
+        self.tree_method = tree_method
+        self.max_bins = max_bins
+        self.sketch = sketch
+        self.sketch_eps = sketch_eps
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.preset = preset
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.subsample = subsample
+        self.early_stopping = early_stopping
+        self.n_iter_no_change = n_iter_no_change
+        self.loss = loss
+        self.quantile = quantile
+        self.power = power
+        self.min_samples_leaf = min_samples_leaf
+        self.warm_start = warm_start
+        self.validation_fraction = validation_fraction
+        self.scoring = scoring
+        self.categorical_features = categorical_features
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The features. Text, categories, dates and missing values need no preparation.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+        offset : array-like of shape (n_samples,), optional
+            A known part of each row's raw score, such as the log of its exposure. The methods
+            that predict take it too, and use 0 without it. Not for more than two classes.
+        groups : array-like of shape (n_samples,), optional
+            Early stopping holds out whole groups.
+        X_val, y_val, sample_weight_val, offset_val : optional
+            Validation rows to use instead of holding some out.
+
+        Returns
+        -------
+        self
+        """
+        args = FitArgs(X, y, sample_weight, offset, groups)
+        _fit(self, args, FitArgs(X_val, y_val, sample_weight_val, offset_val))
+        return self

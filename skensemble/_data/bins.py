@@ -1,5 +1,6 @@
 """Each value as one byte: the number of its bin. Bin 0 is for missing values."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -25,6 +26,9 @@ _MAX_ZOOM = 16
 _TAIL_DIVISOR, _TAIL_SPREAD = 4, 50
 _LARGEST = np.finfo(float).max
 
+#: Gives the distinct values of each of some columns.
+Summaries = Callable[[list[int]], Iterable["Distinct"]]
+
 
 @dataclass(frozen=True)
 class Bins:
@@ -45,7 +49,7 @@ class Bins:
         return cls(np.insert(np.concatenate(edges), gaps, np.nan), starts, categorical)
 
     @property
-    def n_levels(self) -> dict[int, int]:
+    def n_categories(self) -> dict[int, int]:
         """The number of levels of each categorical column, by position."""
         sizes = np.diff(self.starts) - 1
         return {int(column): int(sizes[column]) for column in np.flatnonzero(self.categorical)}
@@ -61,36 +65,51 @@ def learn_bins(
     matrix: Matrix,
     rows: Array,
     weight: Array | None,
-    n_levels: dict[int, int],
+    n_categories: dict[int, int],
     max_bins: int,
     pool: ThreadPool,
 ) -> Bins:
     """Give each level or distinct value a bin, or cut at weighted quantiles if there are more."""
     weight = None if weight is None else whole_weights(weight, weight.max())
-    everything = dataset = _Columns(matrix, rows, weight)
+    everything = sample = _Columns(matrix, rows, weight)
     if rows.size > SAMPLE_ROWS:
         picked = in_sample(matrix, rows, rows.size, pool)
-        dataset = _Columns(matrix, rows[picked], None if weight is None else weight[picked])
+        sample = _Columns(matrix, rows[picked], None if weight is None else weight[picked])
 
-    def edges_of(column: int) -> Array:
-        if column in n_levels:
-            return level_edges(n_levels[column])
-        found = dataset.distinct(column)
-        if found.values.size <= max_bins and dataset is not everything:  # It may lack a rare value.
-            found = everything.distinct(column)
-        return found.edges(max_bins)
+    def edges_of(part: slice) -> list[Array]:
+        return choose_edges(
+            range(part.start, part.stop),
+            n_categories,
+            max_bins,
+            sampled=lambda columns: map(sample.distinct, columns),
+            complete=None if sample is everything else lambda c: map(everything.distinct, c),
+        )
 
-    parts = pool.blocks(
-        lambda part: [edges_of(column) for column in range(part.start, part.stop)],
-        matrix.n_columns,
-        _CELLS_PER_TASK // rows.size,
-    )
+    parts = pool.blocks(edges_of, matrix.n_columns, _CELLS_PER_TASK // rows.size)
     edges = [column for part in parts for column in part]
-    return Bins.of(edges, np.isin(np.arange(matrix.n_columns), list(n_levels)))
+    return Bins.of(edges, np.isin(np.arange(matrix.n_columns), list(n_categories)))
 
 
-def level_edges(n_levels: int) -> Array:
-    edges = np.arange(n_levels) + 0.5
+def choose_edges(
+    columns: range,
+    n_categories: dict[int, int],
+    max_bins: int,
+    sampled: Summaries,
+    complete: Summaries | None,
+) -> list[Array]:
+    """Bin columns by their values in a sample of rows. `complete` is None if that is all rows."""
+    edges = {j: _category_edges(n_categories[j]) for j in columns if j in n_categories}
+    numeric = [j for j in columns if j not in edges]
+    for j, found in zip(numeric, sampled(numeric)):
+        if found.values.size > max_bins or not complete:
+            edges[j] = found.edges(max_bins)
+    if complete and (few := [j for j in numeric if j not in edges]):  # It may lack a rare value.
+        edges |= {j: found.edges(max_bins) for j, found in zip(few, complete(few))}
+    return [edges[j] for j in columns]
+
+
+def _category_edges(n_categories: int) -> Array:
+    edges = np.arange(n_categories) + 0.5
     edges[-1:] = np.inf
     return edges
 

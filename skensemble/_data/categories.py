@@ -10,14 +10,14 @@ from skensemble._data.columns import Labels
 from skensemble._data.text import KINDS, read_cell
 from skensemble._runtime.jit import Array
 
-MAX_LEVELS = 255
+MAX_CATEGORIES = 255
 #: Of more levels than this, a table that is read in parts can find only those that are common.
-MAX_COUNTED_LEVELS = 2**15
-_MANY_LEVELS = 50
+MAX_COUNTED_CATEGORIES = 2**15
+_MANY_CATEGORIES = 50
 _COMMON = 20  # Rows.
 
 
-def level_text(value: Any) -> str:
+def category_name(value: Any) -> str:
     """Name a level, so that 1, 1.0 and "1" are one level whichever way a file was parsed."""
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
@@ -33,7 +33,7 @@ class Categories:
 
     @classmethod
     def of(cls, column: Labels) -> Self:
-        texts = [level_text(value).strip() for value in column.values]
+        texts = [category_name(value).strip() for value in column.values]
         names = sorted(set(texts) - {""})
         positions = {name: position for position, name in enumerate(names)}
         return cls(names, np.array([*(positions.get(t, -1) for t in texts), -1])[column.codes])
@@ -60,12 +60,12 @@ def learnable(counts: Array, n_uncounted: int = 0) -> Array:
 def splittable(counts: Array, n_rows: int, has_statistics: bool, n_uncounted: int = 0) -> Array:
     """Flag the categories that trees split on directly. There, the others count as missing."""
     n_distinct = np.count_nonzero(counts) + n_uncounted
-    least = n_rows / MAX_COUNTED_LEVELS if n_distinct > MAX_COUNTED_LEVELS else 0
+    least = n_rows / MAX_COUNTED_CATEGORIES if n_distinct > MAX_COUNTED_CATEGORIES else 0
     kept = learnable(counts, n_uncounted) & (counts > least)
-    if has_statistics and np.count_nonzero(kept) >= _MANY_LEVELS:
+    if has_statistics and np.count_nonzero(kept) >= _MANY_CATEGORIES:
         kept &= counts >= _COMMON  # Some set of many small categories fits any target.
-    kept[np.argsort(-counts, kind="stable")[MAX_LEVELS:]] = False
-    if n_distinct > MAX_LEVELS and counts[kept].sum() < n_rows / 2:
+    kept[np.argsort(-counts, kind="stable")[MAX_CATEGORIES:]] = False
+    if n_distinct > MAX_CATEGORIES and counts[kept].sum() < n_rows / 2:
         # Among so many levels some are frequent by chance alone, and a tree would memorise them.
         kept &= counts >= max(_COMMON, n_rows / 2000)
     return kept
@@ -74,12 +74,12 @@ def splittable(counts: Array, n_rows: int, has_statistics: bool, n_uncounted: in
 class Matcher:
     """Finds a value among known levels, even if its file was parsed in another way."""
 
-    def __init__(self, levels: tuple[str, ...]) -> None:
-        self.by_name = {level: code for code, level in enumerate(levels)}
+    def __init__(self, categories: tuple[str, ...]) -> None:
+        self.by_name = {category: code for code, category in enumerate(categories)}
 
     def code_of(self, value: Any) -> float:
         """Return the position of the level with this name, or else this value; or NaN."""
-        text = level_text(value)
+        text = category_name(value)
         code = self.by_name.get(text, self.by_name.get(text.strip()))
         if code is None and self.by_value:
             code = self.by_value.get(read_cell(text)[1])

@@ -15,13 +15,11 @@ from skensemble._data.bins import Bins
 from skensemble._data.dataset import Dataset
 from skensemble._data.matrix import Matrix
 from skensemble._runtime.jit import Array
-from skensemble._runtime.records import saved_as
 
 _MAX_AXES = 256
-_MAX_LEVELS = 30  # Of one column. The most common get an axis each.
+_MAX_CATEGORIES = 30  # Of one column. The most common get an axis each.
 
 
-@saved_as("coordinates")
 @dataclass(frozen=True)
 class Coordinates:
     """Each axis gives a place to every bin of one column."""
@@ -57,7 +55,7 @@ def _axes(counts: Array, is_categorical: bool) -> list[Array]:
     """Flag each common level; or give numbers their normal scores, and flag the missing ones."""
     if np.count_nonzero(counts) < 2:
         return []
-    flagged = np.argsort(-counts, kind="stable")[:_MAX_LEVELS] if is_categorical else [0]
+    flagged = np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES] if is_categorical else [0]
     axes = [(np.arange(counts.size) == b).astype(float) for b in flagged if counts[b]]
     below = np.append(0, np.cumsum(counts[1:]))
     usual = counts.argmax() if is_categorical else np.searchsorted(below, below[-1] / 2)

@@ -7,11 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from skensemble._data.bins import Bins, apply_bins, content_hashes
+from skensemble._data.encoder import DataEncoder
 from skensemble._data.matrix import Matrix
+from skensemble._data.table import count_rows, is_every_row, take_rows
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
 
 MAX_ROWS = 2**31 - 1
+NO_MATRIX = Matrix.of(np.empty((0, 0)))
 
 _PER_ROW = ("rows", "y", "weight", "offset", "groups", "sample_weight")
 
@@ -32,9 +35,22 @@ class Dataset:
     units: Array | None = None
     #: The table with target statistics as new rows get them, if it has any.
     matrix_as_new: Matrix | None = None
+    classes: Array | None = None  # The labels, for a classifier.
+    encoder: DataEncoder | None = None  # What made the matrix. None if other estimators read X.
+    binned: "Binned | None" = None  # Of training rows.
 
     def __len__(self) -> int:
         return self.rows.size
+
+    @property
+    def n_classes(self) -> int:
+        """0 in regression."""
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def n_outputs(self) -> int:
+        """How many raw scores a booster gives a row. Two classes need only one."""
+        return self.n_classes if self.n_classes > 2 else 1
 
     @property
     def n_cells(self) -> int:
@@ -53,6 +69,12 @@ class Dataset:
         columns: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in given}
         return replace(parts[0], **columns)
 
+    def features(self) -> Any:
+        """Return the rows of X, in the container that the caller used."""
+        return (
+            self.X if is_every_row(self.rows, count_rows(self.X)) else take_rows(self.X, self.rows)
+        )
+
     def on(self, matrix: Matrix) -> Self:
         return replace(self, matrix=matrix)
 
@@ -65,7 +87,13 @@ class Dataset:
         table = self.matrix.unwrap()[self.rows]
         matrix = Matrix.of(table if self.matrix.is_sparse else np.asfortranarray(table))
         return replace(
-            self, X=None, matrix=matrix, rows=np.arange(len(self)), units=None, matrix_as_new=None
+            self,
+            X=None,
+            matrix=matrix,
+            rows=np.arange(len(self)),
+            units=None,
+            matrix_as_new=None,
+            binned=None,
         )
 
     def mean(self, values: Array) -> float:
@@ -92,13 +120,15 @@ class Binned:
         vars(self).pop("codes", None)
 
 
-def condensed(sums: Array, n_classes: int) -> Dataset:
+def featureless(y: Array, weight: Array | None = None, classes: Array | None = None) -> Dataset:
+    return Dataset(None, NO_MATRIX, np.arange(y.size), y, weight, classes=classes)
+
+
+def condensed(sums: Array, classes: Array | None) -> Dataset:
     """Return the fewest rows, without features, that have these `target_sums`."""
-    if n_classes:
-        y, weight = np.arange(n_classes, dtype=np.int32), sums.astype(float)
-    else:
-        y, weight = np.array([float(sums[1] / sums[0])]), None
-    return Dataset(None, Matrix.of(np.empty((y.size, 0))), np.arange(y.size), y, weight)
+    if classes is None:
+        return featureless(np.array([float(sums[1] / sums[0])]))
+    return featureless(np.arange(len(classes), dtype=np.int32), sums.astype(float), classes)
 
 
 def in_content_order(dataset: Dataset, keys: Array, pool: ThreadPool) -> Dataset:

@@ -11,29 +11,27 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._data.bottom_k import BottomKSketch
-from skensemble._data.categories import MAX_LEVELS, Categories, Matcher
+from skensemble._data.categories import MAX_CATEGORIES, Categories, Matcher
 from skensemble._data.columns import Column, Kind, Labels, Measures
 from skensemble._data.matrix import Matrix
 from skensemble._data.table import EXACT_INTEGERS, Table
 from skensemble._data.text import Cells
 from skensemble._runtime.jit import Array
-from skensemble._runtime.records import saved_as
 
 MANY_ROWS = 50  # So many values are not all new by chance.
 
 
-@saved_as("field")
 @dataclass(frozen=True)
 class ColumnEncoding:
     """The meaning of one column."""
 
     kind: Kind = "numbers"
     origin: float = 0.0  # Subtracted from values that are too large to be exact as floats.
-    levels: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
 
     @classmethod
     def of_categories(cls, names: list[str], kept: Array) -> Self:
-        return cls("categories", levels=tuple(itertools.compress(names, kept)))
+        return cls("categories", categories=tuple(itertools.compress(names, kept)))
 
     @classmethod
     def of_measures(cls, column: Measures, rows: Array) -> Self:
@@ -52,7 +50,7 @@ class ColumnEncoding:
     def encode(self, column: Column, name: Any) -> Array:
         if self.kind == "categories":
             assert isinstance(column, Labels)
-            if _all_numbers(column) and self.levels and "numbers" not in self.matcher.kinds:
+            if _all_numbers(column) and self.categories and "numbers" not in self.matcher.kinds:
                 raise _changed_kind(name, "text", "numbers", "Pass the values, not their codes.")
             return self.codes_of(column.values)[column.codes]
         if isinstance(column, Labels):
@@ -83,24 +81,25 @@ class ColumnEncoding:
 
     @cached_property
     def matcher(self) -> Matcher:
-        return Matcher(self.levels)
+        return Matcher(self.categories)
 
 
-@saved_as("lookup")
 @dataclass(frozen=True)
 class TargetEncoding:
     """More columns for the matrix, whose values follow from the levels of one or two columns."""
 
     positions: tuple[int, ...]
-    fields: tuple[ColumnEncoding, ...]  # With more levels than trees can split on.
-    keys: Array  # The `level_keys` that have a row in `values`, ascending.
+    columns: tuple[ColumnEncoding, ...]  # With more levels than trees can split on.
+    keys: Array  # The `category_keys` that have a row in `values`, ascending.
     values: Array  # Its last row is for any other key.
     counts: Array | None = None  # The training rows behind each row of `values`. Not in format 1.
 
     def encode(self, table: Table) -> Array:
         columns = [table.column(j, categorical=True) for j in self.positions]
         names = map(table.name, self.positions)
-        keys = level_keys(self.fields, [*map(ColumnEncoding.encode, self.fields, columns, names)])
+        keys = category_keys(
+            self.columns, [*map(ColumnEncoding.encode, self.columns, columns, names)]
+        )
         return self.values[self.places(keys)]
 
     def places(self, keys: Array) -> Array:
@@ -110,27 +109,26 @@ class TargetEncoding:
 
     def combinations(self) -> list[tuple[str, ...]]:
         """Return the level of each column, for each key."""
-        codes = np.unravel_index(self.keys, [len(field.levels) or 1 for field in self.fields])
-        return list(zip(*([f.levels[c] for c in own] for f, own in zip(self.fields, codes))))
+        codes = np.unravel_index(self.keys, [len(field.categories) or 1 for field in self.columns])
+        return list(zip(*([f.categories[c] for c in own] for f, own in zip(self.columns, codes))))
 
 
-def level_keys(fields: tuple[ColumnEncoding, ...], codes: list[Array]) -> Array:
+def category_keys(columns: tuple[ColumnEncoding, ...], codes: list[Array]) -> Array:
     """Number each combination of levels. It is -1 if any is missing."""
     keys = np.zeros(len(codes[0]))
-    for column, own in zip(fields, codes):
-        keys = keys * len(column.levels) + own
+    for column, own in zip(columns, codes):
+        keys = keys * len(column.categories) + own
     return np.nan_to_num(keys, nan=-1).astype(np.int64)
 
 
-@saved_as("schema")
 @dataclass(frozen=True)
 class DataEncoder:
     """The columns of the table that a model was fitted on."""
 
     n_columns: int
     names: tuple[Any, ...] | None = None  # None if it was not a data frame.
-    fields: dict[int, ColumnEncoding] = field(default_factory=dict)  # All but the plain numbers.
-    lookups: tuple[TargetEncoding, ...] = ()
+    columns: dict[int, ColumnEncoding] = field(default_factory=dict)  # All but the plain numbers.
+    target_encodings: tuple[TargetEncoding, ...] = ()
 
     def encode(self, table: Table) -> Matrix:
         """Turn a table with the same columns into the numbers that the model knows."""
@@ -138,29 +136,31 @@ class DataEncoder:
             raise ValueError(f"X has the columns {table.names}, but at fit it had {self.names}.")
 
         def encode_column(position: int) -> Array:
-            known = self.fields.get(position, _PLAIN)
+            known = self.columns.get(position, _PLAIN)
             column = table.column(position, known.kind == "categories")
             lost_names = self.names is not None and table.names is None
-            if lost_names and known.levels and _all_numbers(column):
+            if lost_names and known.categories and _all_numbers(column):
                 raise ValueError(
                     f"Column {position} was a category in the data frame given to fit. In a plain "
                     "array its codes and values could be confused: pass a data frame instead."
                 )
             return known.encode(column, table.name(position))
 
-        plain = table.numbers(expected=not self.fields)
-        return self._extend(assemble(table, plain, list(self.fields), encode_column), table)
+        plain = table.numbers(expected=not self.columns)
+        return self._extend(assemble(table, plain, list(self.columns), encode_column), table)
 
     def _extend(self, matrix: Matrix, table: Table) -> Matrix:
         """Append the lookups' columns."""
-        if not self.lookups:
+        if not self.target_encodings:
             return matrix
-        return with_columns(matrix.unwrap(), np.hstack([k.encode(table) for k in self.lookups]))
+        return with_columns(
+            matrix.unwrap(), np.hstack([k.encode(table) for k in self.target_encodings])
+        )
 
     def unmatched(self, table: Table, matrix: Matrix) -> list[int]:
         """List the categorical columns that hold many values, none of which is known."""
         found, values = [], matrix.unwrap()
-        for j in self.n_levels if matrix.n_rows >= MANY_ROWS else ():
+        for j in self.n_categories if matrix.n_rows >= MANY_ROWS else ():
             own = [j, *(k for k, origin in enumerate(self.origins) if origin == (j,) and k != j)][
                 :2
             ]
@@ -175,16 +175,16 @@ class DataEncoder:
     def types(self) -> Array:
         """How each column is read."""
         types = np.full(self.n_columns, "numbers", object)
-        summarised = {j for lookup in self.lookups for j in lookup.positions}
-        for j, known in self.fields.items():
-            is_ignored = known.kind == "categories" and not known.levels and j not in summarised
+        summarised = {j for encoding in self.target_encodings for j in encoding.positions}
+        for j, known in self.columns.items():
+            is_ignored = known.kind == "categories" and not known.categories and j not in summarised
             types[j] = "ignored" if is_ignored else known.kind
         return types
 
     @property
     def origins(self) -> list[tuple[int, ...]]:
         """The table's columns behind each column of the matrix."""
-        derived = [k.positions for k in self.lookups for _ in range(k.values.shape[1])]
+        derived = [k.positions for k in self.target_encodings for _ in range(k.values.shape[1])]
         return [*zip(range(self.n_columns)), *derived]
 
     @property
@@ -195,23 +195,25 @@ class DataEncoder:
         """Return the levels that a split divides, and whether each, then any other, goes left."""
         feature = node["feature"]
         if bins_left is not None:
-            levels = self.fields[feature].levels
-            return levels, np.roll(bins_left[: len(levels) + 1], -1)
-        lookup, values = [(k, v) for k in self.lookups for v in k.values.T][
+            categories = self.columns[feature].categories
+            return categories, np.roll(bins_left[: len(categories) + 1], -1)
+        encoding, values = [(k, v) for k in self.target_encodings for v in k.values.T][
             feature - self.n_columns
         ]
-        names = [own if len(own) > 1 else own[0] for own in lookup.combinations()]
+        names = [own if len(own) > 1 else own[0] for own in encoding.combinations()]
         return names, np.where(
             np.isnan(values), node["missing_left"] != 0, values <= node["threshold"]
         )
 
     def categorical(self) -> Array:
         """Flag the matrix's columns that hold codes. Refuse a loaded schema that is unsound."""
-        n_levels = self.n_levels
-        in_range = all(0 <= j < self.n_columns and n <= MAX_LEVELS for j, n in n_levels.items())
-        if not in_range or any(set(k.positions) - set(n_levels) for k in self.lookups):
+        n_categories = self.n_categories
+        in_range = all(
+            0 <= j < self.n_columns and n <= MAX_CATEGORIES for j, n in n_categories.items()
+        )
+        if not in_range or any(set(k.positions) - set(n_categories) for k in self.target_encodings):
             raise ValueError("The saved model is damaged: a column's levels are not valid.")
-        return np.isin(np.arange(self.sources.size), list(n_levels))
+        return np.isin(np.arange(self.sources.size), list(n_categories))
 
     @property
     def sources(self) -> Array:
@@ -226,9 +228,9 @@ class DataEncoder:
         return shares
 
     @property
-    def n_levels(self) -> dict[int, int]:
+    def n_categories(self) -> dict[int, int]:
         """The number of levels of each categorical column, by position."""
-        return {j: len(f.levels) for j, f in self.fields.items() if f.kind == "categories"}
+        return {j: len(f.categories) for j, f in self.columns.items() if f.kind == "categories"}
 
 
 _PLAIN = ColumnEncoding()

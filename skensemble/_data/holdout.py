@@ -1,9 +1,12 @@
 """Which rows to keep from a model in order to judge it."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from skensemble._data.dataset import Dataset
 from skensemble._runtime.jit import Array
+from skensemble._runtime.seeds import derive, hash_each
 
 
 def find_units(dataset: Dataset) -> Array:
@@ -71,3 +74,31 @@ def hold_out(dataset: Dataset, fraction: float, stratify: bool, rng: np.random.G
     for stratum in np.setdiff1d(strata[held], strata[~held]):
         held &= units != units[np.where(strata == stratum, place, -1).argmax()]
     return held
+
+
+@dataclass(frozen=True)
+class KeyedHoldOut:
+    """`hold_out` for a table in parts. It takes about a `fraction` of the rows, by their keys."""
+
+    fraction: float
+    seed: int
+    rare_classes: Array  # They cannot spare a row.
+    typical_targets: Array | None
+
+    def flags(self, dataset: Dataset, keys: Array) -> Array:
+        flags = hash_each(keys, self.seed) < int(self.fraction * 2**64)
+        if self.typical_targets is None:
+            return flags & ~np.isin(dataset.y, self.rare_classes)
+        # A group stays whole, even if it holds an outlier.
+        return (
+            flags
+            if dataset.groups is not None
+            else flags & ~is_outlier(dataset.y, self.typical_targets)
+        )
+
+
+def split_off(dataset: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset | None]:
+    """Return the training and the validation rows. A tiny table may spare none."""
+    rng = np.random.default_rng(derive(seed, -1))
+    flags = hold_out(dataset, fraction, dataset.classes is not None, rng)
+    return (dataset.take(~flags), dataset.take(flags).as_new()) if flags.any() else (dataset, None)

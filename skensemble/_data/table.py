@@ -137,3 +137,7 @@ def take_rows(X: Any, rows: Any) -> Any:
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[rows].to_native()
     return np.asanyarray(X)[rows]
+
+
+def is_every_row(rows: Array, n_rows: int) -> bool:
+    return len(rows) == n_rows and bool((rows == np.arange(n_rows)).all())

@@ -75,7 +75,9 @@ def learn_classes(y: Any, n_rows: int, rows: Array) -> tuple[Array, Array]:
     if len({isinstance(value, str) for value in values}) > 1:
         raise ValueError("Unknown label type: y mixes text with other values. Use one type.")
     # Labels keep their dtype, unless it only wraps numbers as objects.
-    unwrap = array.dtype == object and isinstance(values[0], numbers.Real | np.bool_)
+    unwrap = array.dtype == object and any(
+        isinstance(v, numbers.Real | np.bool_) for v in values[:1]
+    )
     classes = np.array(sorted(values), None if unwrap else array.dtype)
     return classes, _positions(labels, classes)
 

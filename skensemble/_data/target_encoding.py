@@ -20,7 +20,7 @@ from skensemble._data.encoder import (
     ColumnEncoding,
     DataEncoder,
     TargetEncoding,
-    level_keys,
+    category_keys,
     with_columns,
 )
 from skensemble._data.holdout import find_units, is_outlier
@@ -28,7 +28,7 @@ from skensemble._data.matrix import Matrix
 from skensemble._data.parsed_table import ParsedTable
 from skensemble._runtime.jit import Array
 
-_VERY_MANY_LEVELS, _MAX_PAIRED, _MAX_PAIRED_CLASSES = 100, 6, 6
+_MIN_CATEGORIES_TO_PAIR, _MAX_PAIRED, _MAX_PAIRED_CLASSES = 100, 6, 6
 _MAX_CLASSES = 24  # Up to so many get a column each.
 _PRIOR_ROWS = 0.1, 100.0
 _MOST_LOST = 0.1  # As a share of the rows.
@@ -36,7 +36,7 @@ _MOST_LOST = 0.1  # As a share of the rows.
 
 @dataclass(frozen=True)
 class EncodingConfig:
-    """Which columns get statistics."""
+    """Which columns get a target encoding, and what it holds."""
 
     only_if_lost: bool = False  # Only those whose categories trees mostly cannot split on.
     counts: bool = False  # Whether to say how common a category is, roughly.
@@ -51,19 +51,19 @@ class EncodingConfig:
         return ColumnEncoding.of_categories(names, kept & (counts[kept].sum() > least))
 
 
-def choose_lookups(
-    parsed: ParsedTable, encoder: DataEncoder, rows: Array, coverage: EncodingConfig, n_classes: int
+def choose_columns(
+    parsed: ParsedTable, encoder: DataEncoder, rows: Array, config: EncodingConfig, n_classes: int
 ) -> list[tuple[int, ...]]:
     """Return the columns, and pairs of the widest, that get statistics."""
     counts = {j: found.counts(rows) for j, found in sorted(parsed.categories.items())}
     singles = [
         (j,)
         for j in counts
-        if coverage.field(parsed.categories[j].names, counts[j], encoder.fields[j]).levels
+        if config.field(parsed.categories[j].names, counts[j], encoder.columns[j]).categories
     ]
     sizes = {j: np.count_nonzero(learnable(counts[j])) for j in counts}
-    has_pairs = coverage.pairs and n_classes <= _MAX_PAIRED_CLASSES
-    wide = [j for j, size in sizes.items() if has_pairs and size >= _VERY_MANY_LEVELS]
+    has_pairs = config.pairs and n_classes <= _MAX_PAIRED_CLASSES
+    wide = [j for j, size in sizes.items() if has_pairs and size >= _MIN_CATEGORIES_TO_PAIR]
     widest = sorted(wide, key=lambda j: -sizes[j])[:_MAX_PAIRED]
     return [*singles, *itertools.combinations(sorted(widest), 2)]
 
@@ -75,33 +75,50 @@ def number_categories(
 
     @functools.cache
     def numbered(j: int, is_alone: bool) -> tuple[ColumnEncoding, Array]:
-        found, direct = parsed.categories[j], encoder.fields[j] if is_alone else ColumnEncoding()
+        found, direct = parsed.categories[j], encoder.columns[j] if is_alone else ColumnEncoding()
         field = EncodingConfig().field(found.names, found.counts(rows), direct)
         return field, parsed.codes(j, field)
 
-    lookups, places = [], []
+    target_encodings, places = [], []
     for own in positions:
-        own_fields, codes = zip(*(numbered(j, len(own) == 1) for j in own))
-        keys = level_keys(own_fields, list(codes))
+        own_columns, codes = zip(*(numbered(j, len(own) == 1) for j in own))
+        keys = category_keys(own_columns, list(codes))
         distinct, counts = np.unique(keys[rows], return_counts=True)
         kept = distinct[(distinct >= 0) & (counts > 1)]
-        lookups.append(TargetEncoding(own, own_fields, kept, np.empty((kept.size + 1, 0))))
-        places.append(lookups[-1].places(keys))
-    return lookups, np.column_stack(places)
+        target_encodings.append(
+            TargetEncoding(own, own_columns, kept, np.empty((kept.size + 1, 0)))
+        )
+        places.append(target_encodings[-1].places(keys))
+    return target_encodings, np.column_stack(places)
 
 
-def targets_to_average(y: Array, n_classes: int, typical: Array | None = None) -> Array:
-    """Return the columns whose means per category are wanted. Regression has no classes."""
-    if n_classes > _MAX_CLASSES:  # Laid out in a square, a class is known by its row and column.
-        side = np.arange(math.isqrt(n_classes - 1) + 1)
-        return np.hstack([place[:, None] == side for place in divmod(y, side.size)]).astype(float)
-    if n_classes > 2:
-        return (y[:, None] == np.arange(n_classes)).astype(float)
-    if not n_classes:  # One far-off target would drown out the means of all other categories.
-        typical = y if typical is None else typical
-        usual = typical[~is_outlier(typical)]
-        y = np.where(is_outlier(y, typical), y.clip(usual.min(), usual.max()), y)
-    return y[:, None].astype(float)
+@dataclass(frozen=True)
+class TargetTransform:
+    """Gives the columns whose means per category are wanted, and their weights."""
+
+    n_classes: int
+    typical: Array  # Targets of a regression, by which to tell its outliers.
+
+    @classmethod
+    def of(cls, rows: Dataset) -> Self:
+        return cls(rows.n_classes, rows.y)
+
+    @property
+    def centre(self) -> float:
+        return 0.0 if self.n_classes else float(np.median(self.typical))
+
+    def __call__(self, rows: Dataset) -> tuple[Array, Array]:
+        y, weight = rows.y, rows.weight_or_ones()
+        if self.n_classes > _MAX_CLASSES:  # In a square, a class is known by its row and column.
+            side = np.arange(math.isqrt(self.n_classes - 1) + 1)
+            flags = [place[:, None] == side for place in divmod(y, side.size)]
+            return np.hstack(flags).astype(float), weight
+        if self.n_classes > 2:
+            return (y[:, None] == np.arange(self.n_classes)).astype(float), weight
+        if not self.n_classes:  # One outlier would drown out the means of all other categories.
+            usual = self.typical[~is_outlier(self.typical)]
+            y = np.where(is_outlier(y, self.typical), y.clip(usual.min(), usual.max()), y)
+        return y[:, None].astype(float), weight
 
 
 def terms_of(centred: Array, weight: Array) -> Array:
@@ -156,28 +173,28 @@ def statistics_of(sums: Array, n_rows: Array, prior: float, with_counts: bool) -
 
 
 def with_values(
-    lookup: TargetEncoding, totals: Array, prior: float, with_counts: bool
+    encoding: TargetEncoding, totals: Array, prior: float, with_counts: bool
 ) -> TargetEncoding:
     values = statistics_of(totals, totals[:, 0], prior, with_counts)
-    return replace(lookup, values=values, counts=totals[:, 0].round().astype(np.int64))
+    return replace(encoding, values=values, counts=totals[:, 0].round().astype(np.int64))
 
 
 @dataclass(frozen=True)
 class Statistics:
     """A lookup, and its columns for the training rows."""
 
-    lookup: TargetEncoding
+    encoding: TargetEncoding
     earlier: Array  # From the rows before each: to learn from.
     others: Array  # From all other rows: like a new row's, and so to judge by.
 
     @classmethod
     def learn(
-        cls, lookup: TargetEncoding, places: Array, terms: Array, folds: Array, with_counts: bool
+        cls, encoding: TargetEncoding, places: Array, terms: Array, folds: Array, with_counts: bool
     ) -> Self:
         """Rows of one turn, such as a group, know nothing of each other."""
         n_folds = folds.max() + 1
-        terms = terms * (places < lookup.keys.size)[:, None]  # Missing has no rows to learn from.
-        totals = sums_by(places, terms, lookup.keys.size + 1)
+        terms = terms * (places < encoding.keys.size)[:, None]  # Missing has no rows to learn from.
+        totals = sums_by(places, terms, encoding.keys.size + 1)
         prior = prior_rows(totals)
         cells, cell = np.unique(places * n_folds + folds, return_inverse=True)
         sums = sums_by(cell, terms, cells.size)
@@ -185,7 +202,7 @@ class Statistics:
         before -= before[np.searchsorted(cells, cells // n_folds * n_folds)]
         others = totals[cells // n_folds] - sums
         return cls(
-            with_values(lookup, totals, prior, with_counts),
+            with_values(encoding, totals, prior, with_counts),
             statistics_of(before, others[:, 0], prior, with_counts)[cell],
             statistics_of(others, others[:, 0], prior, with_counts)[cell],
         )
@@ -193,27 +210,27 @@ class Statistics:
 
 def with_statistics(
     dataset: Dataset,
-    lookups: list[TargetEncoding],
+    target_encodings: list[TargetEncoding],
     targets: Array,
     weight: Array,
     with_counts: bool,
     keep_all: bool,
 ) -> tuple[list[TargetEncoding], Dataset]:
     """Take a sample whose last columns are places in the lookups, and put statistics there."""
-    table, width = dataset.matrix.unwrap(), dataset.matrix.n_columns - len(lookups)
+    table, width = dataset.matrix.unwrap(), dataset.matrix.n_columns - len(target_encodings)
     places = table[:, width:].toarray() if dataset.matrix.is_sparse else table[:, width:]
     terms = terms_of(targets - np.average(targets, 0, weight), weight / weight.mean())
     rng = np.random.default_rng(0)  # The rows' order is by their hashes, so any will do.
     units, kept = find_units(dataset), []
     earlier: list[Array] = []
     others: list[Array] = []
-    for lookup, own in zip(lookups, places.T.astype(np.intp)):
-        if keep_all or has_signal(sums_by(own[dataset.rows], terms, len(lookup.values))):
+    for encoding, own in zip(target_encodings, places.T.astype(np.intp)):
+        if keep_all or has_signal(sums_by(own[dataset.rows], terms, len(encoding.values))):
             folds = rng.permutation(units.max() + 1)[units]
-            found = Statistics.learn(lookup, own[dataset.rows], terms, folds, with_counts)
-            kept.append(found.lookup)
+            found = Statistics.learn(encoding, own[dataset.rows], terms, folds, with_counts)
+            kept.append(found.encoding)
             for blocks, block in ((earlier, found.earlier), (others, found.others)):
-                blocks.append(found.lookup.values[own])
+                blocks.append(found.encoding.values[own])
                 blocks[-1][dataset.rows] = block
     if not kept:
         return [], dataset.on(Matrix.of(table[:, :width]))
@@ -224,16 +241,16 @@ def with_statistics(
 def refreshed(old: TargetEncoding, new: TargetEncoding) -> TargetEncoding:
     """Give each category the statistics of whichever lookup saw more of its rows."""
     rows: dict[tuple[str, ...], tuple[int, Array]] = {}
-    for lookup in (old, new):
-        assert lookup.counts is not None
-        for names, count, values in zip(lookup.combinations(), lookup.counts, lookup.values):
+    for encoding in (old, new):
+        assert encoding.counts is not None
+        for names, count, values in zip(encoding.combinations(), encoding.counts, encoding.values):
             if names not in rows or count >= rows[names][0]:
                 rows[names] = count, values
-    fields = tuple(
-        replace(a, levels=tuple(sorted({*a.levels, *b.levels})))
-        for a, b in zip(old.fields, new.fields)
+    columns = tuple(
+        replace(a, categories=tuple(sorted({*a.categories, *b.categories})))
+        for a, b in zip(old.columns, new.columns)
     )
     known = sorted(rows)  # Which sorts the keys too, as the levels are sorted.
-    codes = [field.codes_of([names[k] for names in known])[:-1] for k, field in enumerate(fields)]
+    codes = [field.codes_of([names[k] for names in known])[:-1] for k, field in enumerate(columns)]
     counts, values = map(np.array, zip(*(rows[names] for names in known), (0, new.values[-1])))
-    return TargetEncoding(new.positions, fields, level_keys(fields, codes), values, counts)
+    return TargetEncoding(new.positions, columns, category_keys(columns, codes), values, counts)

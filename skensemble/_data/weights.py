@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,34 +18,42 @@ class Weights:
     rows: Array  # The rows that count.
     importance: Array | None = None  # For each row of the table. None if all are 1.
 
+    @classmethod
+    def of(cls, weight: Array, divisor: float | None = None) -> Self:
+        """A part of a table is given the `divisor_for` the whole."""
+        rows = np.flatnonzero(weight)
+        weight = weight / (divisor or divisor_for(exact_sum(weight[rows]), rows.size))
+        return cls(rows, None if (weight[rows] == 1).all() else weight)
 
-def read_weights(sample_weight: Any, name: str, n_rows: int) -> Weights:
+
+def read_weights(
+    sample_weight: Any, name: str, n_rows: int, divisor: float | None = None
+) -> Weights:
     if sample_weight is None:
         return Weights(np.arange(n_rows))
     if isinstance(sample_weight, int | float):
         sample_weight = np.full(n_rows, sample_weight)
-    weight = read_weight_values(sample_weight, name, n_rows)
-    if not weight.any():
-        raise ValueError(f"All of {name} is zero: at least one weight must be positive.")
-    return _importances(weight)
-
-
-def read_weight_values(sample_weight: Any, name: str, n_rows: int) -> Array:
     weight = read_numbers(sample_weight, name, n_rows)
     if weight.min() < 0:
         raise ValueError(f"Negative values in {name}, such as in row {weight.argmin()}.")
-    return weight
+    if not (weight.any() or divisor):
+        raise ValueError(f"All of {name} is zero: at least one weight must be positive.")
+    return Weights.of(weight, divisor)
 
 
-def weigh_classes(dataset: Dataset, class_weight: Any, classes: Array) -> Dataset:
-    """Multiply the weights by `class_weight`, a mapping of labels or "balanced"."""
-    weight = dataset.weight_or_ones()
-    totals = exact_totals(dataset.y, weight, len(classes))
-    product = weight * class_factors(class_weight, classes, totals)[dataset.y]
-    if not product.any():
-        raise ValueError("class_weight gives every row a weight of zero.")
-    weights = _importances(product)
-    return replace(dataset, weight=weights.importance, sample_weight=weight).take(weights.rows)
+def weigh_classes(dataset: Dataset, class_weight: Any) -> Dataset:
+    """Multiply the weights by `class_weight`: a mapping of labels, "balanced" or None."""
+    if class_weight is None or dataset.classes is None:
+        return dataset
+    totals = exact_totals(dataset.y, dataset.weight_or_ones(), dataset.n_classes)
+    factors = class_factors(class_weight, dataset.classes, totals)
+    return with_class_factors(dataset, factors)
+
+
+def with_class_factors(dataset: Dataset, factors: Array, divisor: float | None = None) -> Dataset:
+    before = dataset.weight_or_ones()
+    weights = Weights.of(before * factors[dataset.y], divisor)
+    return replace(dataset, weight=weights.importance, sample_weight=before).take(weights.rows)
 
 
 def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
@@ -60,15 +68,11 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     factors = np.array([class_weight.get(label, 1) for label in labels], float)
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative, got {class_weight}.")
+    if not factors.any():
+        raise ValueError("class_weight gives every row a weight of zero.")
     return factors
 
 
 def divisor_for(total: Fraction, n_rows: int) -> float:
     """Scale weights up to a mean of 1, lest penalties that are counted in rows swamp them."""
     return 1.0 if total >= n_rows else float(total / n_rows)
-
-
-def _importances(weight: Array) -> Weights:
-    rows = np.flatnonzero(weight)
-    weight = weight / divisor_for(exact_sum(weight[rows]), rows.size)
-    return Weights(rows, None if (weight[rows] == 1).all() else weight)

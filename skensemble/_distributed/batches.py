@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,22 @@ from skensemble._runtime.threads import even_slices
 #: Arrays with an element per row, by name.
 Block = dict[str, Array]
 
+OPTIONAL = ("sample_weight", "offset", "groups")
+
 
 @dataclass(frozen=True)
 class Batch:
     name: str  # Where it comes from, for messages.
     X: Any
     y: Any
-    weight: Any = None
+    sample_weight: Any = None
+    offset: Any = None
+    groups: Any = None
+
+    @property
+    def given(self) -> list[str]:
+        """Which of the optional arguments it has."""
+        return [name for name in OPTIONAL if getattr(self, name) is not None]
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
@@ -38,19 +47,14 @@ class Batch:
             if count_rows(self.X) == count_rows(self.y) == 0:
                 return
             n_rows, width = Table(self.X).shape
-            y = read_vector(self.y, "y", n_rows)
-            weight = (
-                None if self.weight is None else read_vector(self.weight, "sample_weight", n_rows)
-            )
+            per_row = {n: read_vector(getattr(self, n), n, n_rows) for n in ["y", *self.given]}
         parts = even_slices(n_rows, -(-n_rows // rows_for(max_cells, width)))
         if len(parts) == 1:
-            yield replace(self, y=y, weight=weight)
+            yield Batch(self.name, self.X, **per_row)
             return
         for part in parts:
             name = f"{self.name}, counting from its row {part.start}"
-            yield Batch(
-                name, take_rows(self.X, part), y[part], None if weight is None else weight[part]
-            )
+            yield Batch(name, take_rows(self.X, part), **{n: a[part] for n, a in per_row.items()})
 
 
 def rows_for(max_cells: int, width: int) -> int:

@@ -1,10 +1,18 @@
 """The bins that the whole table would get, from each holder's summaries of single columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
-from skensemble._data.bins import SAMPLE_ROWS, Bins, Distinct, in_sample, level_edges, whole_weights
+from skensemble._data.bins import (
+    SAMPLE_ROWS,
+    Bins,
+    Distinct,
+    choose_edges,
+    in_sample,
+    whole_weights,
+)
 from skensemble._data.encoder import DataEncoder
 from skensemble._distributed.batches import Block, regroup, rows_for
 from skensemble._distributed.reader import Reader, check_same_rows
@@ -19,29 +27,27 @@ _NOTHING = Distinct(np.empty(0), np.empty(0, np.int64))
 def learn_bins(
     cluster: Cluster, reader: Reader, encoder: DataEncoder, summary: DatasetSummary, max_bins: int
 ) -> Bins:
-    width, n_levels = encoder.sources.size, encoder.n_levels
-    edges = {column: level_edges(count) for column, count in n_levels.items()}
-    numeric = [column for column in range(width) if column not in n_levels]
+    width, n_categories = encoder.sources.size, encoder.n_categories
+    numeric = [column for column in range(width) if column not in n_categories]
     # The sample of all columns may not fit in memory, so they are summarised a few at a time.
     size = max(1, cluster.budget.reading_bytes // (32 * min(summary.n_rows, SAMPLE_ROWS)))
     groups = [numeric[first : first + size] for first in range(0, len(numeric), size)]
-    arguments = {"reader": reader, "heaviest": summary.heaviest}
-    check_same_rows(
-        map_reduce(cluster, _store_sample, groups=groups, n_rows=summary.n_rows, **arguments),
-        summary,
+    over_rows = partial(map_reduce, cluster, reader=reader, heaviest=summary.heaviest)
+    check_same_rows(over_rows(_store_sample, groups=groups, n_rows=summary.n_rows), summary)
+
+    def sampled(_: list[int]) -> Iterator[Distinct]:
+        for number, group in enumerate(groups):
+            found = map_reduce(cluster, _summarise_sample, group=number)
+            yield from [_NOTHING] * len(group) if found is None else found
+
+    def complete(columns: list[int]) -> Iterable[Distinct]:
+        return over_rows(_summarise_all, columns=columns)
+
+    is_sampled = summary.n_rows > SAMPLE_ROWS
+    edges = choose_edges(
+        range(width), n_categories, max_bins, sampled, complete if is_sampled else None
     )
-    for number, group in enumerate(groups):
-        summaries = map_reduce(cluster, _summarise_sample, group=number)
-        for k, column in enumerate(group):
-            found = _NOTHING if summaries is None else summaries[k]
-            if found.values.size > max_bins or summary.n_rows <= SAMPLE_ROWS:
-                edges[column] = found.edges(max_bins)
-    if few := [column for column in numeric if column not in edges]:  # It may lack a rare value.
-        for column, found in zip(
-            few, map_reduce(cluster, _summarise_all, columns=few, **arguments)
-        ):
-            edges[column] = found.edges(max_bins)
-    return Bins.of([edges[column] for column in range(width)], encoder.categorical())
+    return Bins.of(edges, encoder.categorical())
 
 
 def _store_sample(
@@ -61,21 +67,21 @@ def _store_sample(
             yield {"weights": weights, "X": dataset.matrix.unwrap()[dataset.rows]}
 
     worker.store.clear([worker.budget.n_bytes])  # Memory is better spent on reading.
-    worker.memo = 0
+    worker.state = 0
     with ThreadPool(worker.n_threads) as pool:
         for block in regroup(
             picked(pool), rows_for(2 * worker.budget.chunk_cells, sum(map(len, groups)))
         ):
-            worker.store.put((worker.memo, "weights"), block["weights"])
+            worker.store.put((worker.state, "weights"), block["weights"])
             for number, group in enumerate(groups):
-                worker.store.put((worker.memo, number), block["X"].T[group])
-            worker.memo += 1
+                worker.store.put((worker.state, number), block["X"].T[group])
+            worker.state += 1
     return n_seen
 
 
 def _summarise_sample(worker: Worker, group: int) -> Array | None:
     get = worker.store.get
-    blocks = ({"weights": get((k, "weights")), "X": get((k, group)).T} for k in range(worker.memo))
+    blocks = ({"weights": get((k, "weights")), "X": get((k, group)).T} for k in range(worker.state))
     return total(_summaries(b["X"].T, b["weights"]) for b in regroup(blocks, 4 * SAMPLE_ROWS))
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from skensemble._data.bottom_k import BottomKSketch
-from skensemble._data.categories import MAX_COUNTED_LEVELS, Categories, splittable
+from skensemble._data.categories import MAX_COUNTED_CATEGORIES, Categories, splittable
 from skensemble._data.columns import Column, Kind, Labels, Measures
 from skensemble._data.encoder import ColumnEncoding
 from skensemble._data.text import Cells, Spellings
@@ -20,10 +20,10 @@ _MEASURES: tuple[Kind, ...] = ("numbers", "dates", "durations")
 
 
 @dataclass
-class Levels:
+class CategoryCounts:
     """Rows per level. Of too many levels the rare are dropped, and the others' counts fall short.
 
-    It is Misra and Gries's summary, and keeps all with over one row in `MAX_COUNTED_LEVELS`.
+    It is Misra and Gries's summary, and keeps all with over one row in `MAX_COUNTED_CATEGORIES`.
     """
 
     counts: Counter[str]
@@ -39,8 +39,8 @@ class Levels:
         self.counts.update(other.counts)
         self.n_rows += other.n_rows
         self.is_whole &= other.is_whole
-        if len(self.counts) > 2 * MAX_COUNTED_LEVELS:
-            toll = heapq.nlargest(MAX_COUNTED_LEVELS + 1, self.counts.values())[-1]
+        if len(self.counts) > 2 * MAX_COUNTED_CATEGORIES:
+            toll = heapq.nlargest(MAX_COUNTED_CATEGORIES + 1, self.counts.values())[-1]
             self.counts = Counter({text: n - toll for text, n in self.counts.items() if n > toll})
             self.is_whole = False
         return self
@@ -57,7 +57,7 @@ class ColumnSummary:
     kinds: dict[Kind, str] = field(default_factory=dict)  # By its type, with a batch of each.
     spelled: dict[Kind, str] = field(default_factory=dict)  # The same, by what its text spells.
     spellings: Spellings | None = None
-    levels: Levels | None = None
+    categories: CategoryCounts | None = None
     sketch: BottomKSketch | None = None  # Of measures that floats may not hold exactly.
 
     @classmethod
@@ -71,7 +71,7 @@ class ColumnSummary:
             summary.sketch = None if column.fine is None else BottomKSketch.of(column.coarse[rows])
             return summary, column.minus(0)
         cells, found = Cells.of(column), Categories.of(column)
-        summary.levels = Levels.of(found, rows)
+        summary.categories = CategoryCounts.of(found, rows)
         is_word = (cells.forms != "gap") & ~np.any([*map(cells.are, _MEASURES)], axis=0)
         values = Measures("numbers", cells.coarse, cells.fine).take(column.codes)
         has_word = np.append(is_word, False)[column.codes]
@@ -85,7 +85,7 @@ class ColumnSummary:
         return summary, np.where(has_word, checksums(found.names)[found.codes], values.minus(0))
 
     def __add__(self, other: Self) -> Self:
-        parts = [(own.spellings, own.levels, own.sketch) for own in (self, other)]
+        parts = [(own.spellings, own.categories, own.sketch) for own in (self, other)]
         kinds, spelled = other.kinds | self.kinds, other.spelled | self.spelled
         return type(self)(kinds, spelled, *map(total, zip(*parts)))
 
@@ -95,16 +95,18 @@ class ColumnSummary:
             if kind != "categories":
                 check_one_kind(f"Column {name!r}", self.spelled | self.kinds)
             return kind
-        if self.spellings and self.levels:
-            n_distinct = len(self.levels.counts) if self.levels.is_whole else self.levels.n_rows
+        if self.spellings and self.categories:
+            n_distinct = (
+                len(self.categories.counts) if self.categories.is_whole else self.categories.n_rows
+            )
             return self.spellings.kind(n_distinct, name)
-        return "categories" if self.levels else "numbers"
+        return "categories" if self.categories else "numbers"
 
     def field(self, kind: Kind, n_rows: int, n_copies: int, has_statistics: bool) -> ColumnEncoding:
         if kind != "categories":
             return ColumnEncoding.around(kind, self.sketch) if self.sketch else ColumnEncoding(kind)
-        assert self.levels
-        names, counts, n_uncounted = self.levels.tally(n_copies)
+        assert self.categories
+        names, counts, n_uncounted = self.categories.tally(n_copies)
         kept = splittable(counts, n_rows // n_copies, has_statistics, n_uncounted)
         return ColumnEncoding.of_categories(names, kept)
 

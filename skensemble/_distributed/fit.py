@@ -1,57 +1,80 @@
-"""From holders of rows to an ordinary fitted estimator."""
+"""Newton boosting on a table in parts. It follows `_boosting/newton.py`, with other plumbing."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.callback import with_callbacks
 
 from skensemble._boosting import presets
-from skensemble._boosting.balance import totals_of
-from skensemble._boosting.loop import HELD_OUT, check_validation
-from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
-from skensemble._data.dataset import Dataset, condensed
-from skensemble._data.holdout import is_outlier
-from skensemble._data.matrix import Matrix
-from skensemble._data.target_encoding import has_signal
+from skensemble._boosting.additive import totals_of
+from skensemble._boosting.early_stopping import VALIDATION_FRACTION, EarlyStopping, StoppingConfig
+from skensemble._boosting.loop import Round, Run, boost
+from skensemble._boosting.newton import (
+    NewtonBoost,
+    NewtonBoostRegressor,
+    newton_publisher,
+    newton_rounds,
+)
+from skensemble._boosting.newton_config import NewtonConfig
+from skensemble._boosting.objective import (
+    LossObjective,
+    check_targets,
+    starts_from_sums,
+    target_transform,
+)
+from skensemble._data.dataset import Dataset, condensed, featureless
+from skensemble._data.holdout import KeyedHoldOut, is_outlier
+from skensemble._data.prepare import FitArgs
+from skensemble._data.target_encoding import TargetTransform
+from skensemble._distributed.backend import Paged
 from skensemble._distributed.binning import learn_bins
-from skensemble._distributed.pages import HoldOut, make_pages
-from skensemble._distributed.reader import Reader, check_same_rows, survey
-from skensemble._distributed.rounds import Rounds
-from skensemble._distributed.statistics import Statistics, centre, sums_by_fold, with_level_codes
+from skensemble._distributed.pages import make_pages, make_pass
+from skensemble._distributed.reader import (
+    Reader,
+    check_same_rows,
+    sample_targets,
+    survey,
+    with_target_encodings,
+)
+from skensemble._distributed.steps import Slope
 from skensemble._distributed.summary import DatasetSummary
 from skensemble._distributed.worker import Cluster, Worker, map_reduce, total
+from skensemble._estimator.fitting import config_from, fitting
+from skensemble._estimator.inputs import check_validation, read_validation
 from skensemble._estimator.parameters import check_parameters
-from skensemble._estimator.progress import progress
-from skensemble._estimator.reading import FitArgs
+from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import ThreadPool
-from skensemble._tree.predict.predictor import Predictor
+from skensemble.losses._base import zero_of_slope
+from skensemble.losses._names import make_loss
 
 MAX_LEAVES = 2**12
 
 
-def check_servable(model: Any, validation: FitArgs) -> None:
+def check_servable(estimator: Any, val: FitArgs) -> None:
     """Refuse, before any row is read, what needs all rows in one place."""
-    if not isinstance(model, NewtonBoost | NewtonBoostRegressor):
+    if not isinstance(estimator, NewtonBoost | NewtonBoostRegressor):
         raise TypeError(
-            f"estimator must be a NewtonBoost or a NewtonBoostRegressor. Got {model!r}."
+            f"estimator must be a NewtonBoost or a NewtonBoostRegressor. Got {estimator!r}."
         )
-    check_parameters(model)
-    check_validation(validation)
-    loss, depth, leaves = model._make_loss(), model.max_depth, model.max_leaf_nodes
+    check_parameters(estimator)
+    check_validation(val, val.offset is not None)
+    loss, depth, leaves = make_loss(vars(estimator)), estimator.max_depth, estimator.max_leaf_nodes
     is_deep = depth is None or (depth != "auto" and depth >= MAX_LEAVES.bit_length())
     too_large = leaves > MAX_LEAVES and (is_deep or depth == "auto") if leaves else is_deep
     for name, is_refused, advice in [
-        ("tree_method", model.tree_method != "hist", 'Use "hist".'),
-        ("warm_start", model.warm_start, "Fit all rounds at once."),
+        ("tree_method", estimator.tree_method != "hist", 'Use "hist".'),
+        ("warm_start", estimator.warm_start, "Fit all rounds at once."),
         (
             "loss",
-            not (loss.has_hessian and model._starts_from_sums(loss)),
+            not (loss.has_hessian and starts_from_sums(loss)),
             'Regression can use "squared_error", "poisson", "gamma" or "tweedie".',
         ),
-        ("scoring", model.scoring and validation.X is None, "Leave it at None, or pass X_val."),
+        ("scoring", estimator.scoring and val.X is None, "Leave it at None, or pass X_val."),
         (
             "max_leaf_nodes" if leaves else "max_depth",
             too_large,
@@ -59,129 +82,125 @@ def check_servable(model: Any, validation: FitArgs) -> None:
         ),
     ]:
         if is_refused:
-            raise ValueError(
-                f"{name}={getattr(model, name)!r} cannot be served from disk or on Dask. {advice}"
-            )
+            value = getattr(estimator, name)
+            raise ValueError(f"{name}={value!r} cannot be served from disk or on Dask. {advice}")
 
 
-def fit_spread(model: Any, cluster: Cluster, validation: FitArgs) -> None:
-    with model._fitting() as pool:
-        class_weight = getattr(model, "class_weight", None)
-        has_statistics = not model._coverage().only_if_lost
+@with_callbacks
+def fit_in_parts(estimator: Any, cluster: Cluster, val: FitArgs) -> None:
+    """Callbacks get the validation rows, if there are any, as no others are at hand."""
+    with fitting(estimator, val) as fit:
+        loss, config = make_loss(vars(estimator)), config_from(NewtonConfig, estimator)
+        stopping, is_auto = config_from(StoppingConfig, estimator), config.preset == "auto"
         reader, summary = survey(
-            cluster, is_classifier(model), model.categorical_features, class_weight, has_statistics
+            cluster, estimator, isinstance(estimator, NewtonBoost), config.encoding
         )
-        _adopt(model, reader, summary)
-        reader = _with_statistics(model, cluster, reader, summary)
-        model.feature_types_ = model._schema_.types
-        held = None if validation.X is None else model._read_labelled(validation)
-        if held is not None:
-            model._check(held)
-        bins = learn_bins(cluster, reader, model._schema_, summary, model._bin_limit())
+        extremes = _describe_inputs(estimator, reader, summary)
+        check_targets(loss, extremes)
+        # Whatever depends on an offset is first estimated from a sample of the rows.
+        sample = sample_targets(cluster, reader, summary) if "offset" in summary.given else None
+        typical = summary.targets.values if summary.targets else np.empty(0)
+        transform = (
+            target_transform(loss, sample)
+            if sample
+            else TargetTransform(extremes.n_classes, typical)
+        )
+        reader, encoder = with_target_encodings(
+            cluster, reader, summary, config.encoding, transform
+        )
+        validation = read_validation(estimator, val, replace(sample or extremes, encoder=encoder))
+        check_targets(loss, validation)
+        bins = learn_bins(cluster, reader, encoder, summary, estimator.max_bins)
 
-        hold_out = _hold_out(model, summary) if held is None and model._stops(False) else None
-        layout = {
-            "reader": reader,
-            "bins": bins,
-            "n_outputs": model._count_outputs(),
-            "n_rows": summary.n_rows,
-        }
-        n_rows, n_held, *sums = map_reduce(cluster, make_pages, hold_out=hold_out, **layout)
+        stops = stopping.is_on(is_auto or validation is not None)
+        hold_out = (
+            _hold_out(stopping, summary, extremes, fit.seed) if stops and not validation else None
+        )
+        write = partial(
+            map_reduce,
+            cluster,
+            make_pages,
+            reader=reader,
+            bins=bins,
+            n_outputs=extremes.n_outputs,
+            n_rows=summary.n_rows,
+        )
+        n_rows, n_held_out, *sums = write(hold_out=hold_out)
         check_same_rows(n_rows, summary)
-        if n_held == n_rows:
-            n_held = map_reduce(cluster, make_pages, hold_out=None, **layout)[1]
-        stops = n_held > 0 or (held is not None and model._stops(True))
+        if n_held_out == n_rows:
+            n_held_out = write(hold_out=None)[1]
+        stops = stops and bool(n_held_out or validation)
 
-        n_classes = len(getattr(model, "classes_", ()))
-        model._start_from(rows := condensed(np.array(sums, object), n_classes))
-        mean_weight = float((sum(sums) if n_classes else sums[0]) / n_rows)
-        follower = model._following(_recipe(model, rows, mean_weight, summary, stops))
-        with progress(model, follower.n_estimators) as tick:
-            rounds = iter(Rounds(follower, cluster, bins, n_rows, n_held))
-            run = follower._boost(rounds, 0, held, stops, pool, tick)
-        model.settings_ = [follower._settings(run.n_kept, 1)]
-        model._conclude([run], 0)
-        totals = None
-        if model._has_log_link():
-            final = Reader(reader.scaling, model._schema_)
-            totals = map_reduce(
-                cluster, _totals, reader=final, predictor=model._predictor_, start=model._start_
+        rows = sample or condensed(np.array(sums, object), extremes.classes)
+        objective = LossObjective.starting_on(loss, rows, scoring=estimator.scoring)
+        if sample:
+            objective = _with_exact_baseline(objective, cluster)
+        else:
+            rows = _like_the_table(
+                rows, summary, float((sum(sums) if rows.n_classes else sums[0]) / n_rows)
             )
-        model._balance(totals)
+        shape = presets.shape_of(rows, objective, encoder.sources.size)._replace(n_rows=n_rows)
+        config = config.resolved(presets.all_round(shape, stops) if is_auto else presets.PLAIN)
+        params = config.tree_params(encoder, objective)
 
+        def rounds(seed: int, pool: ThreadPool) -> Iterator[Round]:
+            backend = Paged(cluster, objective, params, bins, n_rows, n_held_out)
+            return newton_rounds(backend, config, seed)
 
-def _totals(worker: Worker, reader: Reader, predictor: Predictor, start: Array) -> Array | None:
-    def of_rows(rows: Dataset) -> Array:
-        raw = np.tile(start, (len(rows), 1))
-        predictor.add_to(raw, rows.matrix, pool)
-        return totals_of(rows, raw[:, 0])
+        def totals(model: TreeEnsemble) -> Array:
+            return map_reduce(cluster, _totals, reader=Reader(reader.targets, encoder), model=model)
 
-    with ThreadPool(worker.n_threads) as pool:
-        return total(of_rows(chunk.dataset) for chunk in reader.chunks(worker, pool))
-
-
-def _adopt(model: Any, reader: Reader, summary: DatasetSummary) -> None:
-    """Give the model what it would have learned from reading the whole table."""
-    model._schema_, model.n_features_in_ = reader.encoder, reader.encoder.n_columns
-    if summary.names and all(isinstance(name, str) for name in summary.names):
-        model.feature_names_in_ = np.array(summary.names, object)
-    if summary.targets:
-        y = np.array([summary.targets.lowest, summary.targets.highest])
-    else:
-        model.classes_ = reader.scaling.classes
-        y = np.arange(len(model.classes_))
-    model._check(Dataset(None, Matrix.of(np.empty((y.size, 0))), np.arange(y.size), y))
-
-
-def _class_counts(model: Any, summary: DatasetSummary) -> Array:
-    labels = model.classes_.tolist() if is_classifier(model) else []
-    return np.array([summary.class_counts[label] for label in labels])
-
-
-def _with_statistics(
-    model: Any, cluster: Cluster, reader: Reader, summary: DatasetSummary
-) -> Reader:
-    encoder = with_level_codes(reader.encoder, summary, model._coverage(), reader.n_copies)
-    if not encoder.lookups:
-        return reader
-    reader, typical = replace(reader, encoder=encoder), summary.targets and summary.targets.values
-    sums = map_reduce(cluster, _sum_levels, reader=reader, typical=typical)
-    for own in sums:
-        centre(own)
-    kept = [k for k, own in enumerate(sums) if has_signal(own.sum(axis=1))]
-    encoder = replace(encoder, lookups=tuple(encoder.lookups[k] for k in kept))
-    statistics, model._schema_ = Statistics.learn(encoder, sums[kept], model._coverage().counts)
-    return replace(reader, encoder=encoder, statistics=statistics if kept else None)
-
-
-def _sum_levels(worker: Worker, reader: Reader, typical: Array | None) -> Array | None:
-    n_classes = 0 if reader.scaling.classes is None else len(reader.scaling.classes)
-    with ThreadPool(worker.n_threads) as pool:
-        chunks = reader.chunks(worker, pool, keyed=True)
-        return total(
-            sums_by_fold(c.dataset, c.keys, reader.encoder, n_classes, typical) for c in chunks
+        early_stopping = EarlyStopping(
+            objective, validation, config.n_iter_no_change if stops else None
         )
+        runs = [Run(rounds, config.n_estimators, early_stopping, config=config)]
+        publish = newton_publisher(objective, encoder, totals, fit)
+        boost(runs, publish, fit)
+        publish(estimator, runs)
 
 
-def _hold_out(model: Any, summary: DatasetSummary) -> HoldOut:
-    fraction = float(model.validation_fraction or HELD_OUT)
-    rare = np.flatnonzero(_class_counts(model, summary) * (1 - fraction) < 10)
+def _describe_inputs(estimator: Any, reader: Reader, summary: DatasetSummary) -> Dataset:
+    """Set what scikit-learn's check of X would. Return rows with the extremes of the target."""
+    estimator.n_features_in_ = reader.encoder.n_columns
+    if summary.names and all(isinstance(name, str) for name in summary.names):
+        estimator.feature_names_in_ = np.array(summary.names, object)
+    if summary.targets:
+        return featureless(np.array([summary.targets.lowest, summary.targets.highest]))
+    estimator.classes_ = classes = summary.classes()
+    return featureless(np.arange(len(classes)), classes=classes)
+
+
+def _hold_out(
+    stopping: StoppingConfig, summary: DatasetSummary, extremes: Dataset, seed: int
+) -> KeyedHoldOut:
+    fraction = float(stopping.validation_fraction or VALIDATION_FRACTION)
+    labels = [] if extremes.classes is None else extremes.classes.tolist()
+    rare = np.flatnonzero([summary.class_counts[label] * (1 - fraction) < 10 for label in labels])
     typical = summary.targets.values if summary.targets else None
-    return HoldOut(fraction, derive(model._seed_, -1), rare, typical)
+    return KeyedHoldOut(fraction, derive(seed, -1), rare, typical)
 
 
-def _recipe(
-    model: Any, rows: Dataset, mean_weight: float, summary: DatasetSummary, stops: bool
-) -> presets.Recipe:
-    """Return the recipe that a large table gets in memory. The rows are `condensed`."""
-    if model.preset == "plain":
-        return presets.PLAIN
+def _like_the_table(rows: Dataset, summary: DatasetSummary, mean_weight: float) -> Dataset:
+    """Give `condensed` rows the table's mean weight, and its outliers if it has any."""
     if seen := summary.targets:
         ends = np.array([seen.lowest, seen.highest])
         if is_outlier(ends, seen.values).any():  # Then the mean says nothing of the other rows.
-            y = np.union1d(seen.values, ends)
-            rows = replace(rows, rows=np.arange(y.size), y=y)
+            rows = featureless(np.union1d(seen.values, ends))
     weight = rows.weight_or_ones()
-    shape = model._shape(replace(rows, weight=weight / weight.mean() * mean_weight))
-    shape = shape._replace(n_rows=summary.n_rows, n_columns=model._schema_.sources.size)
-    return presets.single_recipe(shape, stops)
+    return replace(rows, weight=weight / weight.mean() * mean_weight)
+
+
+def _with_exact_baseline(objective: LossObjective, cluster: Cluster) -> LossObjective:
+    def slope(step: float) -> float:
+        steps = [Slope(objective.loss, objective.baseline[0] + step)]
+        return map_reduce(cluster, make_pass, steps=steps, n_histograms=0).result
+
+    return replace(objective, baseline=objective.baseline + zero_of_slope(slope))
+
+
+def _totals(worker: Worker, reader: Reader, model: TreeEnsemble) -> Array | None:
+    with ThreadPool(worker.n_threads) as pool:
+        chunks = (chunk.dataset for chunk in reader.chunks(worker, pool))
+        return total(
+            totals_of(rows, model.raw(replace(rows, offset=None), pool)[:, 0]) for rows in chunks
+        )

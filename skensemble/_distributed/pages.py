@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from skensemble._data.bins import Bins, apply_bins
-from skensemble._data.dataset import Dataset
 from skensemble._data.exact import target_sums
-from skensemble._data.holdout import is_outlier
+from skensemble._data.holdout import KeyedHoldOut
 from skensemble._distributed.batches import Block, regroup
 from skensemble._distributed.reader import Reader
 from skensemble._distributed.worker import PAIRS, PARTITIONS, SCORES, Worker, total
 from skensemble._runtime.jit import Array
-from skensemble._runtime.seeds import hash_each
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.histogram.binned_rows import (
     SPARE_CELLS,
@@ -26,24 +24,8 @@ from skensemble._tree.histogram.binned_rows import (
 )
 from skensemble._tree.histogram.shard import RowPartition, Tile
 
-_RANKS = {"partition": PARTITIONS, "raw": SCORES}
+_RANKS = {"partition": PARTITIONS, "pairs": PAIRS, "raw": SCORES}
 _SPAN_WORDS = 8  # A node's spans, in 32-bit words.
-
-
-@dataclass(frozen=True)
-class HoldOut:
-    """Which rows judge the model: about a `fraction`, drawn by their keys."""
-
-    fraction: float
-    seed: int
-    rare_classes: Array  # They cannot spare a row.
-    typical_targets: Array | None  # The error on one far from these would drown out all others.
-
-    def flags(self, dataset: Dataset, keys: Array) -> Array:
-        held = hash_each(keys, self.seed) < int(self.fraction * 2**64)
-        if self.typical_targets is None:
-            return held & ~np.isin(dataset.y, self.rare_classes)
-        return held & ~is_outlier(dataset.y, self.typical_targets)
 
 
 @dataclass(frozen=True)
@@ -60,13 +42,13 @@ def make_pages(
     worker: Worker,
     reader: Reader,
     bins: Bins,
-    hold_out: HoldOut | None,
+    hold_out: KeyedHoldOut | None,
     n_outputs: int,
     n_rows: int,
 ) -> Array:
     """Bin the rows into the store. Return their number, that held out, and `target_sums`."""
-    width, classes = bins.categorical.size, reader.scaling.classes
-    n_classes, changing = 0 if classes is None else len(classes), 4 + 24 * n_outputs
+    width, classes = bins.categorical.size, reader.targets.classes
+    n_classes, changing = 0 if classes is None else len(classes), 28 * n_outputs
     sums = np.zeros(2 + (n_classes or 2), object)
 
     def binned(pool: ThreadPool) -> Iterator[Block]:
@@ -76,18 +58,18 @@ def make_pages(
                 "y": dataset.y,
                 "words": apply_bins(dataset.matrix, bins, pool)[0].reshape(-1, width),
             }
-            if dataset.weight is not None:
-                block["weight"] = dataset.weight
+            optional = {"weight": dataset.weight, "offset": dataset.offset}
+            block |= {name: array for name, array in optional.items() if array is not None}
             if hold_out:
-                block["held"] = hold_out.flags(dataset, chunk.keys)
+                block["held out"] = hold_out.flags(dataset, chunk.keys)
             sums[:] += [
                 len(dataset),
-                int(np.sum(block.get("held", 0))),
+                int(np.sum(block.get("held out", 0))),
                 *target_sums(dataset.y, dataset.weight, n_classes),
             ]
             yield block
 
-    worker.store.clear([4 * n_rows, 16 * n_outputs * n_rows])
+    worker.store.clear([4 * n_outputs * n_rows, 16 * n_outputs * n_rows])
     bounds, page = [worker.first_row], {}
     with ThreadPool(worker.n_threads) as pool:
         for page in regroup(binned(pool), worker.budget.page_bytes // (width + changing + 16)):
@@ -96,7 +78,9 @@ def make_pages(
             for name, array in page.items():
                 worker.store.put((len(bounds) - 1, name), array)
             bounds.append(bounds[-1] + size)
-    worker.memo = PageIndex(bounds, list(page), offsets_of(bins, range(width)), 2 * bins.edges.size)
+    worker.state = PageIndex(
+        bounds, list(page), offsets_of(bins, range(width)), 2 * bins.edges.size
+    )
     return sums
 
 
@@ -113,7 +97,7 @@ class Page:
     """A page during one pass. Its arrays are fetched when asked for, and stored if changed."""
 
     def __init__(self, worker: Worker, number: int) -> None:
-        self.store, self.index, self.number = worker.store, worker.memo, number
+        self.store, self.index, self.number = worker.store, worker.state, number
         self.first_row, stop = self.index.bounds[number : number + 2]
         self.n_rows = stop - self.first_row
         self.arrays: dict[Any, Array] = {}
@@ -136,14 +120,15 @@ class Page:
 
     def put_back(self) -> None:
         for name in self.changed:
-            self.store.put((self.number, name), self[name], _RANKS.get(name, PAIRS))
+            self.store.put((self.number, name), self[name], _RANKS[name[0]])
 
-    def start_tree(self, max_nodes: int) -> None:
-        self["partition"] = np.zeros(_SPAN_WORDS * max_nodes + self.n_rows, np.uint32)
+    def start_tree(self, output: int, max_nodes: int) -> None:
+        self["partition", output] = np.zeros(_SPAN_WORDS * max_nodes + self.n_rows, np.uint32)
 
-    def partition(self, workspace: Workspace) -> RowPartition:
+    def partition(self, output: int, workspace: Workspace) -> RowPartition:
         """Spans and rows are stored as one array."""
-        spans, rows = self["partition"][: -self.n_rows], self["partition"][-self.n_rows :]
+        stored = self["partition", output]
+        spans, rows = stored[: -self.n_rows], stored[-self.n_rows :]
         return RowPartition(rows, workspace.spare, spans.view(np.int64).reshape(-1, 2, 2))
 
 
@@ -152,17 +137,17 @@ Step = Callable[[Page, Workspace], Any]
 
 
 @dataclass(frozen=True)
-class Answer:
+class PassResult:
     histograms: Array
     result: Any  # Of the last step.
 
-    def __add__(self, other: "Answer") -> "Answer":
-        return Answer(self.histograms + other.histograms, total([self.result, other.result]))
+    def __add__(self, other: "PassResult") -> "PassResult":
+        return PassResult(self.histograms + other.histograms, total([self.result, other.result]))
 
 
-def make_pass(worker: Worker, steps: list[Step], n_histograms: int) -> Answer:
+def make_pass(worker: Worker, steps: list[Step], n_histograms: int) -> PassResult:
     """Take each page through all steps, so that it is read once."""
-    index, n_pages = worker.memo, len(worker.memo.bounds) - 1
+    index, n_pages = worker.state, len(worker.state.bounds) - 1
     pages = worker.store.ahead(Page(worker, number) for number in range(n_pages))
     results: list[Any] = [None] * n_pages
     turn = threading.Lock()
@@ -183,4 +168,4 @@ def make_pass(worker: Worker, steps: list[Step], n_histograms: int) -> Answer:
         histograms, *others = pool.together(work, range(pool.size))
     for other in others:
         histograms += other
-    return Answer(histograms, total(results))
+    return PassResult(histograms, total(results))

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from skensemble._boosting.descent import Curvature, derivatives_of, interleave, squeezed
+from skensemble._boosting.objective import LossObjective
 from skensemble._distributed.pages import Page, Workspace
+from skensemble._model.links import squeezed
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.seeds import uniform
 from skensemble._tree.growers.levelwise import Moves
@@ -21,15 +22,33 @@ from skensemble._tree.histogram.shard import (
 )
 from skensemble.losses._base import Loss
 
+_RAW = ("raw", None)
+
 
 @dataclass(frozen=True)
-class Start:
-    """Give every row the model's constant."""
+class InitScores:
+    """Give every row the model's baseline, and its own offset."""
 
-    start: Array
+    baseline: Array
 
     def __call__(self, page: Page, workspace: Workspace) -> None:
-        page["raw"] = np.tile(self.start, (page.n_rows, 1))
+        page[_RAW] = np.tile(self.baseline, (page.n_rows, 1))
+        if (offset := page.get("offset")) is not None:
+            page[_RAW][:, 0] += offset
+
+
+@dataclass(frozen=True)
+class Slope:
+    """Give the loss's derivative with respect to a baseline that is added to the offsets."""
+
+    loss: Loss
+    baseline: float
+
+    def __call__(self, page: Page, workspace: Workspace) -> float:
+        weight = page.get("weight")
+        with np.errstate(over="ignore", invalid="ignore"):
+            gradient = self.loss.derivatives(page["y"], page["offset"] + self.baseline)[0]
+            return float((gradient if weight is None else gradient * weight).sum())
 
 
 @dataclass(frozen=True)
@@ -45,33 +64,28 @@ class Measured:
 class Differentiate:
     """Bring the derivatives up to date, and score the model so far."""
 
-    loss: Loss
-    curvature: Curvature
+    objective: LossObjective
     stride: int  # Of so many training rows, one is scored.
 
     def __call__(self, page: Page, workspace: Workspace) -> Measured:
-        y, raw, weight = page["y"], page["raw"], page.get("weight")
+        y, raw, weight, loss = page["y"], page[_RAW], page.get("weight"), self.objective.loss
         derivatives = np.empty((raw.shape[1], len(raw), 2))
-        interleave(*derivatives_of(self.loss, self.curvature, y, raw, weight), derivatives, 0)
+        self.objective.write_derivatives(loss, y, raw, weight, derivatives)
         for output, own in enumerate(derivatives):
             page["pairs", output] = own.ravel()
 
-        def weighed(rows: Array) -> tuple[float, float]:
+        def sums(rows: Array) -> tuple[float, float]:
+            if not rows.size:
+                return 0, 0
             own = np.ones(rows.size) if weight is None else weight[rows]
-            return (
-                ((self.loss.value(y[rows], squeezed(raw[rows])) * own).sum(), own.sum())
-                if rows.size
-                else (0, 0)
-            )
+            return (loss.value(y[rows], squeezed(raw[rows])) * own).sum(), own.sum()
 
-        scored, held = (
-            np.arange(-page.first_row % self.stride, len(y), self.stride),
-            np.empty(0, np.intp),
-        )
-        if (is_held := page.get("held")) is not None:
-            scored, held = scored[~is_held[scored]], np.flatnonzero(is_held)
+        scored = np.arange(-page.first_row % self.stride, len(y), self.stride)
+        held_out = np.empty(0, np.intp)
+        if (is_held_out := page.get("held out")) is not None:
+            scored, held_out = scored[~is_held_out[scored]], np.flatnonzero(is_held_out)
         peaks = [peaks_of(own.ravel()) for own in derivatives]
-        return Measured(np.array(peaks), np.array([weighed(scored), weighed(held)], float))
+        return Measured(np.array(peaks), np.array([sums(scored), sums(held_out)], float))
 
 
 @dataclass(frozen=True)
@@ -85,15 +99,15 @@ class InitRoot:
     key: int
 
     def __call__(self, page: Page, workspace: Workspace) -> Array:
-        active = EVERYONE if (is_held := page.get("held")) is None else ~is_held
+        active = EVERYONE if (is_held_out := page.get("held out")) is None else ~is_held_out
         if self.subsample < 1:
             active = active if active.size else np.ones(page.n_rows, bool)
             _draw(self.key, page.first_row, self.subsample, active)
         derivatives = page["pairs", self.output]
         totals = round_pairs(derivatives, active, self.units, derivatives.view(np.int64))
         page["pairs", self.output] = derivatives  # The same memory now holds integers.
-        page.start_tree(self.max_nodes)
-        _gather_at_root(page.partition(workspace), active)
+        page.start_tree(self.output, self.max_nodes)
+        _gather_at_root(page.partition(self.output, workspace), active)
         Count(self.output, np.zeros(1, np.int64))(page, workspace)
         return np.array(totals, object)
 
@@ -102,11 +116,12 @@ class InitRoot:
 class Move:
     """Hand the rows of some nodes to their children."""
 
+    output: int
     moves: Moves
 
     def __call__(self, page: Page, workspace: Workspace) -> None:
-        _move(page.by_column, page.partition(workspace), self.moves)
-        page.changed.add("partition")
+        _move(page.by_column, page.partition(self.output, workspace), self.moves)
+        page.changed.add(("partition", self.output))
 
 
 @dataclass(frozen=True)
@@ -120,7 +135,7 @@ class Count:
         pairs = page["pairs", self.output].view(np.int64)
         _count(
             page.by_row,
-            page.partition(workspace),
+            page.partition(self.output, workspace),
             pairs,
             workspace.tile,
             self.nodes,
@@ -129,18 +144,17 @@ class Count:
 
 
 @dataclass(frozen=True)
-class Finish:
-    """Make the last moves, and add each leaf's value to its rows' scores."""
+class AddValues:
+    """Add each leaf's value to its rows' scores."""
 
     output: int
-    moves: Moves
     leaves: Array
     values: Array
 
     def __call__(self, page: Page, workspace: Workspace) -> None:
-        _move(page.by_column, page.partition(workspace), self.moves)
-        _add_values(page.partition(workspace), self.leaves, self.values, page["raw"], self.output)
-        page.changed.add("raw")
+        partition = page.partition(self.output, workspace)
+        _add_values(partition, self.leaves, self.values, page[_RAW], self.output)
+        page.changed.add(_RAW)
 
 
 _gather_at_root = kernel(gather_at_root)

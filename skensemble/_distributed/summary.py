@@ -1,7 +1,7 @@
 """What a first look at the batches finds: their columns, levels, classes and weights."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, Self
 
@@ -9,49 +9,49 @@ import numpy as np
 
 from skensemble._data.bins import content_hashes
 from skensemble._data.bottom_k import BottomKSketch
-from skensemble._data.categories import Categories, level_text
+from skensemble._data.categories import Categories, category_name
 from skensemble._data.columns import Kind, Labels
 from skensemble._data.copies import Patterns
 from skensemble._data.dataset import Dataset
 from skensemble._data.encoder import assemble, declared_categories
 from skensemble._data.exact import exact_sum, exact_totals
 from skensemble._data.matrix import Matrix
+from skensemble._data.prepare import FitArgs, read_targets_and_weights
 from skensemble._data.table import Table
-from skensemble._data.target import encode_classes, learn_classes, read_targets
-from skensemble._data.weights import Weights, read_weight_values
+from skensemble._data.target import learn_classes
+from skensemble._data.weights import with_class_factors
 from skensemble._distributed.batches import Batch
-from skensemble._distributed.columns import ColumnSummary, Levels, check_one_kind, checksums
+from skensemble._distributed.columns import CategoryCounts, ColumnSummary, check_one_kind, checksums
 from skensemble._distributed.worker import Worker, total
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
 
 
 @dataclass(frozen=True)
-class WeightScaling:
-    """The rules of weights, with what they need to know of the whole table."""
+class TargetReader:
+    """Reads all of a batch but X, with what that needs to know of the whole table."""
 
-    divisor: float = 1.0
-    classes: Array | None = None
+    has_classes: bool
+    divisor: float = 1.0  # Of `sample_weight`.
+    classes: Array | None = None  # Until they are known, each batch has its own.
     factors: Array | None = None  # Of the classes, from `class_weight`.
     last_divisor: float = 1.0
 
-    def before_classes(self, batch: Batch) -> Weights:
-        n_rows = len(batch.y)
-        if batch.weight is None:
-            return Weights(np.arange(n_rows))
-        weight = read_weight_values(batch.weight, "sample_weight", n_rows)
-        return Weights(np.flatnonzero(weight), weight / self.divisor)
+    def before_class_weights(self, batch: Batch) -> Dataset:
+        args = FitArgs(
+            None, batch.y, batch.sample_weight, batch.offset, batch.groups, self.has_classes
+        )
+        return read_targets_and_weights(args, len(batch.y), self.classes, self.divisor)
 
-    def read(self, batch: Batch) -> tuple[Array, Weights]:
-        """Return the targets as numbers, and the weights."""
-        n_rows, weights = len(batch.y), self.before_classes(batch)
-        if self.classes is None:
-            return read_targets(batch.y, "y", n_rows), weights
-        y = encode_classes(batch.y, "y", n_rows, weights.rows, self.classes)
-        if self.factors is None:
-            return y, weights
-        weight = self.factors[y] * (1 if weights.importance is None else weights.importance)
-        return y, Weights(weights.rows[weight[weights.rows] > 0], weight / self.last_divisor)
+    def with_class_weights(self, rows: Dataset) -> Dataset:
+        return (
+            rows
+            if self.factors is None
+            else with_class_factors(rows, self.factors, self.last_divisor)
+        )
+
+    def read(self, batch: Batch) -> Dataset:
+        return self.with_class_weights(self.before_class_weights(batch))
 
 
 @dataclass
@@ -60,7 +60,7 @@ class DatasetSummary:
     names: tuple[Any, ...] | None
     columns: list[ColumnSummary]
     n_rows: int
-    has_weights: bool
+    given: list[str]  # Which of the optional arguments the batches have.
     weight: Fraction = Fraction(0)
     heaviest: float = 1.0
     # Of classes, before `class_weight`: rows and weight by label, and a batch with each dtype.
@@ -92,8 +92,8 @@ class DatasetSummary:
             raise ValueError(
                 f"Columns disagree: {other.name} has {here}, but {self.name} has {there}."
             )
-        if other.has_weights != self.has_weights:
-            raise ValueError(f"Of {other.name} and {self.name}, only one has weights.")
+        if odd := sorted(set(other.given) ^ set(self.given)):
+            raise ValueError(f"Of {other.name} and {self.name}, only one has {odd[0]}.")
 
     def kinds(self) -> dict[int, Kind]:
         return {j: c.kind(self.names[j] if self.names else j) for j, c in enumerate(self.columns)}
@@ -101,7 +101,9 @@ class DatasetSummary:
     def count_copies(self) -> int:
         """Return how often a row may be present, if the table's equal rows are copies; or 1."""
         assert self.patterns
-        has_copies = self.patterns.are_copies(self.n_rows, self.kinds())
+        has_copies = "groups" not in self.given and self.patterns.are_copies(
+            self.n_rows, self.kinds()
+        )
         return self.patterns.usual_most(self.n_rows) if has_copies else 1
 
     def classes(self) -> Array:
@@ -109,42 +111,38 @@ class DatasetSummary:
         return learn_classes(labels, labels.size, np.arange(labels.size))[0]
 
 
-def summarise(
-    worker: Worker, scaling: WeightScaling, has_classes: bool, categorical: Any
-) -> DatasetSummary | None:
+def summarise(worker: Worker, targets: TargetReader, categorical: Any) -> DatasetSummary | None:
     def of_batch(batch: Batch) -> DatasetSummary | None:
         with batch.blamed():
-            return _summary_of(batch, scaling, has_classes, categorical)
+            return _summary_of(batch, targets, categorical)
 
     return total(map(of_batch, worker.batches()))
 
 
-def _summary_of(
-    batch: Batch, scaling: WeightScaling, has_classes: bool, categorical: Any
-) -> DatasetSummary | None:
-    before = weights = scaling.before_classes(batch)
-    if not before.rows.size:
+def _summary_of(batch: Batch, targets: TargetReader, categorical: Any) -> DatasetSummary | None:
+    if not (before := targets.before_class_weights(batch)):
         return None
-    if scaling.classes is not None or not has_classes:
-        y, weights = scaling.read(batch)
-    table, rows = Table(batch.X), weights.rows
-    columns, content = _look_at(table, rows, declared_categories(categorical, table), batch.name)
-    summary = DatasetSummary(batch.name, table.names, columns, rows.size, batch.weight is not None)
-    summary.weight = Fraction(rows.size)
-    if weights.importance is not None:
-        weight = weights.importance[rows]
-        summary.weight, summary.heaviest = exact_sum(weight), weight.max(initial=0)
-    if not has_classes:
-        summary.targets, summary.patterns = BottomKSketch.of(y[rows]), _patterns(content, rows, y)
-        return summary
-    classes, y = learn_classes(batch.y, len(batch.y), before.rows)
-    labels = classes.tolist()
-    summary.patterns = _patterns(content, rows, checksums([*map(level_text, labels)])[y])
-    y = y[before.rows]
-    importance = None if before.importance is None else before.importance[before.rows]
-    summary.class_counts = Counter(dict(zip(labels, np.bincount(y).tolist())))
-    summary.class_weights = Counter(dict(zip(labels, exact_totals(y, importance, len(labels)))))
-    summary.label_types = {classes.dtype: batch.name}
+    rows, table = targets.with_class_weights(before), Table(batch.X)
+    columns, content = _look_at(
+        table, rows.rows, declared_categories(categorical, table), batch.name
+    )
+    summary = DatasetSummary(batch.name, table.names, columns, len(rows), batch.given)
+    summary.weight = Fraction(len(rows)) if rows.weight is None else exact_sum(rows.weight)
+    summary.heaviest = rows.weight_or_ones().max(initial=0)
+    if before.classes is None:
+        summary.targets = BottomKSketch.of(rows.y)
+    else:
+        labels = before.classes.tolist()
+        summary.class_counts = Counter(dict(zip(labels, np.bincount(before.y).tolist())))
+        summary.class_weights = Counter(
+            dict(zip(labels, exact_totals(before.y, before.weight, len(labels))))
+        )
+        summary.label_types = {before.classes.dtype: batch.name}
+        rows = replace(rows, y=checksums([*map(category_name, labels)])[rows.y])
+    if rows:
+        summary.patterns = Patterns.of(
+            rows.on(content), content_hashes(content, rows.rows, ThreadPool(1))
+        )
     return summary
 
 
@@ -166,19 +164,14 @@ def _look_at(
     return columns, Matrix.of(content.unwrap().toarray()) if content.is_sparse else content
 
 
-def _patterns(content: Matrix, rows: Array, y: Array) -> Patterns | None:
-    dataset = Dataset(None, content, rows, y[rows])
-    return Patterns.of(dataset, content_hashes(content, rows, ThreadPool(1))) if rows.size else None
-
-
-def recount(worker: Worker, scaling: WeightScaling, wanted: dict[int, set[str]]) -> Array:
+def recount(worker: Worker, targets: TargetReader, wanted: dict[int, set[str]]) -> Array:
     """Count exactly some levels of some columns. Return a `Counter` for each column."""
     counts = np.array([Counter() for _ in wanted], object)
     for batch in worker.batches():
-        table, rows = Table(batch.X), scaling.read(batch)[1].rows
-        for own, (position, levels) in zip(counts, wanted.items()):
+        table, rows = Table(batch.X), targets.read(batch).rows
+        for own, (position, categories) in zip(counts, wanted.items()):
             column = table.column(position, categorical=True)
             assert isinstance(column, Labels)
-            found = Levels.of(Categories.of(column), rows).counts
-            own.update({text: n for text, n in found.items() if text in levels})
+            found = CategoryCounts.of(Categories.of(column), rows).counts
+            own.update({text: n for text, n in found.items() if text in categories})
     return counts

@@ -80,7 +80,7 @@ class Worker:
     store: Store
     budget: Budget
     n_threads: int
-    memo: Any = None  # What one question leaves for the next.
+    state: Any = None  # What one question leaves for the next.
 
     def batches(self) -> Iterator[Batch]:
         for batch in self.source:
@@ -96,9 +96,9 @@ class Cluster(Protocol):
     """All holders of a table."""
 
     budget: Budget
-    n_copies: int  # How many answers to one question are in the asker's memory at once.
+    n_results: int  # How many answers to one question are in the asker's memory at once.
 
-    def answers(self, question: Callable[[Worker], T]) -> Sequence[T]: ...
+    def map(self, function: Callable[[Worker], T]) -> Sequence[T]: ...
 
 
 def total(parts: Iterable[Any]) -> Any:
@@ -107,5 +107,5 @@ def total(parts: Iterable[Any]) -> Any:
     return functools.reduce(operator.add, given, next(given, None))
 
 
-def map_reduce(cluster: Cluster, question: Callable[..., Any], **arguments: Any) -> Any:
-    return total(cluster.answers(functools.partial(question, **arguments)))
+def map_reduce(cluster: Cluster, function: Callable[..., Any], **arguments: Any) -> Any:
+    return total(cluster.map(functools.partial(function, **arguments)))

@@ -1,135 +1,76 @@
-"""The base of all estimators, and what makes one a classifier or a regressor."""
+"""The one base of all our estimators: how they are saved, and what their tags say."""
 
-import contextlib
-from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from collections.abc import Iterable
+from typing import Any, Self
 
-import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state
+from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skensemble._data.target import encode_classes, learn_classes, read_targets
-from skensemble._estimator.parameters import (
-    DICT,
-    NONE,
-    Rule,
-    check_parameters,
-    estimator,
-    fitted,
-    instance,
-    one_of,
-    whole,
-)
-from skensemble._estimator.state import read_state, write_state
+from skensemble._estimator.progress import CALLBACKS, DURING_FIT
+from skensemble._model.serialisation import read_state, write_state
 from skensemble._runtime.jit import Array
+from skensemble._runtime.public_names import reduce_by_public_name
 from skensemble._runtime.threads import ThreadPool, count_threads
 
 
-@estimator
-class Ensemble(BaseEstimator):
-    random_state: Annotated[
-        Any,
-        whole(0, 2**32 - 1) | instance("RandomState", np.random.RandomState) | NONE,
-        "The seed of all random draws. It gives the same model whatever `n_jobs` is.",
-    ] = None
-    n_jobs: Annotated[
-        int | None,
-        Rule("non-zero int", lambda v: whole(-(2**16), 2**16).allows(v) and v != 0) | NONE,
-        "How many cores to use. None takes all that the process may use, or its share of them "
-        "in a joblib worker; -2 takes all but one.",
-    ] = None
+class BaseEnsemble(CallbackSupportMixin, BaseEstimator):
+    """An estimator holds its parameters, and after `fit` a model and what describes it."""
 
-    n_features_in_: int = fitted("int", "The number of columns seen at `fit`.")
-    feature_names_in_: Array = fitted("ndarray of str", "Their names, if all are strings.")
+    n_jobs: int | None
+    n_features_in_: int
+    feature_names_in_: Array
+    _model: Any
 
-    @contextlib.contextmanager
-    def _fitting(self, resume: bool = False) -> Iterator[ThreadPool]:
-        """Check the parameters and forget the last fit, which comes back if this one fails."""
-        check_parameters(self)
-        before = dict(vars(self))
-        try:
-            if not resume:
-                for name in before:
-                    if name.endswith("_") and not name.startswith("__"):
-                        delattr(self, name)
-                self._seed_ = int(check_random_state(self.random_state).randint(2**31))
-            with self._team() as pool:
-                yield pool
-        except BaseException:
-            self.__dict__ = before
-            raise
-
-    def __getstate__(self) -> dict[str, Any]:
-        return write_state(self.__dict__)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(read_state(state))
-        if self.__sklearn_is_fitted__():
-            self._restore()
-
-    def _restore(self) -> None:
-        """Check and complete a fitted state that has just been loaded."""
-
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
-
-    def _team(self) -> ThreadPool:
-        return ThreadPool(count_threads(self.n_jobs))
+    @property
+    def feature_types_(self) -> Array:
+        """How our own trees read each column."""
+        return self._model.encoder.types
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_seed_" in vars(self)
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():  # scikit-learn's check takes longer than a prediction.
-            check_is_fitted(self)
-
-    def _learn_target(self, y: Any, n_rows: int, rows: Array) -> Array:
-        """Learn what there is to know about y from the rows that count, then `_encode_target`."""
-        return self._encode_target(y, "y", n_rows, rows)
-
-    def _encode_target(self, y: Any, name: str, n_rows: int, rows: Array) -> Array:
-        """Return y as numbers."""
-        return read_targets(y, name, n_rows)
-
-    def _decode_target(self, y: Array) -> Array:
-        return y
+        return "_model" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What a model file holds: all but callbacks."""
+        left_out = CALLBACKS + DURING_FIT
+        return write_state({k: v for k, v in vars(self).items() if k not in left_out})
 
-@estimator
-class Regressor(RegressorMixin, Ensemble):
-    pass
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(read_state(state))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A pickle has the callbacks too, as it is how estimators reach other processes."""
+        state = self.__getstate__()
+        state["other"] |= {k: v for k, v in vars(self).items() if k in CALLBACKS}
+        return reduce_by_public_name(self, state)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
 
 
-@estimator
-class Classifier(ClassifierMixin, Ensemble):
-    class_weight: Annotated[
-        Any,
-        DICT | one_of("balanced") | NONE,
-        'A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes '
-        "the same total.",
-    ] = None
+def check_fitted(estimator: Any) -> None:
+    if (
+        not estimator.__sklearn_is_fitted__()
+    ):  # scikit-learn's check takes longer than a prediction.
+        check_is_fitted(estimator)
 
-    classes_: Array = fitted("ndarray of shape (n_classes,)", "The labels, sorted.")
 
-    def _learn_target(self, y: Any, n_rows: int, rows: Array) -> Array:
-        self.classes_, codes = learn_classes(y, n_rows, rows)
-        return codes
+def thread_pool(estimator: BaseEnsemble) -> ThreadPool:
+    return ThreadPool(count_threads(estimator.n_jobs))
 
-    def _encode_target(self, y: Any, name: str, n_rows: int, rows: Array) -> Array:
-        return encode_classes(y, name, n_rows, rows, self.classes_)
 
-    def _decode_target(self, y: Array) -> Array:
-        return self.classes_[y]
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """Return the logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+def narrowed_to(members: Iterable[Any], tags: Any) -> Any:
+    """Members get X as it is, so the ensemble takes only what they all take."""
+    for member in members:
+        if member is not None:
+            tags.input_tags.allow_nan &= get_tags(member).input_tags.allow_nan
+            tags.input_tags.sparse &= get_tags(member).input_tags.sparse
+    return tags

@@ -15,50 +15,16 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from skensemble._data.dataset import Dataset
+from skensemble._data.dataset import NO_MATRIX, Dataset
 from skensemble._data.pipelines import unwrap
-from skensemble._data.table import count_rows, take_rows
-from skensemble._estimator.base import Ensemble
+from skensemble._data.table import count_rows, is_every_row, take_rows
+from skensemble._estimator.base import BaseEnsemble
+from skensemble._model.estimators import FittedEstimator
 from skensemble._runtime.jit import Array
-from skensemble._runtime.records import saved_as
 
 # libsvm and liblinear draw from one generator per process, so their fits must take turns.
 _SHARED_GENERATOR = threading.RLock()
 _MAX_REPEATS = 4  # For a member that takes no weights. More would swell its table.
-
-
-@saved_as("hosted")
-@dataclass(frozen=True)
-class FittedEstimator:
-    """A fitted member, whose answers have a column for each of the host's classes."""
-
-    estimator: Any
-    n_classes: int = 0
-    seen: Array | None = None  # The host's position for each of the member's classes.
-
-    def answer(self, method: str, X: Any) -> Array:
-        """Call a method, or "vote" for `predict` as zeros and a one. The result is 2D."""
-        if method == "vote":
-            return (self.answer("predict", X) == np.arange(self.n_classes)).astype(float)
-        if self.seen is None:
-            return np.asarray(getattr(self.estimator, method)(X), float).reshape(count_rows(X), -1)
-        if method == "predict":
-            labels = np.asarray(self.estimator.predict(X)).ravel()
-            return self.seen[np.searchsorted(self.estimator.classes_, labels), None].astype(float)
-        if method == "predict_proba":
-            known, absent = self.estimator.predict_proba(X), 0.0
-        else:
-            known = self._scores(X)
-            absent = known.min(axis=1, keepdims=True) - 1
-        aligned = np.full((len(known), self.n_classes), absent, float)
-        aligned[:, self.seen] = known
-        return aligned
-
-    def _scores(self, X: Any) -> Array:
-        if isinstance(self.estimator, DummyClassifier):
-            return self.estimator.predict_proba(X)
-        scores = np.asarray(self.estimator.decision_function(X))
-        return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
 @dataclass(frozen=True)
@@ -72,6 +38,14 @@ class MemberData:
     groups: Array | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     units: Array | None = None  # A number that each row shares with its copies.
+
+    @classmethod
+    def of(cls, rows: Dataset) -> "MemberData":
+        return cls(rows.features(), rows.y, rows.classes, rows.weight, rows.groups)
+
+    def as_dataset(self) -> Dataset:
+        rows = np.arange(len(self.y))
+        return Dataset(self.X, NO_MATRIX, rows, self.y, self.weight, classes=self.classes)
 
     def take(self, rows: Array) -> "MemberData":
         if is_every_row(rows, len(self.y)):
@@ -170,8 +144,8 @@ def parts_of(member: Any) -> list[Any]:
 
 def _shares_generator(member: Any) -> bool:
     parts = parts_of(member)
-    if any(isinstance(part, Ensemble) for part in parts):
-        return False  # A host of ours takes turns for its own members, from other threads.
+    if any(isinstance(part, BaseEnsemble) for part in parts):
+        return False  # An ensemble of ours takes the lock for its own members, from other threads.
     uses_liblinear = any(getattr(part, "solver", None) == "liblinear" for part in parts)
     return uses_liblinear or any(type(part).__module__.startswith("sklearn.svm") for part in parts)
 
@@ -189,23 +163,11 @@ def seeded_clone(member: Any, key: int, overwrite: bool = True) -> Any:
     return member
 
 
-def check_task(host: Any, member: Any, name: str) -> None:
-    wanted, is_other = (
-        ("classifier", is_regressor) if is_classifier(host) else ("regressor", is_classifier)
-    )
+def check_task(member: Any, has_classes: bool, name: str) -> None:
+    wanted, is_other = ("classifier", is_regressor) if has_classes else ("regressor", is_classifier)
     if get_tags(member).input_tags.pairwise:
         raise ValueError(
             f"{name} takes a precomputed kernel or distances, which cannot be resampled."
         )
     if is_other(member):
         raise ValueError(f"{name} must be a {wanted}, but {member!r} is not.")
-
-
-def is_every_row(rows: Array, n_rows: int) -> bool:
-    return len(rows) == n_rows and bool((rows == np.arange(n_rows)).all())
-
-
-def rows_of(dataset: Dataset) -> Any:
-    """Return the sample's rows of X, in the container that the caller used."""
-    is_all = is_every_row(dataset.rows, count_rows(dataset.X))
-    return dataset.X if is_all else take_rows(dataset.X, dataset.rows)

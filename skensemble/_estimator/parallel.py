@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import inspect
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -28,7 +30,16 @@ def in_parallel(
         workers, budget = -1, CoreBudget(1)
     calls = (delayed(_within)(budget, function, item) for item in items)
     with BLAS.limited(budget.cores), budget:
-        yield from Parallel(workers, prefer="threads", return_as="generator")(calls)
+        results = Parallel(workers, prefer="threads", return_as="generator")(calls)
+        try:
+            for result in results:  # noqa: UP028 - `yield from` would close it before we can.
+                yield result
+        finally:
+            if inspect.getgeneratorstate(results) == inspect.GEN_SUSPENDED:
+                with warnings.catch_warnings(
+                    action="ignore"
+                ):  # That results go unused is our wish.
+                    results.close()
 
 
 def cluster_threads(n_jobs: int | None) -> int:

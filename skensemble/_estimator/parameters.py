@@ -1,169 +1,143 @@
-"""Each parameter is declared once, with its type, rule, meaning and default::
+"""The one table of the values that each parameter may take."""
 
-    max_depth: Annotated[int | None, whole(1) | NONE, "The most splits on a path."] = 3
-
-From that come the constructor, the check at `fit` and the entry in the docstring.
-"""
-
-import dataclasses
+import functools
 import inspect
-import math
-import numbers
-import textwrap
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeVar, dataclass_transform
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from sklearn.metrics import get_scorer_names
 
 from skensemble._data.bins import MAX_BINS
+from skensemble._estimator.rules import (
+    AUTO,
+    CALLABLE,
+    DICT,
+    ESTIMATOR,
+    FLAG,
+    LIST,
+    NONE,
+    SHARE,
+    Rule,
+    instance,
+    one_of,
+    real,
+    whole,
+    with_methods,
+)
+from skensemble.distributions._base import Distribution
+from skensemble.distributions._names import DISTRIBUTIONS
+from skensemble.losses._base import ClassificationLoss, Loss
+from skensemble.losses._names import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
-T = TypeVar("T")
+_SCORER_NAME = Rule("scorer name", lambda v: isinstance(v, str) and v in get_scorer_names())
+_NON_ZERO = Rule("non-zero int", lambda v: whole(-(2**16), 2**16).allows(v) and v != 0)
+_SPLITS = with_methods("splitter", "split", "get_n_splits") | LIST
+_CLASSIFICATION_LOSS = one_of(*CLASSIFICATION_LOSSES) | instance(
+    "ClassificationLoss", ClassificationLoss
+)
+_REGRESSION_LOSS = one_of(*REGRESSION_LOSSES) | Rule(
+    "regression Loss", lambda v: isinstance(v, Loss) and not isinstance(v, ClassificationLoss)
+)
 
-#: The most rounds, members, leaves or levels of depth.
-MAX_COUNT = 10**7
-
-
-@dataclasses.dataclass(frozen=True)
-class Rule:
-    """The values that a parameter may take, in words and as a test."""
-
-    text: str
-    allows: Callable[[Any], bool]
-
-    def __or__(self, other: "Rule") -> "Rule":
-        return Rule(f"{self.text} or {other.text}", lambda v: self.allows(v) or other.allows(v))
-
-
-def _is_number(value: Any, kind: type) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
-
-
-def whole(low: int, high: int = MAX_COUNT) -> Rule:
-    text = f"int in [{low}, {high}]"
-    return Rule(text, lambda v: _is_number(v, numbers.Integral) and low <= v <= high)
-
-
-def real(low: float, high: float = math.inf, ends: str = "[)") -> Rule:
-    def allows(value: Any) -> bool:
-        closed = [end for end, bracket in zip((low, high), ends) if bracket in "[]"]
-        return _is_number(value, numbers.Real) and (low < value < high or value in closed)
-
-    return Rule(f"float in {ends[0]}{low:g}, {high:g}{ends[1]}", allows)
-
-
-def one_of(*options: str) -> Rule:
-    listed = ", ".join(f'"{option}"' for option in options)
-    text = f"{{{listed}}}" if len(options) > 1 else listed
-    return Rule(text, lambda v: isinstance(v, str) and v in options)
-
-
-def instance(text: str, *kinds: type) -> Rule:
-    return Rule(text, lambda v: isinstance(v, kinds))
-
-
-def with_methods(text: str, *methods: str) -> Rule:
-    return Rule(text, lambda v: not isinstance(v, type) and all(hasattr(v, m) for m in methods))
-
-
-NONE = Rule("None", lambda v: v is None)
-AUTO = one_of("auto")
-FLAG = instance("bool", bool, np.bool_)
-SHARE = real(0, 1, "(]")
-CALLABLE = Rule("callable", callable)
-DICT = instance("dict", Mapping)
-LIST = Rule("list", lambda v: np.iterable(v) and not isinstance(v, str | Mapping))
-ESTIMATOR = with_methods("estimator", "fit", "get_params")
-
-
-def positional(default: Any) -> Any:
-    """Declare a parameter that may be passed without its name."""
-    return dataclasses.field(default=default, kw_only=False)
-
-
-def fitted(kind: str, meaning: str) -> Any:
-    """Declare an attribute that `fit` sets."""
-    return dataclasses.field(init=False, metadata={"kind": kind, "meaning": meaning})
-
-
-@dataclass_transform(eq_default=False, kw_only_default=True)
-def estimator(cls: type[T]) -> type[T]:
-    """Write a class's constructor, and put its declarations before the docstring's examples."""
-    doc = inspect.cleandoc(cls.__doc__ or "")
-    made: Any = dataclasses.dataclass(cls, eq=False, repr=False, kw_only=True)
-    made.__init__.__annotations__ = {}
-    if "\nExamples\n" in doc:
-        made.__doc__ = doc.replace("\nExamples\n", f"\n{_sections(made)}\nExamples\n")
-    return made
-
-
-def _sections(cls: Any) -> str:
-    parameters, attributes = [], []
-    # The class's own declarations come first, and the most general last.
-    names = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
-    for field in sorted(dataclasses.fields(cls), key=lambda f: (f.kw_only, names.index(f.name))):
-        if field.init:
-            rule, meaning = field.type.__metadata__  # type: ignore[union-attr]
-            default = repr(field.default).replace("'", '"')
-            parameters.append(_entry(field.name, f"{rule.text}, default={default}", meaning))
-        else:
-            attributes.append(_entry(field.name, **field.metadata))
-    return "Parameters\n----------\n{}\nAttributes\n----------\n{}".format(
-        "".join(parameters), "".join(attributes)
-    )
-
-
-def _entry(name: str, kind: str, meaning: str) -> str:
-    text = textwrap.fill(" ".join(meaning.split()), 84)
-    return f"{name} : {kind}\n{textwrap.indent(text, '    ')}\n"
-
-
-def check_parameters(model: Any) -> None:
-    for field in dataclasses.fields(model):
-        if field.init:
-            rule, value = field.type.__metadata__[0], getattr(model, field.name)  # type: ignore[union-attr]
-            if not rule.allows(value):
-                raise ValueError(
-                    f"The {field.name!r} parameter of {type(model).__name__} must be "
-                    f"{rule.text}. Got {value!r} instead."
-                )
-
-
-def count_of(amount: Any, total: int, name: str) -> int:
-    """Resolve a count, a share, "sqrt", "log2" or None (all) against a total."""
-    if isinstance(amount, numbers.Integral):
-        if int(amount) > total:
-            raise ValueError(f"{name}={amount}, but there are only {total} to draw from.")
-        return int(amount)
-    named = {None: total, "sqrt": math.sqrt(total), "log2": math.log2(total)}
-    return max(1, int(named[amount] if amount in named else amount * total + 1e-9))
+#: By a parameter's name, or by "Estimator.name" where estimators differ; that entry also holds for
+#: the estimator's twins, such as its regressor. "auto" is allowed wherever it is the default.
+RULES = {
+    "algorithm": one_of("discrete", "real"),
+    "balance_classes": FLAG,
+    "bootstrap": FLAG,
+    "categorical_features": one_of("from_dtype") | LIST | NONE,
+    "category_penalty": real(0),
+    "ccp_alpha": real(0),
+    "class_weight": DICT | one_of("balanced") | NONE,
+    "colsample_bylevel": SHARE,
+    "colsample_bynode": SHARE,
+    "colsample_bytree": SHARE,
+    "criterion": one_of("gini", "entropy"),
+    "cv": whole(2) | _SPLITS | one_of("oob", "prefit", "insample") | NONE,
+    "distribution": one_of(*DISTRIBUTIONS) | instance("Distribution", Distribution),
+    "early_stopping": FLAG | AUTO,
+    "estimator": ESTIMATOR | NONE,
+    "estimators": instance("list of (str, estimator)", list, tuple) | NONE,
+    "final_estimator": ESTIMATOR | NONE,
+    "gamma": real(0),
+    "interaction_cst": one_of("pairwise", "no_interactions") | LIST | NONE,
+    "learning_rate": real(0, 100, "(]"),
+    "line_search": one_of("leaf", "tree"),
+    "loss": _CLASSIFICATION_LOSS,
+    "AdaBoostStumpsRegressor.loss": one_of("linear", "square", "exponential"),
+    "GradientBoostingTreeRegressor.loss": _REGRESSION_LOSS,
+    "NewtonBoostRegressor.loss": _REGRESSION_LOSS,
+    "max_bins": whole(2, MAX_BINS),
+    "GradientBoostingTree.max_bins": whole(2, MAX_BINS) | NONE,
+    "max_delta_step": real(0, ends="[]") | NONE,
+    "max_depth": whole(1) | NONE,
+    "max_features": whole(1) | SHARE | one_of("sqrt", "log2") | NONE,
+    "max_leaf_nodes": whole(2) | NONE,
+    "max_samples": whole(1, 2**31) | SHARE | NONE,
+    "memory": instance("path", str, Path) | with_methods("joblib.Memory", "cache") | NONE,
+    "method": one_of("mean", "vote", "best", "bma", "bmc", "greedy"),
+    "KFoldBlenderRegressor.method": one_of("mean", "best", "bma", "bmc", "greedy"),
+    "min_child_weight": real(0),
+    "min_samples_leaf": whole(1),
+    "min_samples_split": whole(2),
+    "min_weight_fraction_leaf": real(0, 0.5, "[]"),
+    "monotonic_cst": DICT | LIST | NONE,
+    "n_draws": whole(1),
+    "n_estimators": whole(1),
+    "BaggingOOB.n_estimators": whole(1) | AUTO,
+    "RandomForestOOB.n_estimators": whole(1) | AUTO,
+    "n_folds": whole(1, 100),
+    "n_iter_no_change": whole(1),
+    "n_jobs": _NON_ZERO | NONE,
+    "n_landmarks": whole(1, 5000),
+    "n_steps": whole(1),
+    "ndcg_at": whole(1) | NONE,
+    "oob_importance": FLAG,
+    "param_grid": DICT | LIST | NONE,
+    "passthrough": FLAG,
+    "power": real(1, 2, "[]"),
+    "preset": one_of("auto", "plain"),
+    "prior": LIST | DICT | NONE,
+    "quantile": real(0, 1, "()"),
+    "random_state": whole(0, 2**32 - 1) | instance("RandomState", np.random.RandomState) | NONE,
+    "refit": FLAG,
+    "reg_alpha": real(0),
+    "reg_lambda": real(0),
+    "scoring": _SCORER_NAME | CALLABLE | NONE,
+    "NewtonBoostRanker.scoring": NONE,
+    "scoring_rule": one_of("log", "crps"),
+    "sketch": one_of("global", "local"),
+    "sketch_eps": real(0, 1, "()"),
+    "splitter": one_of("best", "random"),
+    "stack_method": one_of("auto", "predict_proba", "decision_function", "predict"),
+    "subsample": SHARE,
+    "tree_method": one_of("hist", "exact", "approx"),
+    "validation_fraction": real(0, 1, "()") | NONE,
+    "verbose": whole(0) | FLAG,
+    "voting": one_of("soft", "hard"),
+    "warm_start": FLAG,
+}
 
 
-# Parameters that several families share.
+@functools.cache
+def rules_of(cls: type) -> dict[str, Rule]:
+    """Return the rule of each parameter of one of our estimators, or of the one it derives from."""
+    ours = next(base for base in cls.__mro__ if base.__module__.startswith("skensemble."))
+    family, rules = ours.__name__.removesuffix("Regressor"), {}
+    for name, parameter in inspect.signature(ours).parameters.items():
+        keys = f"{ours.__name__}.{name}", f"{family}.{name}", name
+        rule = next(RULES[key] for key in keys if key in RULES)
+        needs_auto = parameter.default == "auto" and not rule.allows("auto")
+        rules[name] = rule | AUTO if needs_auto else rule
+    return rules
 
-MaxDepth = Annotated[int | None, whole(1) | NONE, "The most splits from a root to a leaf."]
-MaxLeafNodes = Annotated[
-    int | None, whole(2) | NONE, "The most leaves in a tree. The best leaf is split first."
-]
-MinSamplesLeaf = Annotated[int, whole(1), "The fewest training rows in a leaf."]
-MinWeightFractionLeaf = Annotated[
-    float, real(0, 0.5, "[]"), "The least share of the tree's total row weight in a leaf."
-]
-MaxFeatures = Annotated[
-    int | float | str | None,
-    whole(1) | SHARE | one_of("sqrt", "log2") | NONE,
-    "How many features are drawn for each split: a number, a share, a function of their number, "
-    "or all.",
-]
-Splitter = Annotated[
-    str,
-    one_of("best", "random"),
-    "Whether a column offers its best cut or a random one, as in extra trees.",
-]
-MaxBins = Annotated[int, whole(2, MAX_BINS), "The most bins that a numeric column is cut into."]
-CategoricalFeatures = Annotated[
-    Any,
-    one_of("from_dtype") | LIST | NONE,
-    "Names, positions or a mask of columns whose numbers stand for categories. Text and category "
-    "columns are always categorical.",
-]
-Verbose = Annotated[int, whole(0) | FLAG, "Whether `fit` shows a progress bar."]
+
+def check_parameters(estimator: Any) -> None:
+    cls: type = type(estimator)
+    for name, rule in rules_of(cls).items():
+        if not rule.allows(value := getattr(estimator, name)):
+            raise ValueError(
+                f"The {name!r} parameter of {cls.__name__} must be {rule.text}. "
+                f"Got {value!r} instead."
+            )

@@ -1,47 +1,110 @@
-"""The progress of a fit: its bar, and the place where it can be called off."""
+"""The steps of a fit as others see them: scikit-learn's callbacks, and the bar of `verbose`.
 
-import contextlib
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+This is the only file that uses the private names of `sklearn.callback`.
+"""
+
+import copy
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
 
 from tqdm import tqdm
 
+from skensemble._data.prepare import FitArgs
 from skensemble._runtime.threads import CORE_BUDGET
 
-T = TypeVar("T")
+#: The attributes that scikit-learn sets on an estimator for its callbacks, and only during a fit.
+CALLBACKS = ("_skl_callbacks", "_parent_callback_ctx")
+DURING_FIT = ("_callback_fit_ctx", "_skl_callbacks_to_teardown")
+
+#: A fit has either a single loop, or one for each of these.
+PHASES = ("tuning", "refit")
 
 
-@contextlib.contextmanager
-def progress(model: Any, total: int | None) -> Iterator[Callable[[], None]]:
-    """Give a function to call, from any thread, after each step. It raises if a host gave up."""
-    budget = CORE_BUDGET.get()
-    bar = _Bar(desc=type(model).__name__, total=total) if model.verbose else None
+class Step(NamedTuple):
+    """What a loop yields after each round or member."""
 
-    def tick() -> None:
-        if budget:
-            budget.check()
-        if bar is not None:
-            bar.update()
-
-    with contextlib.nullcontext() if bar is None else bar:
-        yield tick
+    loss: float | None
+    is_last: bool
 
 
-def with_progress(items: Iterable[T], model: Any, total: int | None) -> Iterator[T]:
-    with progress(model, total) as tick:
-        for item in items:
-            tick()
-            yield item
+#: Gives an estimator the fitted attributes that it would have if the fit ended now.
+Publish = Callable[[Any], None]
 
 
-def warn_of_idle_warm_start(model: Any, n_fitted: int) -> None:
-    why = "n_estimators was not raised" if model.n_estimators == n_fitted else "more did not help"
-    warnings.warn(
-        f"The warm start added nothing to {type(model).__name__}, which stays at {n_fitted} "
-        f"estimators: {why}.",
-        stacklevel=2,
-    )
+class Progress:
+    def __init__(self, estimator: Any, args: FitArgs) -> None:
+        self.estimator, self.budget = estimator, CORE_BUDGET.get()
+        self.has_callbacks = CALLBACKS[0] in vars(estimator)
+        self.is_verbose = bool(vars(estimator).get("verbose"))
+        metadata = {"sample_weight": args.sample_weight}
+        metadata |= {"qid": args.groups} if args.groups_name == "qid" else {}
+        metadata = {name: values for name, values in metadata.items() if values is not None}
+        self.hook_args = {"estimator": estimator, "X": args.X, "y": args.y, "metadata": metadata}
+        self.root: Any = None
+
+    @property
+    def is_watched(self) -> bool:
+        return self.has_callbacks or self.is_verbose
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if self.root is not None and error is None:
+            self.root.call_on_fit_task_end(**self.hook_args, reconstruction_attributes={})
+
+    def check(self) -> None:
+        """Raise, in any thread, if the ensemble that this fit is a member of has given up."""
+        if self.budget:
+            self.budget.check()
+
+    def run(
+        self,
+        steps: Iterator[Step],
+        unit: str,
+        total: int | None,
+        publish: Publish,
+        phase: str | None = None,
+    ) -> bool:
+        """Take the steps of a loop, and return whether a callback has stopped it."""
+        if not self.is_watched:
+            for _ in steps:
+                self.check()
+            return False
+        parent, is_stopped = self._begin(total, phase), False
+        ending = {"reconstruction_attributes": functools.partial(self._snapshot, publish)}
+        title = " ".join(filter(None, [type(self.estimator).__name__, phase]))
+        with _Bar(desc=title, total=total, unit=unit, disable=not self.is_verbose) as bar:
+            for _ in itertools.count() if total is None else range(total):
+                task = parent and parent.subcontext(unit).call_on_fit_task_begin(**self.hook_args)
+                step = next(steps)
+                self.check()
+                if step.loss is not None:
+                    bar.set_postfix_str(f"loss={step.loss:.5g}", refresh=False)
+                bar.update()
+                is_stopped = bool(task and task.call_on_fit_task_end(**self.hook_args, **ending))
+                if is_stopped or step.is_last:
+                    break
+        if parent and phase:
+            is_stopped |= parent.call_on_fit_task_end(**self.hook_args, **ending)
+        return is_stopped
+
+    def _begin(self, total: int | None, phase: str | None) -> Any:
+        """Return the callbacks' context of a loop, if there are callbacks."""
+        if self.has_callbacks and self.root is None:
+            n_tasks = len(PHASES) if phase else total
+            self.root = self.estimator._init_callback_context(max_subtasks=n_tasks)
+            self.root.call_on_fit_task_begin(**self.hook_args)
+        if self.root is None or not phase:
+            return self.root
+        context = self.root.subcontext(phase, max_subtasks=total)
+        return context.call_on_fit_task_begin(**self.hook_args)
+
+    def _snapshot(self, publish: Publish) -> dict[str, Any]:
+        publish(twin := copy.copy(self.estimator))
+        return vars(twin)
 
 
 class _Bar(tqdm):

@@ -5,69 +5,97 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.metrics import get_scorer
+from sklearn.utils.metaestimators import available_if
 
-from skensemble._estimator.parameters import CALLABLE, NONE, Rule
+from skensemble._data.dataset import Dataset
+from skensemble._model.links import IDENTITY, Link, labels_of, probabilities_of
 from skensemble._runtime.jit import Array
 
-SCORING = (
-    Rule("scorer name", lambda v: isinstance(v, str) and v in get_scorer_names()) | CALLABLE | NONE
-)
+#: Scores predictions for rows that it knows. Higher is better.
+Scorer = Callable[[Array], float]
 
 
-class _Numbers(RegressorMixin, BaseEstimator):
-    """Stands in for a regressor."""
+class _Predictions(BaseEstimator):
+    """Stands in for a fitted estimator before a scorer, and gives the same for any X."""
 
-    def __init__(self, answers: Array) -> None:
-        self.answers = answers
+    def __init__(self, raw: Array, link: Any, classes_: Any = None) -> None:
+        self.raw, self.link = raw, link
+        if classes_ is not None:
+            self.classes_ = classes_
+
+    @property
+    def distribution_(self) -> Any:
+        return self.link.distribution
+
+    def predict_parameters(self, X: Any) -> Array:
+        return self.link.theta(self.raw).T
+
+    def predict_dist(self, X: Any) -> Any:
+        return self.distribution_.frozen(self.link.theta(self.raw))
+
+
+class _Regression(RegressorMixin, _Predictions):
+    def predict(self, X: Any) -> Array:
+        return self.link(self.raw)
+
+
+class _Classification(ClassifierMixin, _Predictions):
+    """With the identity link, the raw scores are the probabilities themselves."""
 
     def predict(self, X: Any) -> Array:
-        return self.answers[:, 0]
-
-
-class _Probabilities(ClassifierMixin, BaseEstimator):
-    """Stands in for a classifier."""
-
-    def __init__(self, answers: Array, classes_: Array) -> None:
-        self.answers, self.classes_ = answers, classes_
-
-    def predict(self, X: Any) -> Array:
-        return self.classes_[self.answers.argmax(axis=1)]
+        return labels_of(self.raw, self.classes_)
 
     def predict_proba(self, X: Any) -> Array:
-        return self.answers
+        return probabilities_of(self.raw, self.link, self.classes_)
+
+    @available_if(lambda self: self.link is not IDENTITY)
+    def decision_function(self, X: Any) -> Array:
+        return self.raw
 
 
-def make_judge(
-    scoring: Any, X: Callable[[], Any], y: Array, weight: Array | None, classes: Array | None
-) -> Callable[[Array], float]:
-    """Return a function that scores a column of predictions, or a column per class.
-
-    With no `scoring` it gives accuracy or R². `X` is called only if the scorer may want the rows.
-    """
-    if scoring is None or (scoring == "neg_log_loss" and classes is not None):
-        return lambda answers: _common_score(scoring, answers, y, weight, classes is not None)
-    scorer, rows = get_scorer(scoring), X() if callable(scoring) else None
-    extra = {} if weight is None else {"sample_weight": weight}
-    if classes is None:
-        return lambda answers: float(scorer(_Numbers(answers), rows, y, **extra))
-    return lambda answers: float(
-        scorer(_Probabilities(answers, classes), rows, classes[y], **extra)
-    )
+def _scorer(scoring: Any, rows: Dataset, link: Link) -> Scorer:
+    scorer, X = get_scorer(scoring), rows.features() if callable(scoring) else None
+    extra = {} if rows.weight is None else {"sample_weight": rows.weight}
+    if (classes := rows.classes) is None:
+        return lambda raw: float(scorer(_Regression(raw, link), X, rows.y, **extra))
+    y = classes[rows.y]
+    return lambda raw: float(scorer(_Classification(raw, link, classes), X, y, **extra))
 
 
-def log_likelihoods(probabilities: Array, y: Array) -> Array:
-    """Return the log of each row's probability of its own class, as `log_loss` clips it."""
-    return np.log(np.maximum(probabilities[np.arange(len(y)), y], np.finfo(float).eps))
+def raw_scorer(
+    scoring: Any, rows: Dataset, link: Link, loss: Callable[[Array, Array], Array]
+) -> Scorer:
+    """Score a booster's raw predictions: by `scoring`, or else by minus the mean `loss`."""
+    # Scorers fail on rows that lack a class, as the held-out rows do if it has a single one.
+    if scoring is None or (rows.n_classes and np.unique(rows.y).size < rows.n_classes):
+        return lambda raw: -rows.mean(loss(rows.y, raw))
+    scorer = _scorer(scoring, rows, link)
+
+    def checked(raw: Array) -> float:
+        if np.isnan(score := scorer(raw.copy())):
+            raise ValueError(f"scoring={scoring!r} gave NaN on {len(rows)} rows.")
+        return score
+
+    return checked
 
 
-def _common_score(
-    scoring: str | None, answers: Array, y: Array, weight: Array | None, has_classes: bool
-) -> float:
+def response_scorer(scoring: Any, rows: Dataset) -> Scorer:
+    """Score a column of predictions, or a probability per class. None is R² or accuracy."""
+    if scoring is None or (scoring == "neg_log_loss" and rows.n_classes):
+        return lambda responses: _common_score(scoring, responses, rows)
+    scorer = _scorer(scoring, rows, IDENTITY)
+    return scorer if rows.n_classes else lambda responses: scorer(responses[:, 0])
+
+
+def _common_score(scoring: str | None, responses: Array, rows: Dataset) -> float:
     """Unlike the scorers, this copes with one row, and with classes that y lacks."""
-    if has_classes:
-        values = log_likelihoods(answers, y) if scoring else answers.argmax(axis=1) == y
-        return float(np.average(values, weights=weight))
-    error = np.average((answers[:, 0] - y) ** 2, weights=weight)
+    y, weight = rows.y, rows.weight
+    if rows.n_classes and scoring:  # Clipped as `log_loss` clips it.
+        own = np.maximum(responses[np.arange(len(y)), y], np.finfo(float).eps)
+        return float(np.average(np.log(own), weights=weight))
+    if rows.n_classes:
+        return float(np.average(responses.argmax(axis=1) == y, weights=weight))
+    error = np.average((responses[:, 0] - y) ** 2, weights=weight)
     spread = np.average((y - np.average(y, weights=weight)) ** 2, weights=weight)
-    return float(1 - error / spread if np.ptp(y) else np.allclose(answers[:, 0], y, 1e-12, 0))
+    return float(1 - error / spread if np.ptp(y) else np.allclose(responses[:, 0], y, 1e-12, 0))

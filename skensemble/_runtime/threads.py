@@ -113,7 +113,7 @@ class ThreadPool:
 
     def __exit__(self, *_: object) -> None:
         self.signals[_ABORTED] = 1
-        if "_pool" in vars(self):
+        if "_executor" in vars(self):
             self._executor.shutdown(cancel_futures=True)
 
     def together(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:

@@ -13,10 +13,10 @@ _CELLS_PER_BATCH = 2**22
 class Likelihood:
     """The log-likelihood of the targets under any weighted mean of the members."""
 
-    def __init__(self, answers: Array, y: Array, weight: Array, has_classes: bool) -> None:
+    def __init__(self, responses: Array, y: Array, weight: Array, has_classes: bool) -> None:
         self.weight, self.has_classes = weight, has_classes
         # Both are linear in the members: the true class's probability, or else the residual.
-        self.terms = answers[:, np.arange(len(y)), y] if has_classes else answers[:, :, 0] - y
+        self.terms = responses[:, np.arange(len(y)), y] if has_classes else responses[:, :, 0] - y
 
     def __call__(self, blends: Array) -> Array:
         batches = np.array_split(blends, -(-len(blends) * self.weight.size // _CELLS_PER_BATCH))
@@ -42,14 +42,14 @@ def model_combination(likelihood: Likelihood, prior: Array, n_draws: int, seed: 
     return np.einsum("b,bm->m", softmax(likelihood(draws)), draws)
 
 
-def ensemble_selection(answers: Array, judge: Callable[[Array], float], n_steps: int) -> Array:
+def ensemble_selection(responses: Array, scorer: Callable[[Array], float], n_steps: int) -> Array:
     """Add the most helpful member again and again (Caruana, 2004), and keep the best step."""
-    total, counts = np.zeros(answers.shape[1:]), np.zeros(len(answers))
+    total, counts = np.zeros(responses.shape[1:]), np.zeros(len(responses))
     best, best_score = counts, -np.inf
     for size in range(1, n_steps + 1):
-        scores = [judge((total + member) / size) for member in answers]
+        scores = [scorer((total + member) / size) for member in responses]
         pick = int(np.argmax(scores))
-        total += answers[pick]
+        total += responses[pick]
         counts[pick] += 1
         if size == 1 or scores[pick] > best_score:
             best, best_score = counts / size, scores[pick]

@@ -1,22 +1,10 @@
-"""The members and meta-learners that are used when none are given."""
+"""The members that are used when none are given."""
 
-from typing import Any, Self
-
-import numpy as np
-from scipy.optimize import minimize, nnls
-from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from typing import Any
 
 from skensemble._bagging.forest import RandomForestOOB, RandomForestOOBRegressor
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
-from skensemble._runtime.jit import Array
-from skensemble._runtime.records import saved_as
 from skensemble._stacking.nystroem import NystroemRidge, NystroemRidgeRegressor
-
-# A member that gives a class no chance must not veto it.
-_LEAST_PROBABILITY = 1e-3
-# How many rows' worth of evidence it takes to move the weights away from equal.
-_PRIOR_ROWS = 2.0
 
 
 def default_members(for_classes: bool) -> list[tuple[str, Any]]:
@@ -28,98 +16,3 @@ def default_members(for_classes: bool) -> list[tuple[str, Any]]:
         ("extra_trees", forest(max_features=0.6, splitter="random")),
         ("smoother", NystroemRidge() if for_classes else NystroemRidgeRegressor()),
     ]
-
-
-def as_probabilities(answers: Array, method: str, n_classes: int) -> Array:
-    """Read a member's answers, with a column per class unless it only predicts, as chances."""
-    if method == "decision_function":
-        return softmax(answers, axis=1)
-    if method == "predict":  # A position between two classes is shared between them.
-        return np.maximum(1 - abs(answers.clip(0, n_classes - 1) - np.arange(n_classes)), 0)
-    return answers
-
-
-def merged_rows(X: Array, y: Array, weight: Array | None) -> tuple[Array, Array, Array]:
-    """Sort rows and merge equal ones, so that neither order nor repeats change a single bit."""
-    weight = np.ones(len(y)) if weight is None else weight / min(np.sort(weight).mean(), 1)
-    order = np.lexsort((weight, y, *X.T))
-    X, y = X[order], y[order]
-    firsts = np.flatnonzero(np.append(True, (X[1:] != X[:-1]).any(axis=1) | (y[1:] != y[:-1])))
-    return X[firsts], y[firsts], np.add.reduceat(weight[order], firsts)
-
-
-@saved_as("log pool")
-class LogPool(ClassifierMixin, BaseEstimator):
-    """The softmax of a weighted sum of the members' log-probabilities, plus a bias per class.
-
-    The weights `coef_` are not negative. Their sum sharpens or flattens the probabilities.
-    """
-
-    def __init__(self, methods: tuple[str, ...], n_classes: int, seen: tuple[int, ...]) -> None:
-        self.methods, self.n_classes, self.seen = methods, n_classes, seen
-
-    def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
-        self.classes_, y = np.unique(y, return_inverse=True)
-        X, y, weight = merged_rows(X, y, sample_weight)
-        logs, n_members = self._logs(X), len(self.methods)
-        truth = y[:, None] == np.arange(len(self.seen))
-        prior = np.append(np.full(n_members, 1 / n_members), np.zeros(len(self.seen)))
-
-        def objective(theta: Array) -> tuple[float, Array]:
-            log_p = log_softmax(_pooled(logs, theta[:n_members]) + theta[n_members:], axis=1)
-            pull = (np.exp(log_p) - truth) * weight[:, None]
-            gradient = np.append(np.einsum("mnk,nk->m", logs, pull), pull.sum(axis=0))
-            loss = _PRIOR_ROWS * np.square(theta - prior).sum() / 2 - (log_p[truth] * weight).sum()
-            return loss / weight.sum(), (gradient + _PRIOR_ROWS * (theta - prior)) / weight.sum()
-
-        bounds = [(0, None)] * n_members + [(None, None)] * len(self.seen)
-        theta = minimize(objective, prior, jac=True, bounds=bounds, method="L-BFGS-B").x
-        self.coef_, self.intercept_ = theta[:n_members], theta[n_members:]
-        return self
-
-    def predict_proba(self, X: Array) -> Array:
-        return softmax(_pooled(self._logs(X), self.coef_) + self.intercept_, axis=1)
-
-    def predict(self, X: Array) -> Array:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
-
-    def _logs(self, X: Array) -> Array:
-        widths = [
-            1 if m == "predict" or self.n_classes == 2 else self.n_classes for m in self.methods
-        ]
-        logs = []
-        for part, method in zip(np.split(X, np.cumsum(widths)[:-1], axis=1), self.methods):
-            if self.n_classes == 2 and method != "predict":
-                part = np.hstack([1 - part if method == "predict_proba" else -part, part])
-            chances = as_probabilities(part, method, self.n_classes)[:, self.seen]
-            logs.append(np.log(chances + _LEAST_PROBABILITY / self.n_classes))
-        return np.array(logs)
-
-
-def _pooled(answers: Array, weights: Array) -> Array:
-    """Sum over the first axis without BLAS, whose last bit depends on its threads."""
-    return np.einsum("m,m...->...", weights, answers)
-
-
-@saved_as("linear pool")
-class LinearPool(RegressorMixin, BaseEstimator):
-    """Least squares with weights `coef_` that are not negative (Breiman, 1996), in any unit."""
-
-    def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
-        X, y, weight = merged_rows(X, y, sample_weight)
-        n_members = X.shape[1]
-        x_mean, y_mean = np.average(X, 0, weight), np.average(y, 0, weight)
-        centred = np.column_stack([X - x_mean, y - y_mean])
-        centred /= abs(centred).max() or 1.0
-        moments = np.einsum("ni,nj,n->ij", centred, centred, weight / weight.sum())
-        gram, cross = moments[:-1, :-1], moments[:-1, -1]
-        equal = np.full(n_members, 1 / n_members)
-        noise = np.average((_pooled(centred.T[:-1], equal) - centred[:, -1]) ** 2, weights=weight)
-        ridge = max(_PRIOR_ROWS * noise / weight.sum(), 1e-12 * gram.max()) or 1.0
-        root = np.linalg.cholesky(gram + ridge * np.eye(n_members))
-        self.coef_ = nnls(root.T, np.linalg.solve(root, cross + ridge * equal))[0]
-        self.intercept_ = y_mean - self.coef_ @ x_mean
-        return self
-
-    def predict(self, X: Array) -> Array:
-        return _pooled(np.ascontiguousarray(X.T), self.coef_) + self.intercept_

@@ -6,8 +6,8 @@ import numpy as np
 
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import assign_folds
-from skensemble._data.table import take_rows
-from skensemble._estimator.members import MemberData, is_every_row
+from skensemble._data.table import is_every_row, take_rows
+from skensemble._estimator.members import MemberData
 from skensemble._runtime.jit import Array
 
 Split = tuple[Array, Array]

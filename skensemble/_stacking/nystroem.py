@@ -3,43 +3,29 @@
 Trees need many steps for a smooth or slanted surface, so this member's errors are unlike theirs.
 """
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
 
 from skensemble._data.coordinates import Coordinates
-from skensemble._data.dataset import Dataset
-from skensemble._estimator.base import Classifier, Regressor
+from skensemble._data.prepare import FitArgs, InputConfig
+from skensemble._estimator.base import BaseEnsemble
+from skensemble._estimator.fitting import config_from, fitting
+from skensemble._estimator.inputs import read_rows, read_training
 from skensemble._estimator.parallel import BLAS
-from skensemble._estimator.parameters import estimator, whole
-from skensemble._estimator.reading import FitArgs, Learner
+from skensemble._model.kernel import KernelModel, RBFExpansion
+from skensemble._model.serialisation import saved_as
 from skensemble._runtime.jit import Array
-from skensemble._runtime.records import saved_as
-from skensemble._runtime.threads import even_slices
 
 _MAX_ROWS = 20_000  # More would tell a few hundred coefficients little.
 _WIDTH = 2.0  # Of the kernel, in typical distances between two rows.
 _PENALTIES = np.logspace(-3, 3, 13)
 _JITTER = 1e-6  # Lets landmarks coincide.
-
-
-@saved_as("bumps")
-@dataclass(frozen=True)
-class RBFExpansion:
-    """The function Σ height × exp(−γ |x − centre|²), with a row of heights per output."""
-
-    gamma: float
-    centres: Array
-    heights: Array
-
-    def __call__(self, points: Array) -> Array:
-        # Not through BLAS, in which a row's last bit depends on the rows beside it.
-        kernel = np.exp(-self.gamma * cdist(points, self.centres, "sqeuclidean"))
-        return np.einsum("nm,km->nk", kernel, self.heights)
 
 
 def fit_expansion(
@@ -61,8 +47,8 @@ def fit_expansion(
         return (scaled - features @ (moments * gains[k, :, None])) / (1 - leverages[k, :, None])
 
     best = min(range(len(_PENALTIES)), key=lambda k: np.square(errors(k)).sum())
-    heights = whiten @ (axes @ (moments * gains[best, :, None]))
-    return RBFExpansion(gamma, centres, heights.T.copy()), targets - errors(best) / scale
+    coefficients = whiten @ (axes @ (moments * gains[best, :, None]))
+    return RBFExpansion(gamma, centres, coefficients.T.copy()), targets - errors(best) / scale
 
 
 def _at_most(count: int, n_rows: int) -> Array:
@@ -70,71 +56,94 @@ def _at_most(count: int, n_rows: int) -> Array:
     return np.linspace(0, n_rows - 1, min(count, n_rows)).astype(np.intp)
 
 
-@estimator
-class _NystroemRidge(Learner):
-    n_landmarks: Annotated[int, whole(1, 5000), "How many training rows get a bump."] = 300
+def _fit(estimator: Any, args: FitArgs) -> None:
+    with fitting(estimator, args) as fit, BLAS.limited(1):  # Its last bits depend on its threads.
+        train = read_training(estimator, args, config_from(InputConfig, estimator), fit)
+        assert train.binned and train.encoder
+        bins, encoder = train.binned.bins, train.encoder
+        train = train.take(_at_most(_MAX_ROWS, len(train)))
+        y, weight = train.y, train.weight_or_ones() / train.weight_or_ones().mean()
+        targets = (
+            (y[:, None] == np.arange(train.n_classes)).astype(float)
+            if args.has_classes
+            else y[:, None]
+        )
+        mean = targets[0] + np.average(targets - targets[0], 0, weight)
+        coordinates = Coordinates.learn(train, bins, targets - mean)
+        points = coordinates.of(train.matrix, train.rows)
+        landmarks = points[_at_most(estimator.n_landmarks, len(points))]
+        expansion, left_out = fit_expansion(points, targets - mean, weight, landmarks)
+        model = KernelModel(encoder, coordinates, mean, expansion)
+        if args.has_classes:
+            model = replace(model, sharpness=_best_sharpness(mean + left_out, y, weight))
+        estimator._model = model
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model."""
-        with self._fitting() as pool, BLAS.limited(1):  # Its last bits depend on its threads.
-            dataset, binned = self._read_training(FitArgs(X, y, sample_weight), pool)
-            dataset = dataset.take(_at_most(_MAX_ROWS, len(dataset)))
-            weight, targets = dataset.weight_or_ones(), self._targets(dataset)
-            weight = weight / weight.mean()
-            self._mean_ = targets[0] + np.average(targets - targets[0], 0, weight)
-            targets = targets - self._mean_
-            self._axes_ = Coordinates.learn(dataset, binned.bins, targets)
-            points = self._axes_.of(dataset.matrix, dataset.rows)
-            landmarks = points[_at_most(self.n_landmarks, len(points))]
-            self._bumps_, left_out = fit_expansion(points, targets, weight, landmarks)
-            self._calibrate(self._mean_ + left_out, dataset.y, weight)
-        return self
 
-    def _raw(self, X: Any) -> Array:
-        rows = self._read(X)
-        parts = even_slices(len(rows), -(-len(rows) // _MAX_ROWS))
-        blocks = (self._axes_.of(rows.matrix, rows.rows[part]) for part in parts)
-        return self._mean_ + np.vstack([*map(self._bumps_, blocks)])
+def _best_sharpness(left_out: Array, y: Array, weight: Array) -> float:
+    def loss(sharpness: float) -> float:
+        return -log_softmax(sharpness * left_out, axis=1)[np.arange(len(y)), y] @ weight
 
-    def _targets(self, dataset: Dataset) -> Array:
-        return dataset.y[:, None]
+    return float(minimize_scalar(loss, bounds=(0, 30), options={"xatol": 0.01}).x)
 
-    def _calibrate(self, left_out: Array, y: Array, weight: Array) -> None:
-        pass
 
-    def _restore(self) -> None:
-        """There are no trees to check."""
+def _raw(estimator: Any, X: Any) -> Array:
+    rows = read_rows(estimator, X)
+    return estimator._model.raw(rows)
 
 
 @saved_as("smoother")
-@estimator
-class NystroemRidge(Classifier, _NystroemRidge):
-    """Kernel ridge regression on each class's indicator, then a softmax with one temperature."""
+class NystroemRidge(ClassifierMixin, BaseEnsemble):
+    """Kernel ridge regression on each class's indicator, then a softmax with one temperature.
 
-    def _targets(self, dataset: Dataset) -> Array:
-        return (dataset.y[:, None] == np.arange(len(self.classes_))).astype(float)
+    `n_landmarks` is the number of training rows on which the kernel is centred.
+    """
 
-    def _calibrate(self, left_out: Array, y: Array, weight: Array) -> None:
-        def loss(sharpness: float) -> float:
-            return -log_softmax(sharpness * left_out, axis=1)[np.arange(len(y)), y] @ weight
+    classes_: Array
 
-        self._sharpness_ = float(minimize_scalar(loss, bounds=(0, 30), options={"xatol": 0.01}).x)
+    def __init__(
+        self,
+        *,
+        n_landmarks: int = 300,
+        class_weight: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_landmarks = n_landmarks
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model."""
+        _fit(self, FitArgs(X, y, sample_weight, has_classes=True))
+        return self
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each class in `classes_`."""
-        return softmax(self._raw(X) * self._sharpness_, axis=1)
+        return softmax(_raw(self, X) * self._model.sharpness, axis=1)
 
     def predict(self, X: Any) -> Array:
         """Return each row's most probable label."""
-        positions = self._raw(X).argmax(axis=1)
+        positions = _raw(self, X).argmax(axis=1)
         return self.classes_[positions]
 
 
 @saved_as("smoother regressor")
-@estimator
-class NystroemRidgeRegressor(Regressor, _NystroemRidge):
+class NystroemRidgeRegressor(RegressorMixin, BaseEnsemble):
     """Kernel ridge regression, with its penalty chosen by leaving one row out."""
+
+    def __init__(
+        self, *, n_landmarks: int = 300, random_state: Any = None, n_jobs: int | None = None
+    ) -> None:
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model."""
+        _fit(self, FitArgs(X, y, sample_weight))
+        return self
 
     def predict(self, X: Any) -> Array:
         """Return each row's prediction."""
-        return self._raw(X)[:, 0]
+        return _raw(self, X)[:, 0]

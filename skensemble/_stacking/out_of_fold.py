@@ -1,352 +1,299 @@
 """Out-of-fold predictions (Wolpert, 1992): the first level, which stacking and blending share."""
 
 import functools
-from dataclasses import replace
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
 import joblib
 import numpy as np
 from sklearn import get_config
-from sklearn.base import is_classifier
-from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from skensemble._data.bins import MAX_BINS
 from skensemble._data.copies import merge_copies
 from skensemble._data.dataset import Dataset
+from skensemble._data.prepare import (
+    FitArgs,
+    bin_and_sort,
+    count_given_rows,
+    read_targets_and_weights,
+    with_raw_rows,
+)
 from skensemble._data.table import count_rows
 from skensemble._data.target import read_numbers
-from skensemble._estimator.members import FittedEstimator, MemberData, seeded_clone
+from skensemble._data.weights import weigh_classes
+from skensemble._estimator.fitting import FitContext, config_from
+from skensemble._estimator.inputs import describe_inputs, require_target
+from skensemble._estimator.members import MemberData, seeded_clone
 from skensemble._estimator.parallel import cluster_threads, in_parallel
-from skensemble._estimator.parameters import (
-    FLAG,
-    LIST,
-    NONE,
-    Verbose,
-    estimator,
-    fitted,
-    instance,
-    one_of,
-    whole,
-    with_methods,
-)
-from skensemble._estimator.progress import with_progress
-from skensemble._estimator.reading import FitArgs
-from skensemble._estimator.scoring import SCORING, make_judge
-from skensemble._estimator.state import write_state
+from skensemble._estimator.progress import Step
+from skensemble._estimator.rules import whole
+from skensemble._estimator.scoring import Scorer, response_scorer
+from skensemble._model.estimators import FittedEstimator
+from skensemble._model.stack import FoldAverage, Member, informative_columns
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
-from skensemble._runtime.threads import FEW_CELLS, ThreadPool
-from skensemble._stacking.defaults import as_probabilities
-from skensemble._stacking.fits import (
-    FoldAverage,
-    Job,
-    Outcome,
-    fit_and_answer,
-    has_oob,
-    oob_answers,
-    run,
-)
+from skensemble._runtime.threads import FEW_CELLS
+from skensemble._stacking.fits import Job, Outcome, fit_and_respond, has_oob, oob_responses, run
 from skensemble._stacking.folds import Split, content_folds, given_folds
-from skensemble._stacking.roster import Roster
+from skensemble._stacking.pools import as_probabilities
 
 _DEFAULT_FOLDS = 5
 _TINY_WEIGHT = 0.1
 
 
-@estimator
-class OutOfFold(Roster):
-    cv: Annotated[
-        Any,
-        whole(2)
-        | with_methods("splitter", "split", "get_n_splits")
-        | LIST
-        | one_of("oob", "prefit", "insample")
-        | NONE,
-        """How members' predictions for the training rows are made. A number makes that many
-        shuffled folds, stratified by class, that keep `groups` and copies of a row together; None
-        is 5. Any splitter or list of (train, test) rows also serves. "oob" takes out-of-bag
-        predictions from members that have them, and 5 folds for the others. "prefit" takes members
-        that were fitted on other rows. "insample" predicts the rows just fitted, and overfits.""",
-    ] = _DEFAULT_FOLDS
-    refit: Annotated[
-        bool,
-        FLAG,
-        """Whether each member is fitted again on all rows. Otherwise its fold models are averaged.
-        Unused where there are no folds.""",
-    ] = True
-    scoring: Annotated[
-        Any,
-        SCORING,
-        """The scikit-learn scorer for out-of-fold predictions. None is R²; or for classes minus
-        log loss, and accuracy if a member gives no probabilities.""",
-    ] = None
-    memory: Annotated[
-        Any,
-        instance("path", str, Path) | with_methods("joblib.Memory", "cache") | NONE,
-        "Where to cache the members' fits, by the member's parameters and the content of the rows.",
-    ] = None
-    verbose: Verbose = 0
+@dataclass(frozen=True)
+class FirstLevelConfig:
+    estimators: Any
+    cv: Any
+    refit: bool
+    scoring: Any
+    memory: Any
+    n_jobs: int | None
+    random_state: Any
+    seed: int
+    class_weight: Any = None
 
-    estimators_: list[Any] = fitted(
-        "list",
-        """The fitted members. With
-        ``refit=False``, each entry holds its fold models as its own `estimators_`.""",
-    )
-    named_estimators_: Bunch = fitted("Bunch", 'The same by name, with "drop" for dropped ones.')
-    oof_predictions_: Array = fitted(
-        "ndarray of shape (n_samples, n_columns)",
-        """The members' out-of-fold predictions side by side: the mean if a row was predicted more
-        than once, and NaN if never. Two classes take one column per member.""",
-    )
-    oof_results_: dict[str, Any] = fitted(
-        "dict",
-        """A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
-        "fit_time" of all its fits in seconds.""",
-    )
-
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **metadata: Any
-    ) -> Self:
-        """Fit the members, and learn to combine them from their out-of-fold predictions.
-
-        Parameters
-        ----------
-        X : anything that the members take, with n_samples rows
-            The features.
-        y : array-like of shape (n_samples,)
-            The target.
-        sample_weight : array-like of shape (n_samples,), optional
-            The weight of each row, at both levels. Rows are repeated or resampled for a member
-            that takes no weights.
-        groups : array-like of shape (n_samples,), optional
-            Passed to `cv`, and to every estimator whose `fit` takes it.
-        **metadata
-            Anything else, for the estimators that request it through metadata routing.
-
-        Returns
-        -------
-        self
-        """
-        with self._fitting() as pool:
-            self._check_members()
-            self._methods_ = {name: self._method(name, m) for name, m in self._active().items()}
-            routed = self._route(metadata)
-            rows = self._read_rows(FitArgs(X, y, sample_weight, groups=groups), pool)[0]
-            dataset = self._with_class_weights(rows)
-            data, used = self._lesson(dataset, sample_weight), dataset.rows
-
-            splits = self._splits(rows, data, used, groups, routed, pool)
-            answers, seconds = self._first_level(data, used, splits, routed)
-            self.oof_predictions_ = self._side_by_side(answers)
-            complete = used[~np.isnan(self.oof_predictions_[used]).any(axis=1)]
-            if not complete.size:
-                gaps = [n for n, part in zip(self._active(), answers) if np.isnan(part[used]).any()]
-                raise ValueError(f"No row has a prediction from every member: {gaps} gave NaN.")
-
-            data, answers = data.take(complete), [part[complete] for part in answers]
-            self._report(answers, data, seconds)
-            self._second_level(answers, data, complete, routed)
-        return self
-
-    def _route(self, metadata: dict[str, Any]) -> Any:
-        if metadata and not get_config()["enable_metadata_routing"]:
-            raise ValueError(
-                f"fit got {sorted(metadata)}, which needs "
-                "sklearn.set_config(enable_metadata_routing=True)."
-            )
-        return process_routing(self, "fit", **metadata) if metadata else {}
-
-    def _mode(self) -> str | None:
+    @property
+    def mode(self) -> str | None:
         return self.cv if isinstance(self.cv, str) else None
 
-    def _deals_folds(self) -> bool:
-        return self.cv is None or self._mode() == "oob" or whole(2).allows(self.cv)
-
-    def _lesson(self, dataset: Dataset, sample_weight: Any) -> MemberData:
-        """Return all rows in the caller's order, with the weights as the caller gave them."""
-        n_rows, weight = count_rows(dataset.X), None
-        if getattr(self, "class_weight", None) is not None:
-            weight = np.bincount(dataset.rows, dataset.weight_or_ones(), n_rows)
-        elif np.ndim(np.asarray(sample_weight)):
-            weight = read_numbers(sample_weight, "sample_weight", n_rows)
-            if weight[dataset.rows].mean() < _TINY_WEIGHT:  # Members' penalties would swamp them.
-                weight = np.bincount(dataset.rows, dataset.weight_or_ones(), n_rows)
-
-        def by_row(values: Array) -> Array:
-            spread = np.zeros(n_rows, values.dtype)
-            spread[dataset.rows] = values
-            return spread
-
-        groups = None if dataset.groups is None else by_row(dataset.groups)
-        if self._mode() == "oob" and groups is None:  # Out of bag, too, copies go together.
-            groups = dataset.units
-        classes = getattr(self, "classes_", None)
-        return MemberData(
-            dataset.X, by_row(dataset.y), classes, weight, groups, units=dataset.units
-        )
-
-    def _splits(
-        self,
-        dataset: Dataset,
-        data: MemberData,
-        used: Array,
-        groups: Any,
-        routed: Any,
-        pool: ThreadPool,
-    ) -> list[Split]:
-        if self._deals_folds():
-            n_folds = self.cv if whole(2).allows(self.cv) else _DEFAULT_FOLDS
-            # Without a seed the folds are still fixed, so that `memory` recognises them.
-            seed = 0 if self.random_state is None else self._seed_
-            distinct = self._with_class_weights(merge_copies(dataset))
-            distinct = self._bin_and_sort(distinct, pool, MAX_BINS)[0]
-            return content_folds(distinct, used, int(n_folds), is_classifier(self), seed)
-        if self._mode():
-            return []
-        return given_folds(self.cv, data, used, groups, routed.get("cv", {}).get("split", {}))
-
-    def _seeded(self, member: Any, name: str) -> Any:
+    def seeded(self, member: Any, name: str) -> Any:
         if self.random_state is None:
             return member
-        return seeded_clone(member, derive(self._seed_, *name.encode()), overwrite=False)
+        return seeded_clone(member, derive(self.seed, *name.encode()), overwrite=False)
 
-    def _first_level(
-        self, data: MemberData, used: Array, splits: list[Split], routed: Any
-    ) -> tuple[list[Array], list[float]]:
-        """Fit the members. Return each one's answers for all rows, and the time it took."""
-        jobs: list[Job] = []
-        for name, member in self._active().items() if self._mode() != "prefit" else ():
-            method, metadata = self._methods_[name], dict(routed.get(name, {}).get("fit", {}))
-            whole_fit = Job(name, "all rows", self._seeded(member, name), method, metadata, used)
-            folds = [] if self._mode() == "oob" and has_oob(member, method, data) else splits
-            jobs += [whole_fit] if self.refit or not folds else []
-            for number, (train, test) in enumerate(folds):
-                jobs.append(replace(whole_fit, place=f"fold {number}", train=train, test=test))
-        done = list(zip(jobs, self._run(jobs, data)))
 
-        by_member = [[pair for pair in done if pair[0].name == name] for name in self._active()]
-        self._models_ = [self._model(name, own) for name, own in zip(self._active(), by_member)]
-        self._roster_ = list(self._named())
-        self._name_members()
-        answers = [
-            self._own_answers(model, method, own, data, used)
-            for model, method, own in zip(self._models_, self._methods_.values(), by_member)
+@dataclass(frozen=True)
+class MemberResult:
+    member: Member
+    responses: Array  # For each row of the table, by models that did not fit it; or else NaN.
+    seconds: float
+
+
+@dataclass(frozen=True)
+class SecondLevel:
+    """What there is to combine: the rows for which every member has a response."""
+
+    config: FirstLevelConfig
+    members: list[Member]
+    responses: list[Array]
+    data: MemberData
+
+    def scorer(self, data: MemberData) -> Scorer:
+        has_probabilities = {member.method for member in self.members} == {"predict_proba"}
+        scoring = self.config.scoring or ("neg_log_loss" if has_probabilities else None)
+        return response_scorer(scoring, data.as_dataset())
+
+    def scores(self) -> list[float]:
+        scorer, classes = self.scorer(self.data), self.data.classes
+        return [
+            scorer(own if classes is None else as_probabilities(own, member.method, len(classes)))
+            for member, own in zip(self.members, self.responses)
         ]
-        return answers, [sum(outcome.seconds for _, outcome in own) for own in by_member]
 
-    def _name_members(self) -> None:
-        self.estimators_ = [getattr(model, "estimator", model) for model in self._models_]
-        fitted = dict(zip(self._methods_, self.estimators_))
-        self.named_estimators_ = Bunch(**{name: fitted.get(name, "drop") for name in self._roster_})
 
-    def __getstate__(self) -> dict[str, Any]:
-        derived = "estimators_", "named_estimators_"
-        return write_state({k: v for k, v in vars(self).items() if k not in derived})
+def fit_first_level(
+    stack: Any,
+    args: FitArgs,
+    metadata: dict[str, Any],
+    methods: dict[str, str],
+    combine: Callable[[Any, SecondLevel], None],
+    fit: FitContext,
+) -> None:
+    """Fit the members, which are asked by these `methods`, and have `combine` finish the stack."""
+    config = config_from(FirstLevelConfig, stack, seed=fit.seed)
+    routed = _route(stack, metadata)
+    require_target(stack, args)
+    rows = with_raw_rows(read_targets_and_weights(args, count_given_rows(args.X)), fit.pool)
+    describe_inputs(stack, args.X, rows.classes)
+    weighted = weigh_classes(rows, config.class_weight)
+    data, used = _member_data(weighted, args.sample_weight, config), weighted.rows
+    splits = _splits(
+        rows, data, used, args.groups, routed.get("cv", {}).get("split", {}), config, fit
+    )
 
-    def _restore(self) -> None:
-        self._name_members()
+    members, results = stack._members.active, []
+    jobs = {
+        name: _jobs(name, members[name], method, routed, data, used, splits, config)
+        for name, method in methods.items()
+    }
 
-    def _run(self, jobs: list[Job], data: MemberData) -> list[Outcome]:
-        fit, digest = fit_and_answer, ""
-        if self.memory is not None:
-            memory = check_memory(
-                str(self.memory) if isinstance(self.memory, Path) else self.memory
+    def steps() -> Iterator[Step]:
+        n_cells = len(data.y) * getattr(stack, "n_features_in_", 1)
+        outcomes = _run([*itertools.chain(*jobs.values())], data, n_cells, config)
+        for name, method in methods.items():
+            done = list(zip(jobs[name], outcomes))
+            model = _model(done) if done else _adopt(name, members[name], data.classes)
+            results.append(_result(Member(name, method, model), done, data, used, config))
+            is_shown = fit.progress.is_verbose
+            loss = (
+                -_second_level(results[-1:], data, used, {}, config).scores()[0]
+                if is_shown
+                else None
             )
-            # Equal frames hash alike only in the layout that a copy has.
-            X = data.X.copy() if hasattr(data.X, "iloc") else data.X
-            fit, digest = memory.cache(fit, ignore=["lesson"]), joblib.hash(replace(data, X=X))
-        work = functools.partial(run, data=data, digest=digest, keep=not self.refit, fit=fit)
-        # Our own members are mostly Python on a tiny table, so threads would only slow them.
-        is_tiny = (
-            self.estimators is None
-            and not cluster_threads(self.n_jobs)
-            and len(data.y) * getattr(self, "n_features_in_", 1) < FEW_CELLS
-        )
-        return list(
-            with_progress(in_parallel(work, jobs, 1 if is_tiny else self.n_jobs), self, len(jobs))
-        )
+            if is_last := len(results) == len(methods):
+                next(outcomes, None)  # Lets joblib finish.
+            yield Step(loss, is_last)
 
-    def _model(self, name: str, done: list[tuple[Job, Outcome]]) -> Any:
-        if not done:
-            return self._adopt(name, self._active()[name])
-        models: list[Any] = [outcome.model for _, outcome in done]
-        return models[0] if done[0][0].test is None else FoldAverage(models)
-
-    def _adopt(self, name: str, member: Any) -> FittedEstimator:
-        """Take a member that is fitted already, and knows classes by their labels."""
-        check_is_fitted(
-            member,
-            msg=f"The prefit member {name!r} must be fitted, and in a search be frozen.",
-        )
-        if not (is_classifier(self) and hasattr(member, "classes_")):
-            return FittedEstimator(member)
-        labels, seen = self.classes_.tolist(), np.asarray(member.classes_).tolist()
-        if not set(seen) <= set(labels):
-            raise ValueError(f"The member {name!r} has the classes {seen}, but y has {labels}.")
-        return FittedEstimator(
-            member, len(labels), np.array([labels.index(label) for label in seen])
-        )
-
-    def _own_answers(
-        self,
-        model: Any,
-        method: str,
-        done: list[tuple[Job, Outcome]],
-        data: MemberData,
-        used: Array,
-    ) -> Array:
-        parts = [(job.test, outcome.answers) for job, outcome in done if job.test is not None]
-        if not parts and self._mode() == "oob":
-            parts = [(used, oob_answers(model))]
-        elif not parts:
-            parts = [(used, model.answer(method, data.take(used).X))]
-        rows, answers = (np.concatenate(column) for column in zip(*parts))
-        sums, counts = (
-            np.zeros((len(data.y), answers.shape[1])),
-            np.bincount(rows, None, len(data.y)),
-        )
-        np.add.at(sums, rows, answers)
-        return sums / np.where(counts, counts, np.nan)[:, None]
-
-    def _answers(self, X: Any) -> list[Array]:
-        self._read(X)
-        return [m.answer(method, X) for m, method in zip(self._models_, self._methods_.values())]
-
-    def _columns(self, answers: list[Array]) -> list[Array]:
-        """With two classes, the second column says it all."""
-        return [part[:, 1:] if part.shape[1] == 2 else part for part in answers]
-
-    def _side_by_side(self, answers: list[Array]) -> Array:
-        return np.hstack(self._columns(answers))
-
-    def _judge(self, data: MemberData) -> Any:
-        has_probabilities = set(self._methods_.values()) == {"predict_proba"}
-        scoring = "neg_log_loss" if self.scoring is None and has_probabilities else self.scoring
-        return make_judge(scoring, lambda: data.X, data.y, data.weight, data.classes)
-
-    def _report(self, answers: list[Array], data: MemberData, seconds: list[float]) -> None:
-        judge, n_classes = self._judge(data), len(getattr(self, "classes_", ()))
-        scores = [
-            judge(as_probabilities(part, method, n_classes) if n_classes else part)
-            for part, method in zip(answers, self._methods_.values())
-        ]
-        names = list(self._active())
-        self.oof_results_ = {
-            "name": names,
-            "score": np.array(scores),
-            "fit_time": np.array(seconds),
+    def publish(stack: Any) -> None:
+        final_metadata = routed.get("final_estimator", {}).get("fit", {})
+        level = _second_level(results, data, used, final_metadata, config)
+        stack.oof_predictions_ = np.hstack([informative_columns(r.responses) for r in results])
+        stack.oof_results_ = {
+            "name": [member.name for member in level.members],
+            "score": np.array(level.scores()),
+            "fit_time": np.array([result.seconds for result in results]),
         }
+        combine(stack, level)
 
-    # What a way of combining defines.
+    fit.progress.run(steps(), "member", len(methods), publish)
+    publish(stack)
 
-    def _method(self, name: str, member: Any) -> str:
-        """Return how a member is asked; see `FittedEstimator.answer`."""
-        return "predict"
 
-    def _second_level(
-        self, answers: list[Array], data: MemberData, rows: Array, routed: Any
-    ) -> None:
-        raise NotImplementedError
+def _route(stack: Any, metadata: dict[str, Any]) -> Any:
+    if metadata and not get_config()["enable_metadata_routing"]:
+        raise ValueError(
+            f"fit got {sorted(metadata)}, which needs "
+            "sklearn.set_config(enable_metadata_routing=True)."
+        )
+    return process_routing(stack, "fit", **metadata) if metadata else {}
+
+
+def _member_data(rows: Dataset, sample_weight: Any, config: FirstLevelConfig) -> MemberData:
+    """Return all rows in the caller's order, with the weights as the caller gave them."""
+    n_rows, weight = count_rows(rows.X), None
+
+    def by_row(values: Array) -> Array:
+        spread = np.zeros(n_rows, values.dtype)
+        spread[rows.rows] = values
+        return spread
+
+    if config.class_weight is not None:
+        weight = by_row(rows.weight_or_ones())
+    elif np.ndim(np.asarray(sample_weight)):
+        weight = read_numbers(sample_weight, "sample_weight", n_rows)
+        if weight[rows.rows].mean() < _TINY_WEIGHT:  # Members' penalties would swamp them.
+            weight = by_row(rows.weight_or_ones())
+    groups = None if rows.groups is None else by_row(rows.groups)
+    if config.mode == "oob" and groups is None:  # Out of bag, too, copies go together.
+        groups = rows.units
+    return MemberData(rows.X, by_row(rows.y), rows.classes, weight, groups, units=rows.units)
+
+
+def _splits(
+    rows: Dataset,
+    data: MemberData,
+    used: Array,
+    groups: Any,
+    metadata: Any,
+    config: FirstLevelConfig,
+    fit: FitContext,
+) -> list[Split]:
+    is_number = whole(2).allows(config.cv)
+    if is_number or config.cv is None or config.mode == "oob":
+        # Without a seed the folds are still fixed, so that `memory` recognises them.
+        seed = 0 if config.random_state is None else fit.seed
+        distinct = bin_and_sort(
+            weigh_classes(merge_copies(rows), config.class_weight), MAX_BINS, fit.pool
+        )
+        n_folds = int(config.cv) if is_number else _DEFAULT_FOLDS
+        return content_folds(distinct, used, n_folds, rows.classes is not None, seed)
+    return [] if config.mode else given_folds(config.cv, data, used, groups, metadata)
+
+
+def _jobs(
+    name: str,
+    member: Any,
+    method: str,
+    routed: Any,
+    data: MemberData,
+    used: Array,
+    splits: list[Split],
+    config: FirstLevelConfig,
+) -> list[Job]:
+    """List a member's fits: on all rows first, if there is to be one, and then on the folds."""
+    if config.mode == "prefit":
+        return []
+    metadata = dict(routed.get(name, {}).get("fit", {}))
+    on_all = Job(name, "all rows", config.seeded(member, name), method, metadata, used)
+    folds = [] if config.mode == "oob" and has_oob(member, method, data) else splits
+    on_folds = [
+        replace(on_all, place=f"fold {k}", train=a, test=b) for k, (a, b) in enumerate(folds)
+    ]
+    return [on_all, *on_folds] if config.refit or not folds else on_folds
+
+
+def _run(
+    jobs: list[Job], data: MemberData, n_cells: int, config: FirstLevelConfig
+) -> Iterator[Outcome]:
+    fit, digest = fit_and_respond, ""
+    if (memory := config.memory) is not None:
+        memory = check_memory(str(memory) if isinstance(memory, Path) else memory)
+        # Equal frames hash alike only in the layout that a copy has.
+        X = data.X.copy() if hasattr(data.X, "iloc") else data.X
+        fit, digest = memory.cache(fit, ignore=["data"]), joblib.hash(replace(data, X=X))
+    work = functools.partial(run, data=data, digest=digest, keep=not config.refit, fit=fit)
+    # Our own members are mostly Python on a tiny table, so threads would only slow them.
+    is_tiny = (
+        config.estimators is None and not cluster_threads(config.n_jobs) and n_cells < FEW_CELLS
+    )
+    return in_parallel(work, jobs, 1 if is_tiny else config.n_jobs)
+
+
+def _model(done: list[tuple[Job, Outcome]]) -> Any:
+    models: list[Any] = [outcome.model for _, outcome in done]
+    return models[0] if done[0][0].test is None else FoldAverage(models)
+
+
+def _adopt(name: str, member: Any, classes: Array | None) -> FittedEstimator:
+    """Take a member that is fitted already, and knows classes by their labels."""
+    check_is_fitted(
+        member, msg=f"The prefit member {name!r} must be fitted, and in a search be frozen."
+    )
+    if classes is None or not hasattr(member, "classes_"):
+        return FittedEstimator(member)
+    labels, seen = classes.tolist(), np.asarray(member.classes_).tolist()
+    if not set(seen) <= set(labels):
+        raise ValueError(f"The member {name!r} has the classes {seen}, but y has {labels}.")
+    return FittedEstimator(member, len(labels), np.array([labels.index(label) for label in seen]))
+
+
+def _result(
+    member: Member,
+    done: list[tuple[Job, Outcome]],
+    data: MemberData,
+    used: Array,
+    config: FirstLevelConfig,
+) -> MemberResult:
+    parts = [(job.test, outcome.responses) for job, outcome in done if job.test is not None]
+    if not parts:
+        is_oob = config.mode == "oob"
+        parts = [
+            (used, oob_responses(member.model) if is_oob else member.response(data.take(used).X))
+        ]
+    rows, responses = (np.concatenate(column) for column in zip(*parts))
+    sums, counts = np.zeros((len(data.y), responses.shape[1])), np.bincount(rows, None, len(data.y))
+    np.add.at(sums, rows, responses)
+    means = sums / np.where(counts, counts, np.nan)[:, None]
+    return MemberResult(member, means, sum(outcome.seconds for _, outcome in done))
+
+
+def _second_level(
+    results: list[MemberResult],
+    data: MemberData,
+    used: Array,
+    metadata: Any,
+    config: FirstLevelConfig,
+) -> SecondLevel:
+    gaps = {r.member.name: np.isnan(r.responses[used]).any(axis=1) for r in results}
+    complete = used[~np.any([*gaps.values()], axis=0)]
+    if not complete.size:
+        names = [name for name, own in gaps.items() if own.any()]
+        raise ValueError(f"No row has a prediction from every member: {names} gave NaN.")
+    members, responses = [r.member for r in results], [r.responses[complete] for r in results]
+    return SecondLevel(config, members, responses, replace(data, metadata=metadata).take(complete))

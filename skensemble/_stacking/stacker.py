@@ -1,154 +1,188 @@
 """Stacked generalisation: a meta-learner on the members' out-of-fold predictions."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any, Literal, Self
 
-import narwhals as nw
+import joblib
 import numpy as np
-from scipy import sparse
-from sklearn.base import TransformerMixin, clone, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, TransformerMixin, clone
+from sklearn.callback import with_callbacks
 from sklearn.ensemble import StackingClassifier
 from sklearn.utils.metaestimators import available_if
 
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
-from skensemble._data.table import is_frame
-from skensemble._estimator.base import Classifier, Regressor
-from skensemble._estimator.members import MemberData, check_task, fit_member, pick_rows
-from skensemble._estimator.parameters import (
-    ESTIMATOR,
-    FLAG,
-    NONE,
-    estimator,
-    fitted,
-    one_of,
-    positional,
-)
+from skensemble._data.prepare import FitArgs
+from skensemble._estimator.base import check_fitted
+from skensemble._estimator.fitting import fitting
+from skensemble._estimator.inputs import read_rows
+from skensemble._estimator.members import check_task, fit_member
+from skensemble._estimator.predicting import log_of
+from skensemble._model.stack import Stack, informative_columns
 from skensemble._runtime.jit import Array
-from skensemble._stacking.defaults import LinearPool, LogPool
-from skensemble._stacking.out_of_fold import OutOfFold
+from skensemble._stacking.base import BaseStack
+from skensemble._stacking.out_of_fold import SecondLevel, fit_first_level
+from skensemble._stacking.pools import LinearPool, LogPool
 
 _METHODS = ("predict_proba", "decision_function", "predict")
 
 
-@estimator
-class _Stacker(TransformerMixin, OutOfFold):
-    final_estimator: Annotated[
-        Any,
-        ESTIMATOR | NONE,
-        """The meta-learner. None learns a weight for each member, not negative; or with
-        `passthrough` it is a `NewtonBoost`.""",
-    ] = positional(None)
-    passthrough: Annotated[
-        bool,
-        FLAG,
-        "Whether the meta-learner gets X too. A data frame stays one, with its columns' types.",
-    ] = False
-
-    final_estimator_: Any = fitted("estimator", "The fitted meta-learner.")
-
-    def _check_members(self) -> None:
-        super()._check_members()
-        if self.final_estimator is not None:
-            check_task(self, self.final_estimator, "final_estimator")
-
-    def _routes(self) -> dict[str, Any]:
-        final = {} if self.final_estimator is None else {"final_estimator": self.final_estimator}
-        return super()._routes() | final
-
-    def _second_level(
-        self, answers: list[Array], data: MemberData, rows: Array, routed: Any
-    ) -> None:
-        prefix = type(self).__name__.lower()
-        self._names_ = [
-            f"{prefix}_{name}{k if part.shape[1] > 1 else ''}"
-            for name, part in zip(self._active(), self._columns(answers))
-            for k in range(part.shape[1])
-        ]
-        self._passthrough_ = bool(self.passthrough)
-        metadata = pick_rows(
-            routed.get("final_estimator", {}).get("fit", {}), rows, len(self.oof_predictions_)
-        )
-        final = clone(self._seeded(self._final_template(data), "final_estimator"))
-        data = replace(data, X=self._features(answers, data.X), metadata=metadata)
-        self._final_ = fit_member(final, data, key=0)
-        self.final_estimator_ = self._final_.estimator
-
-    def _final_template(self, data: MemberData) -> Any:
-        if self.final_estimator is not None:
-            return self.final_estimator
-        if self.passthrough:
-            booster = NewtonBoost if is_classifier(self) else NewtonBoostRegressor
-            return booster(max_depth=3, n_jobs=self.n_jobs)
-        if data.classes is None:
-            return LinearPool()
-        seen = tuple(np.unique(data.y).tolist())
-        return LogPool(tuple(self._methods_.values()), len(data.classes), seen)
-
-    def _features(self, answers: list[Array], X: Any) -> Any:
-        """Return what the meta-learner sees."""
-        stacked = self._side_by_side(answers)
-        if not self._passthrough_:
-            return stacked
-        if sparse.issparse(X):
-            return sparse.hstack([stacked, X], "csr")
-        if not is_frame(X):
-            table = np.asarray(X)
-            if table.dtype.kind in "US":
-                table = np.array(X, object)
-            return np.column_stack([stacked, table])
-        frame = nw.from_native(X, eager_only=True)
-        frame = frame.rename({name: str(name) for name in frame.columns})
-        names = list(self._names_)
-        while set(names) & set(frame.columns):  # A level below has used them.
-            names = [f"{name}_" for name in names]
-        backend = frame.implementation
-        added = [nw.new_series(n, column, backend=backend) for n, column in zip(names, stacked.T)]
-        return frame.with_columns(*added).select(*names, *frame.columns).to_native()
-
-    def _final_answer(self, method: str, X: Any) -> Array:
-        features = self._features(self._answers(X), X)
-        return self._final_.answer(method, features)
-
-    def transform(self, X: Any) -> Any:
-        """Return what the meta-learner sees: the members' predictions, and X with `passthrough`.
-
-        For the training rows these are not out-of-fold; see `oof_predictions_`.
-        """
-        return self._features(self._answers(X), X)
-
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """Return the names of the columns of `transform`."""
-        self._check_fitted()
-        known = getattr(self, "feature_names_in_", None)
-        width = getattr(self, "n_features_in_", 1)
-        if input_features is None:
-            input_features = [f"x{j}" for j in range(width)] if known is None else known
-        elif known is not None and list(input_features) != list(known):
-            raise ValueError("input_features is not equal to feature_names_in_.")
-        elif len(input_features) != width:
-            raise ValueError(f"input_features should have length equal to {width}.")
-        return np.array([*self._names_, *(input_features if self._passthrough_ else ())], object)
-
-    def _sk_visual_block_(self) -> Any:
-        """Draw the diagram as scikit-learn draws its own stack."""
-        final = "weighted pool" if self.final_estimator is None else self.final_estimator
-        return StackingClassifier(list(self._named().items()), final)._sk_visual_block_()
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        if self.passthrough is True and ESTIMATOR.allows(self.final_estimator):
-            final = self.final_estimator.__sklearn_tags__().input_tags
-            tags.input_tags.allow_nan &= final.allow_nan
-            tags.input_tags.sparse &= final.sparse
-        return tags
+@with_callbacks
+def _fit(
+    stacker: "KFoldStacker | KFoldStackerRegressor", args: FitArgs, metadata: Any, method: str
+) -> None:
+    """Have each member predict each fold after fitting on the others, then learn from those."""
+    with fitting(stacker, args) as fit:
+        stacker._members.check(reserved=stacker.get_params(deep=False))
+        if stacker.final_estimator is not None:
+            check_task(stacker.final_estimator, args.has_classes, "final_estimator")
+        methods = {n: _method(n, member, method) for n, member in stacker._members.active.items()}
+        fit_first_level(stacker, args, metadata, methods, _fit_meta_learner, fit)
 
 
-@estimator
-class KFoldStacker(Classifier, _Stacker):
+def _method(name: str, member: Any, wanted: str) -> str:
+    options = _METHODS if wanted == "auto" else (wanted,)
+    for method in options:
+        if hasattr(member, method):
+            return method
+    raise ValueError(f"The member {name!r} has no {options[-1]}, which stack_method asks for.")
+
+
+def _fit_meta_learner(stacker: Any, level: SecondLevel) -> None:
+    widths = [informative_columns(own).shape[1] for own in level.responses]
+    columns = [
+        f"{type(stacker).__name__.lower()}_{member.name}{k if width > 1 else ''}"
+        for member, width in zip(level.members, widths)
+        for k in range(width)
+    ]
+    stack = Stack(
+        level.members, [*stacker._members.named], None, columns, bool(stacker.passthrough)
+    )
+    final = clone(level.config.seeded(_meta_learner(stacker, level), "final_estimator"))
+    data = replace(level.data, X=stack.features(level.responses, level.data.X))
+    stacker._model = replace(stack, final=fit_member(final, data, key=0))
+
+
+def _meta_learner(stacker: Any, level: SecondLevel) -> Any:
+    classes = level.data.classes
+    if stacker.final_estimator is not None:
+        return stacker.final_estimator
+    if stacker.passthrough:
+        booster = NewtonBoostRegressor if classes is None else NewtonBoost
+        return booster(max_depth=3, n_jobs=stacker.n_jobs)
+    if classes is None:
+        return LinearPool()
+    methods = tuple(member.method for member in level.members)
+    return LogPool(methods, len(classes), tuple(np.unique(level.data.y).tolist()))
+
+
+def _transform(stacker: Any, X: Any) -> Any:
+    read_rows(stacker, X)
+    return stacker._model.transform(X)
+
+
+def _respond(stacker: Any, method: str, X: Any) -> Array:
+    features = _transform(stacker, X)
+    return stacker._model.final.response(method, features)
+
+
+def _feature_names(stacker: Any, given: Any) -> Array:
+    check_fitted(stacker)
+    known, width = (
+        getattr(stacker, "feature_names_in_", None),
+        getattr(stacker, "n_features_in_", 1),
+    )
+    if given is None:
+        given = [f"x{j}" for j in range(width)] if known is None else known
+    elif known is not None and list(given) != list(known):
+        raise ValueError("input_features is not equal to feature_names_in_.")
+    elif len(given) != width:
+        raise ValueError(f"input_features should have length equal to {width}.")
+    return np.array(
+        [*stacker._model.columns, *(given if stacker._model.passthrough else ())], object
+    )
+
+
+def _diagram(stacker: Any) -> Any:
+    """Draw it as scikit-learn draws its own stack."""
+    final = "weighted pool" if stacker.final_estimator is None else stacker.final_estimator
+    return StackingClassifier([*stacker._members.named.items()], final)._sk_visual_block_()
+
+
+def _has_probabilities(stacker: Any) -> bool:
+    return stacker.final_estimator is None or hasattr(stacker.final_estimator, "predict_proba")
+
+
+class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
     """Stacking of any classifiers, on out-of-fold predictions.
 
     Each member predicts each fold after fitting on the others. The meta-learner is fitted to
     those predictions, and the members are then fitted again on all rows.
+
+    Parameters
+    ----------
+    estimators : list of (str, estimator) or None, default=None
+        The named members, which get X unchanged. One that is set to "drop" is left out. None is
+        a `NewtonBoost`, two forests and a kernel ridge regression.
+    final_estimator : estimator or None, default=None
+        The meta-learner. None learns a weight for each member, not negative; or with
+        `passthrough` it is a `NewtonBoost`.
+    stack_method : {"auto", "predict_proba", "decision_function", "predict"}, default="auto"
+        How members are asked. "auto" takes the first of these methods that each has.
+    class_weight : dict or "balanced" or None, default=None
+        A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes
+        the same total.
+    passthrough : bool, default=False
+        Whether the meta-learner gets X too. A data frame stays one, with its columns' types.
+    cv : int in [2, 10000000] or splitter or list or {"oob", "prefit", "insample"} or None, \
+            default=5
+        How members' predictions for the training rows are made. A number makes that many
+        shuffled folds, stratified by class, that keep `groups` and copies of a row together;
+        None is 5. Any splitter or list of (train, test) rows also serves. "oob" takes
+        out-of-bag predictions from members that have them, and 5 folds for the others. "prefit"
+        takes members that were fitted on other rows. "insample" predicts the rows just fitted,
+        and overfits.
+    refit : bool, default=True
+        Whether each member is fitted again on all rows. Otherwise its fold models are averaged.
+        Unused where there are no folds.
+    scoring : scorer name or callable or None, default=None
+        The scikit-learn scorer for out-of-fold predictions. None is R²; or for classes minus
+        log loss, and accuracy if a member gives no probabilities.
+    memory : path or joblib.Memory or None, default=None
+        Where to cache the members' fits, by the member's parameters and the content of the
+        rows.
+    verbose : int in [0, 10000000] or bool, default=0
+        Whether `fit` shows a progress bar with the current loss.
+    random_state : int in [0, 4294967295] or RandomState or None, default=None
+        The seed of all random draws. It gives the same model whatever `n_jobs` is.
+    n_jobs : non-zero int or None, default=None
+        How many cores to use. None takes all that the process may use, or its share of them in
+        a joblib worker; -2 takes all but one.
+
+    Attributes
+    ----------
+    stack_method_ : list of str
+        How each member is asked.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    final_estimator_ : estimator
+        The fitted meta-learner.
+    estimators_ : list
+        The fitted members. With ``refit=False``, each entry holds its fold models as its own
+        `estimators_`.
+    named_estimators_ : Bunch
+        The same by name, with "drop" for dropped ones.
+    oof_predictions_ : ndarray of shape (n_samples, n_columns)
+        The members' out-of-fold predictions side by side: the mean if a row was predicted more
+        than once, and NaN if never. Two classes take one column per member.
+    oof_results_ : dict
+        A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
+        "fit_time" of all its fits in seconds.
+    n_features_in_ : int
+        The number of columns seen at `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
 
     Examples
     --------
@@ -161,52 +195,173 @@ class KFoldStacker(Classifier, _Stacker):
     (178, 6)
     """
 
-    stack_method: Annotated[
-        str,
-        one_of("auto", *_METHODS),
-        'How members are asked. "auto" takes the first of these methods that each has.',
-    ] = "auto"
+    classes_: Array
+    oof_predictions_: Array
+    oof_results_: dict[str, Any]
 
-    stack_method_: list[str] = fitted("list of str", "How each member is asked.")
-
-    def _method(self, name: str, member: Any) -> str:
-        wanted = _METHODS if self.stack_method == "auto" else (self.stack_method,)
-        for method in wanted:
-            if hasattr(member, method):
-                return method
-        raise ValueError(f"The member {name!r} has no {wanted[-1]}, which stack_method asks for.")
-
-    def _second_level(
-        self, answers: list[Array], data: MemberData, rows: Array, routed: Any
+    def __init__(
+        self,
+        estimators: Sequence[tuple[str, Any]] | None = None,
+        final_estimator: Any = None,
+        *,
+        stack_method: Literal["auto", "predict_proba", "decision_function", "predict"] = "auto",
+        class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
+        passthrough: bool = False,
+        cv: Any = 5,
+        refit: bool = True,
+        scoring: str | Callable[..., float] | None = None,
+        memory: str | Path | joblib.Memory | None = None,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
     ) -> None:
-        self.stack_method_ = list(self._methods_.values())
-        super()._second_level(answers, data, rows, routed)
+        self.estimators = estimators
+        self.final_estimator = final_estimator
+        self.stack_method = stack_method
+        self.class_weight = class_weight
+        self.passthrough = passthrough
+        self.cv = cv
+        self.refit = refit
+        self.scoring = scoring
+        self.memory = memory
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    _has_classes = True
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **metadata: Any
+    ) -> Self:
+        """Fit the members, and learn to combine them from their out-of-fold predictions.
+
+        Parameters
+        ----------
+        X : anything that the members take, with n_samples rows
+            The features.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row, at both levels. Rows are repeated or resampled for a member
+            that takes no weights.
+        groups : array-like of shape (n_samples,), optional
+            Passed to `cv`, and to every estimator whose `fit` takes it.
+        **metadata
+            Anything else, for the estimators that request it through metadata routing.
+
+        Returns
+        -------
+        self
+        """
+        args = FitArgs(X, y, sample_weight, groups=groups, has_classes=True)
+        _fit(self, args, metadata, self.stack_method)
+        return self
+
+    @property
+    def stack_method_(self) -> list[str]:
+        """How each member is asked."""
+        return [member.method for member in self._model.members]
 
     def predict(self, X: Any) -> Array:
         """Return the meta-learner's label for each row."""
-        positions = self._final_answer("predict", X)[:, 0].astype(np.intp)
+        positions = _respond(self, "predict", X)[:, 0].astype(np.intp)
         return self.classes_[positions]
 
-    @available_if(
-        lambda self: self.final_estimator is None or hasattr(self.final_estimator, "predict_proba")
-    )
+    @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """Return the meta-learner's probability of each class in `classes_`."""
-        return self._final_answer("predict_proba", X)
+        return _respond(self, "predict_proba", X)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        return log_of(self.predict_proba(X))
 
     @available_if(lambda self: hasattr(self.final_estimator, "decision_function"))
     def decision_function(self, X: Any) -> Array:
         """Return the meta-learner's scores: one per row for two classes, and else one per class."""
-        scores = self._final_answer("decision_function", X)
+        scores = _respond(self, "decision_function", X)
         return scores[:, 1] if scores.shape[1] == 2 else scores
 
+    @property
+    def final_estimator_(self) -> Any:
+        """The fitted meta-learner."""
+        return self._model.final.estimator
 
-@estimator
-class KFoldStackerRegressor(Regressor, _Stacker):
+    def transform(self, X: Any) -> Any:
+        """Return what the meta-learner sees: the members' predictions, and X with `passthrough`.
+
+        For the training rows these are not out-of-fold; see `oof_predictions_`.
+        """
+        return _transform(self, X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the columns of `transform`."""
+        return _feature_names(self, input_features)
+
+    _sk_visual_block_ = _diagram
+
+
+class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
     """Stacking of any regressors, on out-of-fold predictions.
 
     Each member predicts each fold after fitting on the others. The meta-learner is fitted to
     those predictions, and the members are then fitted again on all rows.
+
+    Parameters
+    ----------
+    estimators : list of (str, estimator) or None, default=None
+        The named members, which get X unchanged. One that is set to "drop" is left out. None is
+        a `NewtonBoost`, two forests and a kernel ridge regression.
+    final_estimator : estimator or None, default=None
+        The meta-learner. None learns a weight for each member, not negative; or with
+        `passthrough` it is a `NewtonBoost`.
+    passthrough : bool, default=False
+        Whether the meta-learner gets X too. A data frame stays one, with its columns' types.
+    cv : int in [2, 10000000] or splitter or list or {"oob", "prefit", "insample"} or None, \
+            default=5
+        How members' predictions for the training rows are made. A number makes that many
+        shuffled folds, stratified by class, that keep `groups` and copies of a row together;
+        None is 5. Any splitter or list of (train, test) rows also serves. "oob" takes
+        out-of-bag predictions from members that have them, and 5 folds for the others. "prefit"
+        takes members that were fitted on other rows. "insample" predicts the rows just fitted,
+        and overfits.
+    refit : bool, default=True
+        Whether each member is fitted again on all rows. Otherwise its fold models are averaged.
+        Unused where there are no folds.
+    scoring : scorer name or callable or None, default=None
+        The scikit-learn scorer for out-of-fold predictions. None is R²; or for classes minus
+        log loss, and accuracy if a member gives no probabilities.
+    memory : path or joblib.Memory or None, default=None
+        Where to cache the members' fits, by the member's parameters and the content of the
+        rows.
+    verbose : int in [0, 10000000] or bool, default=0
+        Whether `fit` shows a progress bar with the current loss.
+    random_state : int in [0, 4294967295] or RandomState or None, default=None
+        The seed of all random draws. It gives the same model whatever `n_jobs` is.
+    n_jobs : non-zero int or None, default=None
+        How many cores to use. None takes all that the process may use, or its share of them in
+        a joblib worker; -2 takes all but one.
+
+    Attributes
+    ----------
+    final_estimator_ : estimator
+        The fitted meta-learner.
+    estimators_ : list
+        The fitted members. With ``refit=False``, each entry holds its fold models as its own
+        `estimators_`.
+    named_estimators_ : Bunch
+        The same by name, with "drop" for dropped ones.
+    oof_predictions_ : ndarray of shape (n_samples, n_columns)
+        The members' out-of-fold predictions side by side: the mean if a row was predicted more
+        than once, and NaN if never. Two classes take one column per member.
+    oof_results_ : dict
+        A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
+        "fit_time" of all its fits in seconds.
+    n_features_in_ : int
+        The number of columns seen at `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if all are strings.
 
     Examples
     --------
@@ -220,6 +375,80 @@ class KFoldStackerRegressor(Regressor, _Stacker):
     (442,)
     """
 
+    oof_predictions_: Array
+    oof_results_: dict[str, Any]
+
+    def __init__(
+        self,
+        estimators: Sequence[tuple[str, Any]] | None = None,
+        final_estimator: Any = None,
+        *,
+        passthrough: bool = False,
+        cv: Any = 5,
+        refit: bool = True,
+        scoring: str | Callable[..., float] | None = None,
+        memory: str | Path | joblib.Memory | None = None,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimators = estimators
+        self.final_estimator = final_estimator
+        self.passthrough = passthrough
+        self.cv = cv
+        self.refit = refit
+        self.scoring = scoring
+        self.memory = memory
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    _has_classes = False
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **metadata: Any
+    ) -> Self:
+        """Fit the members, and learn to combine them from their out-of-fold predictions.
+
+        Parameters
+        ----------
+        X : anything that the members take, with n_samples rows
+            The features.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row, at both levels. Rows are repeated or resampled for a member
+            that takes no weights.
+        groups : array-like of shape (n_samples,), optional
+            Passed to `cv`, and to every estimator whose `fit` takes it.
+        **metadata
+            Anything else, for the estimators that request it through metadata routing.
+
+        Returns
+        -------
+        self
+        """
+        _fit(self, FitArgs(X, y, sample_weight, groups=groups), metadata, "predict")
+        return self
+
     def predict(self, X: Any) -> Array:
         """Return the meta-learner's prediction for each row."""
-        return self._final_answer("predict", X)[:, 0]
+        return _respond(self, "predict", X)[:, 0]
+
+    @property
+    def final_estimator_(self) -> Any:
+        """The fitted meta-learner."""
+        return self._model.final.estimator
+
+    def transform(self, X: Any) -> Any:
+        """Return what the meta-learner sees: the members' predictions, and X with `passthrough`.
+
+        For the training rows these are not out-of-fold; see `oof_predictions_`.
+        """
+        return _transform(self, X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the columns of `transform`."""
+        return _feature_names(self, input_features)
+
+    _sk_visual_block_ = _diagram

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skensemble._runtime.jit import Array
-from skensemble._tree.format import LEVEL_SET_BYTES, NODE, Trees
+from skensemble._tree.format import CATEGORY_SET_BYTES, NODE, Trees
 
 
 def check_trees(trees: Trees, categorical: Array, n_outputs: int) -> None:
@@ -14,7 +14,7 @@ def check_trees(trees: Trees, categorical: Array, n_outputs: int) -> None:
         "values": (float, (size, *trees.values.shape[1:2])),
         "cover": (float, (size,)),
         "gain": (float, (size,)),
-        "level_sets": (np.uint8, (len(trees.level_sets), LEVEL_SET_BYTES)),
+        "category_sets": (np.uint8, (len(trees.category_sets), CATEGORY_SET_BYTES)),
         "starts": (np.int64, (count + 1,)),
         "outputs": (np.int64, (count,)),
     }
@@ -34,11 +34,14 @@ def check_trees(trees: Trees, categorical: Array, n_outputs: int) -> None:
     _need((child > split).all() and (left < sizes[tree] - 1).all() and (left % 2).all(), "a child")
     _need(2 * split.size + count == size and np.bincount(child).max(initial=0) <= 1, "a parent")
 
-    features, level_sets = trees.nodes["feature"], trees.nodes["level_set"]
+    features, category_sets = trees.nodes["feature"], trees.nodes["category_set"]
     _need(_within(features, categorical.size), "a feature")
-    by_levels = level_sets >= 0
-    has_levels = categorical[features[by_levels]].all()
-    _need(has_levels and _within(level_sets[by_levels], len(trees.level_sets)), "a set of levels")
+    by_category = category_sets >= 0
+    has_categories = categorical[features[by_category]].all()
+    _need(
+        has_categories and _within(category_sets[by_category], len(trees.category_sets)),
+        "a set of levels",
+    )
     _need(not np.isnan(trees.nodes["threshold"]).any(), "a threshold")
 
 

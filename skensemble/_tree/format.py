@@ -7,22 +7,23 @@ from typing import Self
 import numpy as np
 
 from skensemble._runtime.jit import Array, Record, U, inline, kernel
-from skensemble._runtime.records import saved_as
 
 NODE = np.dtype(
     [
         ("threshold", "f8"),  # A number goes left if it is at most this.
         ("feature", "i4"),
         ("left", "i4"),  # Counted from the tree's root; 0 in a leaf. The right child follows it.
-        ("level_set", "i4"),  # For a categorical split, its row in `level_sets`. Otherwise -1.
+        (
+            "category_set",
+            "i4",
+        ),  # For a categorical split, its row in `category_sets`. Otherwise -1.
         ("missing_left", "i4"),
     ]
 )
 #: A level set has a bit for each bin that goes left: bit 0 for missing, bit c + 1 for level c.
-LEVEL_SET_BYTES = 32
+CATEGORY_SET_BYTES = 32
 
 
-@saved_as("trees")
 @dataclass(frozen=True)
 class Trees:
     """Trees laid end to end. Children come after their parents, and each left child is odd."""
@@ -31,18 +32,20 @@ class Trees:
     values: Array  # What each node would predict as a leaf: one row per node.
     cover: Array  # The training weight that reached each node.
     gain: Array  # How much each split lowered the loss.
-    level_sets: Array
+    category_sets: Array
     starts: Array  # Tree t owns the nodes from starts[t] up to starts[t + 1].
     outputs: Array  # Tree t adds its values to the prediction's columns from outputs[t] on.
 
     @classmethod
-    def one(cls, nodes: Array, values: Array, cover: Array, gain: Array, level_sets: Array) -> Self:
+    def one(
+        cls, nodes: Array, values: Array, cover: Array, gain: Array, category_sets: Array
+    ) -> Self:
         """Make a tree from a grower's arrays, whose leaves may hold splits that were not made."""
         tidy = np.empty(nodes.size, NODE)
         gain, used = gain.copy(), np.empty(nodes.size, np.intp)
-        level_sets = level_sets[used[: _tidy(nodes, tidy, gain, used)]]
+        category_sets = category_sets[used[: _tidy(nodes, tidy, gain, used)]]
         starts, outputs = np.array([0, nodes.size], np.int64), np.zeros(1, np.int64)
-        return cls(tidy, values, cover, gain, level_sets, starts, outputs)
+        return cls(tidy, values, cover, gain, category_sets, starts, outputs)
 
     @classmethod
     def join(cls, parts: Sequence["Trees"]) -> Self:
@@ -51,19 +54,19 @@ class Trees:
 
         # As plain bytes, NumPy copies records many times faster.
         nodes = np.concatenate([part.nodes.view(np.uint8) for part in parts]).view(NODE)
-        level_sets = np.concatenate([part._used_level_sets() for part in parts])
-        if level_sets.size:
-            nodes["level_set"][nodes["level_set"] >= 0] = np.arange(len(level_sets))
+        category_sets = np.concatenate([part._used_category_sets() for part in parts])
+        if category_sets.size:
+            nodes["category_set"][nodes["category_set"] >= 0] = np.arange(len(category_sets))
         sizes = np.concatenate([part.starts[1:] - part.starts[:-1] for part in parts])
         starts = np.append(0, np.cumsum(sizes))
         values, cover, gain = map(joined, ("values", "cover", "gain"))
-        return cls(nodes, values, cover, gain, level_sets, starts, joined("outputs"))
+        return cls(nodes, values, cover, gain, category_sets, starts, joined("outputs"))
 
-    def _used_level_sets(self) -> Array:
-        if not self.level_sets.size:
-            return self.level_sets
-        used = self.nodes["level_set"]
-        return self.level_sets[used[used >= 0]]
+    def _used_category_sets(self) -> Array:
+        if not self.category_sets.size:
+            return self.category_sets
+        used = self.nodes["category_set"]
+        return self.category_sets[used[used >= 0]]
 
     def __len__(self) -> int:
         return self.outputs.size
@@ -74,13 +77,15 @@ class Trees:
         span = slice(self.starts[first], self.starts[last])
         arrays = self.nodes[span], self.values[span], self.cover[span], self.gain[span]
         starts = self.starts[first : last + 1] - span.start
-        return type(self)(*arrays, self.level_sets, starts, self.outputs[which])
+        return type(self)(*arrays, self.category_sets, starts, self.outputs[which])
 
-    def levels_left(self, node: Record) -> Array | None:
+    def categories_left(self, node: Record) -> Array | None:
         """For a categorical split, return whether missing values, and each level, go left."""
-        if node["level_set"] < 0:
+        if node["category_set"] < 0:
             return None
-        return np.unpackbits(self.level_sets[node["level_set"]], bitorder="little").astype(bool)
+        return np.unpackbits(self.category_sets[node["category_set"]], bitorder="little").astype(
+            bool
+        )
 
     def averaged_upward(self, leaf_values: Array) -> Array:
         """Complete the values of one tree's leaves: a split gets the mean of its children."""
@@ -103,11 +108,11 @@ def _tidy(nodes: Array, tidy: Array, gain: Array, used_sets: Array) -> int:
         tidy[i] = nodes[i]
         node = tidy[i]
         if node.left == 0:
-            node.threshold, node.feature, node.level_set, node.missing_left = 0.0, 0, -1, 0
+            node.threshold, node.feature, node.category_set, node.missing_left = 0.0, 0, -1, 0
             gain[i] = 0
-        elif node.level_set >= 0:
-            used_sets[n_sets] = node.level_set
-            node.threshold, node.level_set = 0.0, n_sets
+        elif node.category_set >= 0:
+            used_sets[n_sets] = node.category_set
+            node.threshold, node.category_set = 0.0, n_sets
             n_sets += 1
     return n_sets
 
@@ -122,19 +127,19 @@ def _average_upward(lefts: Array, cover: Array, values: Array) -> None:
 
 
 @inline
-def has_level(level_set: Array, bit: int) -> bool:
-    return (level_set[U(bit) >> U(3)] >> (U(bit) & U(7))) & U(1) != 0
+def has_category(category_set: Array, bit: int) -> bool:
+    return (category_set[U(bit) >> U(3)] >> (U(bit) & U(7))) & U(1) != 0
 
 
 @inline
-def set_level(level_set: Array, bit: int, goes_left: bool) -> None:
+def set_category(category_set: Array, bit: int, goes_left: bool) -> None:
     byte, mask = U(bit) >> U(3), U(1) << (U(bit) & U(7))
-    level_set[byte] = level_set[byte] | mask if goes_left else level_set[byte] & ~mask
+    category_set[byte] = category_set[byte] | mask if goes_left else category_set[byte] & ~mask
 
 
 @inline
-def goes_left(node: Record, level_sets: Array, value: float) -> bool:
+def goes_left(node: Record, category_sets: Array, value: float) -> bool:
     missing = value != value
-    if node.level_set >= 0:
-        return has_level(level_sets[U(node.level_set)], 0 if missing else int(value) + 1)
+    if node.category_set >= 0:
+        return has_category(category_sets[U(node.category_set)], 0 if missing else int(value) + 1)
     return (value <= node.threshold) | (missing & (node.missing_left != 0))

@@ -1,8 +1,6 @@
 """Training and prediction on a Dask cluster. They need the ``dask`` extra."""
 
-from skensemble._runtime.records import make_public
 from skensemble.dask._fit import fit
 from skensemble.dask._predict import predict, predict_proba
 
 __all__ = ["fit", "predict", "predict_proba"]
-make_public(globals())

@@ -20,42 +20,42 @@ _BUDGET = Budget(2**32)  # It only sizes chunks, pages and histograms: a worker 
 _PATIENCE = 0.5  # Seconds between checks that the workers are alive.
 
 
-class _Resident:
+class _Actor:
     """The actor. Questions and answers travel in envelopes, which Dask does not take apart."""
 
     def __init__(self, number: int, batches: list[Batch], n_threads: int) -> None:
         self.local = Worker(number, batches, Store(), _BUDGET, count_threads(n_threads))
-        self.n_answered = 0
+        self.n_calls = 0
 
-    def answer(self, envelope: SimpleNamespace) -> SimpleNamespace:
-        if envelope.number != self.n_answered:  # Dask has made a new actor in a dead one's place.
+    def call(self, message: SimpleNamespace) -> SimpleNamespace:
+        if message.number != self.n_calls:  # Dask has made a new actor in a dead one's place.
             return SimpleNamespace(error=OSError("it has been restarted"), is_lost=True)
-        self.n_answered += 1
+        self.n_calls += 1
         try:
-            return SimpleNamespace(value=envelope.question(self.local), error=None)
+            return SimpleNamespace(value=message.function(self.local), error=None)
         except Exception as error:
             return SimpleNamespace(error=error, is_lost=False)
 
 
 class DaskCluster:
-    def __init__(self, client: Any, residents: dict[str, Any]) -> None:
-        self.client, self.futures, self.n_asked = client, residents, 0
-        self.budget, self.n_copies = _BUDGET, len(residents) + 1
-        self.actors = {worker: self._wait(future, worker) for worker, future in residents.items()}
+    def __init__(self, client: Any, futures: dict[str, Any]) -> None:
+        self.client, self.futures, self.n_calls = client, futures, 0
+        self.budget, self.n_results = _BUDGET, len(futures) + 1
+        self.actors = {worker: self._wait(future, worker) for worker, future in futures.items()}
 
-    def answers(self, question: Callable[[Worker], T]) -> list[T]:
-        envelope, pending = SimpleNamespace(question=question, number=self.n_asked), {}
-        self.n_asked += 1
+    def map(self, function: Callable[[Worker], T]) -> list[T]:
+        message, pending = SimpleNamespace(function=function, number=self.n_calls), {}
+        self.n_calls += 1
         for worker, actor in self.actors.items():
             with _lost_if_failing(worker):
-                pending[worker] = actor.answer(envelope)
-        answers = []
+                pending[worker] = actor.call(message)
+        replies = []
         for worker, future in pending.items():
             reply = self._wait(future, worker)
             if reply.error:
                 raise _lost(worker, reply.error) if reply.is_lost else reply.error
-            answers.append(reply.value)
-        return answers
+            replies.append(reply.value)
+        return replies
 
     def _wait(self, future: Any, worker: str) -> Any:
         """Dask would wait for ever for a worker that has gone."""
@@ -63,8 +63,8 @@ class DaskCluster:
             with _lost_if_failing(worker), contextlib.suppress(TimeoutError):
                 return future.result(timeout=_PATIENCE)
             alive = self.client.nthreads()
-            for address, resident in self.futures.items():
-                if address not in alive or resident.status not in ("pending", "finished"):
+            for address, actor in self.futures.items():
+                if address not in alive or actor.status not in ("pending", "finished"):
                     raise _lost(address, "it has left the cluster")
 
 
@@ -84,33 +84,39 @@ def _lost_if_failing(worker: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def cluster_of(partitions: list[tuple[Any, ...]], n_jobs: int | None) -> Iterator[DaskCluster]:
+def cluster_of(
+    partitions: list[tuple[Any, ...]], names: list[str], n_jobs: int | None
+) -> Iterator[DaskCluster]:
     """Have the partitions computed, and put each in the care of the worker that then has it."""
     distributed, delayed = require("distributed", "dask"), require("dask", "dask").delayed
     try:
         client = distributed.get_client()
     except ValueError:
         raise ValueError("There is no Dask client. Create a distributed.Client first.") from None
-    batches = client.compute([delayed(_as_batch)(k, *parts) for k, parts in enumerate(partitions)])
-    residents: dict[str, Any] = {}
+    batches = client.compute(
+        [delayed(_as_batch)(k, tuple(names), *parts) for k, parts in enumerate(partitions)]
+    )
+    futures: dict[str, Any] = {}
     try:
         homes, threads = _find_homes(distributed, client, batches)
         for number, (worker, own) in enumerate(homes.items()):
             options = {"workers": [worker], "actor": True, "pure": False}
-            residents[worker] = client.submit(
-                _Resident, number, own, n_jobs or threads[worker], **options
+            futures[worker] = client.submit(
+                _Actor, number, own, n_jobs or threads[worker], **options
             )
-        yield DaskCluster(client, residents)
+        yield DaskCluster(client, futures)
     finally:
-        client.cancel([*residents.values(), *batches])
+        client.cancel([*futures.values(), *batches])
 
 
-def _as_batch(number: int, X: Any, *others: Any) -> Batch:
+def _as_batch(number: int, names: tuple[str, ...], X: Any, *others: Any) -> Batch:
     if hasattr(X, "iloc") and any(
         hasattr(o, "iloc") and not X.index.equals(o.index) for o in others
     ):
-        raise ValueError(f"In partition {number}, X and y or the weights have different rows.")
-    return Batch(f"partition {number}", X, *others)
+        raise ValueError(
+            f"In partition {number}, X and y, or another argument, have different rows."
+        )
+    return Batch(f"partition {number}", X, **dict(zip(names, others)))
 
 
 def _find_homes(

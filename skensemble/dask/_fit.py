@@ -2,8 +2,8 @@
 
 from typing import Any, TypeVar
 
-from skensemble._distributed.fit import check_servable, fit_spread
-from skensemble._estimator.reading import FitArgs
+from skensemble._data.prepare import FitArgs
+from skensemble._distributed.fit import check_servable, fit_in_parts
 from skensemble._runtime.extras import require
 from skensemble.dask._cluster import cluster_of
 from skensemble.dask._partitions import matched
@@ -17,9 +17,12 @@ def fit(
     y: Any,
     sample_weight: Any = None,
     *,
+    offset: Any = None,
+    groups: Any = None,
     X_val: Any = None,
     y_val: Any = None,
     sample_weight_val: Any = None,
+    offset_val: Any = None,
 ) -> T:
     """Fit a booster on the current `distributed.Client`, with the rows left on their workers.
 
@@ -32,9 +35,9 @@ def fit(
         The features.
     y : Dask series or array of shape (n_samples,)
         The target, partitioned as X is.
-    sample_weight : Dask series or array of shape (n_samples,), optional
-        The weight of each row.
-    X_val, y_val, sample_weight_val : optional
+    sample_weight, offset, groups : Dask series or array of shape (n_samples,), optional
+        As for the estimator's own `fit`.
+    X_val, y_val, sample_weight_val, offset_val : optional
         Validation rows, in this process's memory, to use instead of holding some out.
 
     Returns
@@ -47,11 +50,12 @@ def fit(
         If a worker that holds rows is lost. The estimator is then as it was before.
     """
     require("distributed", "dask")
-    validation = FitArgs(X_val, y_val, sample_weight_val, suffix="_val")
+    validation = FitArgs(X_val, y_val, sample_weight_val, offset_val)
     check_servable(estimator, validation)
-    if any(hasattr(part, "compute") for part in (X_val, y_val, sample_weight_val)):
+    if any(hasattr(part, "compute") for part in (X_val, y_val, sample_weight_val, offset_val)):
         raise TypeError("X_val and y_val must be in memory. Call their compute method first.")
-    weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-    with cluster_of(matched(X, y=y, **weights), estimator.n_jobs) as cluster:  # type: ignore[attr-defined]
-        fit_spread(estimator, cluster, validation)
+    optional = {"sample_weight": sample_weight, "offset": offset, "groups": groups}
+    others = {"y": y} | {name: values for name, values in optional.items() if values is not None}
+    with cluster_of(matched(X, **others), [*others], estimator.n_jobs) as cluster:  # type: ignore[attr-defined]
+        fit_in_parts(estimator, cluster, validation)
     return estimator

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from skensemble._distributed.fit import check_servable, fit_spread
+from skensemble._data.prepare import FitArgs
+from skensemble._distributed.fit import check_servable, fit_in_parts
 from skensemble._distributed.worker import Budget, Worker
-from skensemble._estimator.parameters import real
-from skensemble._estimator.reading import FitArgs
+from skensemble._estimator.rules import real
 from skensemble._runtime.executor import Executor
 from skensemble._runtime.threads import count_threads
 from skensemble.disk._cache import ITEMS_AHEAD, Cache
@@ -29,11 +29,14 @@ def fit(
     target: str | None = None,
     *,
     sample_weight: str | None = None,
+    offset: str | None = None,
+    groups: str | None = None,
     memory_budget: int | str = "1GB",
     cache_dirs: Folder | Sequence[Folder] | None = None,
     X_val: Any = None,
     y_val: Any = None,
     sample_weight_val: Any = None,
+    offset_val: Any = None,
 ) -> T:
     """Fit a booster to a table that is read a part at a time.
 
@@ -42,18 +45,19 @@ def fit(
     estimator : NewtonBoost or NewtonBoostRegressor
         The model, which is fitted in place.
     source : path, list of paths, or re-iterable
-        A Parquet file or a folder of them; or anything that gives the same ``(X, y)`` or
-        ``(X, y, sample_weight)`` batches each time that it is iterated.
+        A Parquet file or a folder of them; or anything that gives the same batches each time that
+        it is iterated. A batch is ``(X, y)``, ``(X, y, sample_weight)``, or a dict with the keys
+        "X" and "y" and any of "sample_weight", "offset" and "groups".
     target : str
         For Parquet, the column to predict.
-    sample_weight : str, optional
-        For Parquet, the column of weights. All other columns are features.
+    sample_weight, offset, groups : str, optional
+        For Parquet, the columns that hold these arguments of `fit`. All others are features.
     memory_budget : int or str, default="1GB"
         How much memory the fit may take: bytes, or text such as "500MB" or "2GiB".
     cache_dirs : path or list of paths, optional
         Existing folders over which to spread the pages that do not fit. None is the system's
         temporary folder. Whatever the fit writes there is removed, however it ends.
-    X_val, y_val, sample_weight_val : optional
+    X_val, y_val, sample_weight_val, offset_val : optional
         Validation rows, in memory, to use instead of holding some out.
 
     Returns
@@ -69,7 +73,7 @@ def fit(
     >>> disk.fit(NewtonBoost(preset="plain"), batches).predict(X[::50])
     array([0, 1, 2])
     """
-    validation = FitArgs(X_val, y_val, sample_weight_val, suffix="_val")
+    validation = FitArgs(X_val, y_val, sample_weight_val, offset_val)
     check_servable(estimator, validation)
     budget = Budget(_count_bytes(memory_budget))
     n_threads = min(count_threads(estimator.n_jobs), budget.open_pages - ITEMS_AHEAD)  # type: ignore[attr-defined]
@@ -80,20 +84,21 @@ def fit(
             for parent in parents
         ]
         reader = stack.enter_context(Executor(1))
-        batches = open_source(source, target, sample_weight, budget, Cache(folders, 0, reader))
+        roles = {"y": target, "sample_weight": sample_weight, "offset": offset, "groups": groups}
+        batches = open_source(source, roles, budget, Cache(folders, 0, reader))
         worker = Worker(0, batches, Cache(folders, budget.stored_bytes, reader), budget, n_threads)
-        fit_spread(estimator, _Alone(worker), validation)
+        fit_in_parts(estimator, _LocalCluster(worker), validation)
     return estimator
 
 
-class _Alone:
-    """A crew of one."""
+class _LocalCluster:
+    """One worker, in this process."""
 
     def __init__(self, worker: Worker) -> None:
-        self.worker, self.budget, self.n_copies = worker, worker.budget, worker.n_threads
+        self.worker, self.budget, self.n_results = worker, worker.budget, worker.n_threads
 
-    def answers(self, question: Callable[[Worker], T]) -> list[T]:
-        return [question(self.worker)]
+    def map(self, function: Callable[[Worker], T]) -> list[T]:
+        return [function(self.worker)]
 
 
 def _existing_folders(given: Folder | Sequence[Folder] | None) -> list[Path]:

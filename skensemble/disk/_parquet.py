@@ -23,8 +23,7 @@ _BYTES_PER_COLUMN = 4 * 2**20  # What pyarrow holds of an open column, at usual 
 @dataclass(frozen=True)
 class Parquet:
     files: list[File]
-    target: str
-    weight: str | None
+    roles: dict[str, str]  # The column for each of a batch's arrays other than X.
     budget: Budget
     spool: Cache  # With no room in memory.
 
@@ -40,8 +39,8 @@ class Parquet:
                     value = keys[name] if name in features else as_value(keys[name])
                     table = table.append_column(name, arrow.repeat(value, len(table)))
                 name = f"{path}, counting from its row {first}" if first else str(path)
-                weight = self.weight and table[self.weight]
-                yield Batch(name, table.select(features), table[self.target], weight)
+                arrays = {role: table[column] for role, column in self.roles.items()}
+                yield Batch(name, table.select(features), **arrays)
                 first += len(table)
         self.spool.clear(())
         arrow.default_memory_pool().release_unused()
@@ -54,17 +53,17 @@ class Parquet:
         for path, names in others:
             if odd := sorted(set(names) ^ set(expected)):
                 raise ValueError(f"Columns disagree: {odd} are in only one of {path} and {first}.")
-        for name in filter(None, (self.target, self.weight)):
+        for name in self.roles.values():
             if name not in expected:
                 raise ValueError(f"{first} has no column {name!r}. It has {expected}.")
-        return [name for name in expected if name not in (self.target, self.weight)]
+        return [name for name in expected if name not in self.roles.values()]
 
     def _columns(self, path: Path, keys: dict[str, Any]) -> list[str]:
         with _naming(path):
             schema = require("pyarrow.parquet", "disk").read_schema(path)
         # The labels that pandas gave the rows are no feature.
         index = (schema.pandas_metadata or {}).get("index_columns", [])
-        names = [n for n in schema.names if n not in index or n in (self.target, self.weight)]
+        names = [n for n in schema.names if n not in index or n in self.roles.values()]
         return names + [name for name in keys if name not in names]
 
     def _read(self, path: Path) -> Iterator[Any]:

@@ -4,7 +4,6 @@ Pass one as ``distribution=``, by name or as an instance. To write your own, sub
 `Distribution`.
 """
 
-from skensemble._runtime.records import make_public
 from skensemble.distributions._base import Distribution
 from skensemble.distributions._categorical import Categorical
 from skensemble.distributions._exponential import Exponential
@@ -31,4 +30,5 @@ __all__ = [
     "neg_crps",
     "neg_log_likelihood",
 ]
-make_public(globals())
+# A scorer may be a parameter of a saved model, where it must go by its public name.
+neg_crps.__module__ = neg_log_likelihood.__module__ = __name__

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skensemble._runtime.jit import Array
+from skensemble._runtime.public_names import reduce_by_public_name
 
 _SUPPORTS = {
     "any number": lambda y: np.ones(y.shape, bool),
@@ -37,6 +38,9 @@ class Distribution(BaseEstimator, ABC):
     spread: int | None = None
     #: "identity" or "exp", if the mean is that function of the first parameter. Exports need it.
     link: str | None = None
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return reduce_by_public_name(self, self.__getstate__())
 
     @abstractmethod
     def start(self, y: Array, weight: Array) -> Array:

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from skensemble._runtime.jit import Array
-from skensemble._runtime.records import saved_as
 from skensemble.distributions._base import Distribution
 
 
-@saved_as("scoring rule")
 @dataclass(frozen=True)
 class ScoringRule:
     distribution: Distribution

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from skensemble._data.pipelines import unwrap
+from skensemble._estimator.base import BaseEnsemble, check_fitted
 from skensemble._runtime.extras import require
 
 
@@ -29,8 +30,8 @@ class Display:
 def fitted_model(estimator: Any, attributes: Sequence[str], kind: str) -> Any:
     """Return the model inside `estimator`, which must have one of the attributes."""
     model, _ = unwrap(estimator)
-    if hasattr(model, "_check_fitted"):
-        model._check_fitted()
+    if isinstance(model, BaseEnsemble):
+        check_fitted(model)
     if not any(hasattr(model, name) for name in attributes):
         raise TypeError(f"This plot needs {kind}, which {type(model).__name__} is not.")
     return model

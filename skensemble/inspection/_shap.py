@@ -9,7 +9,9 @@ from scipy import sparse
 
 from skensemble._data.pipelines import unwrap
 from skensemble._data.table import as_array, is_frame
-from skensemble._estimator.tree_sum import tree_sum
+from skensemble._estimator.base import thread_pool
+from skensemble._estimator.inputs import read_rows
+from skensemble._estimator.predicting import tree_ensemble
 from skensemble._runtime.extras import require
 from skensemble._runtime.jit import Array
 from skensemble._tree.predict.shapley import expected_values, shapley_values
@@ -81,17 +83,20 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     True
     """
     model, X = unwrap(model, X)
-    total = tree_sum(model)
-    matrix, width = model._read(X).matrix, total.start.size
-    origins = list(dict.fromkeys(total.encoder.origins))
+    ensemble = tree_ensemble(model)
+    matrix, width = read_rows(model, X).matrix, ensemble.baseline.size
+    origins = list(dict.fromkeys(ensemble.encoder.origins))
     numbers = {origin: player for player, origin in enumerate(origins)}
-    players = np.array([numbers[origin] for origin in total.encoder.origins])
-    with model._team() as pool:
-        values = shapley_values(total.trees, matrix, players, width, pool)
-    values = total.scale * total.encoder.share_out(values.swapaxes(0, 1), origins).swapaxes(0, 1)
+    players = np.array([numbers[origin] for origin in ensemble.encoder.origins])
+    with thread_pool(model) as pool:
+        values = shapley_values(ensemble.trees, matrix, players, width, pool)
+    values = ensemble.scale * ensemble.encoder.share_out(values.swapaxes(0, 1), origins).swapaxes(
+        0, 1
+    )
     base = np.tile(
-        total.start + total.scale * expected_values(total.trees, width), (len(values), 1)
+        ensemble.baseline + ensemble.scale * expected_values(ensemble.trees, width),
+        (len(values), 1),
     )
     if width == 1:
         values, base = values[:, :, 0], base[:, 0]
-    return ShapValues(values, base, total.encoder.labels, X)
+    return ShapValues(values, base, ensemble.encoder.labels, X)

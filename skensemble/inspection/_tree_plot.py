@@ -54,7 +54,7 @@ class TreeDisplay(Display):
         style = {"ha": "center", "va": "center", "fontsize": 9, "parse_math": False}
         for node, left in reversed(self.children.items()):
             height[node], x = (height[left] + height[left + 1]) / 2, self.depths[node]
-            for child, answer in ((left, "yes"), (left + 1, "no")):
+            for child, response in ((left, "yes"), (left + 1, "no")):
                 ax.plot(
                     [x, x, x + 1],
                     [height[node], height[child], height[child]],
@@ -64,7 +64,7 @@ class TreeDisplay(Display):
                 ax.text(
                     x + 0.5,
                     height[child] - 0.04,
-                    answer,
+                    response,
                     **style | {"va": "bottom", "color": "0.4"},
                 )
         for node, label in self.labels.items():

@@ -8,7 +8,8 @@ import numpy as np
 
 from skensemble._data.encoder import ColumnEncoding, DataEncoder
 from skensemble._data.pipelines import unwrap
-from skensemble._estimator.parameters import whole
+from skensemble._estimator.base import check_fitted
+from skensemble._estimator.rules import whole
 from skensemble._runtime.jit import Array, Record
 from skensemble._tree.format import Trees
 
@@ -21,16 +22,16 @@ class Test:
 
     column: str
     threshold: Any
-    levels: list[Any] | None  # Those that part ways with missing values and unknown levels.
+    categories: list[Any] | None  # Those that part ways with missing values and unknown levels.
     missing_left: bool
 
     def lines(self) -> list[str]:
-        if self.levels is None:
+        if self.categories is None:
             shown = f"{self.threshold:.6g}" if isinstance(self.threshold, float) else self.threshold
             rule = "is present" if self.threshold == np.inf else f"<= {shown}"
         else:
-            more = len(self.levels) - _MAX_LISTED
-            listed = [*map(repr, self.levels[:_MAX_LISTED]), *[f"{more} more"] * (more > 0)]
+            more = len(self.categories) - _MAX_LISTED
+            listed = [*map(repr, self.categories[:_MAX_LISTED]), *[f"{more} more"] * (more > 0)]
             return [self.column, f"{'not ' * self.missing_left}in {{{', '.join(listed)}}}"]
         return [self.column, rule, *["or missing"] * self.missing_left]
 
@@ -38,24 +39,24 @@ class Test:
 def describe(node: Record, trees: Trees, encoder: DataEncoder) -> Test:
     origin, missing_left = encoder.origins[node["feature"]], bool(node["missing_left"])
     name = " & ".join(encoder.labels[column] for column in origin)
-    if node["feature"] < encoder.n_columns and node["level_set"] < 0:
-        field = encoder.fields.get(origin[0], ColumnEncoding())
+    if node["feature"] < encoder.n_columns and node["category_set"] < 0:
+        field = encoder.columns.get(origin[0], ColumnEncoding())
         return Test(name, field.decode(float(node["threshold"])), None, missing_left)
-    levels, sides = encoder.sides(node, trees.levels_left(node))
+    categories, sides = encoder.sides(node, trees.categories_left(node))
     return Test(
         name,
         None,
-        [level for level, left in zip(levels, sides) if left != sides[-1]],
+        [category for category, left in zip(categories, sides) if left != sides[-1]],
         bool(sides[-1]),
     )
 
 
 def trees_of(model: Any) -> tuple[Trees, DataEncoder]:
     model, _ = unwrap(model)
-    model._check_fitted()
-    if not hasattr(model, "_predictor_"):
+    check_fitted(model)
+    if not hasattr(getattr(model, "_model", None), "trees"):
         raise TypeError(f"{type(model).__name__} holds estimators, not trees of its own.")
-    return model._predictor_.trees, model._schema_
+    return model._model.trees, model._model.encoder
 
 
 def one_tree(model: Any, tree: int) -> tuple[Trees, DataEncoder]:
@@ -115,8 +116,8 @@ def export_text(model: Any, tree: int = 0, max_depth: int | None = None) -> str:
             text = " ".join(describe(one.nodes[node], one, encoder).lines()) + "?"
         else:
             text = value_text(one.values[node]) + " ..." * bool(one.nodes["left"][node])
-        answer = ("no: ", "yes: ")[node % 2] if node else ""
-        lines.append("  " * depth + answer + text.replace("\n", "\\n"))
+        response = ("no: ", "yes: ")[node % 2] if node else ""
+        lines.append("  " * depth + response + text.replace("\n", "\\n"))
     return "\n".join(lines)
 
 
@@ -150,7 +151,7 @@ def tree_table(model: Any, tree: int | None = None) -> dict[str, Any]:
         "right": np.where(left, left + 1, -1),
         "feature": [test and test.column for test in tests],
         "threshold": [test and test.threshold for test in tests],
-        "levels": [test and test.levels for test in tests],
+        "levels": [test and test.categories for test in tests],
         "missing_left": [test and test.missing_left for test in tests],
         "output": np.repeat(trees.outputs, sizes),
         "value": trees.values[:, 0].copy() if trees.values.shape[1] == 1 else trees.values.tolist(),

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from skensemble._estimator.state import FORMAT, check_format
+from skensemble._model.serialisation import FORMAT, check_format
+from skensemble._runtime.public_names import public_module
 
 # Our public classes and functions, and plain data that skops does not trust by itself.
 _PUBLIC = ("skensemble", "skensemble.losses", "skensemble.distributions")
@@ -96,9 +97,10 @@ def load(path: str | os.PathLike[str], trusted: Iterable[Any] = ()) -> Any:
             if callable(getattr(module, name))
         }
     try:
+        data = _mended(data)
         needed = skops.io.get_untrusted_types(data=data)
         unknown = sorted(set(needed) - allowed)
-        content = {} if unknown else skops.io.loads(_with_false_keys(data), trusted=needed)
+        content = {} if unknown else skops.io.loads(data, trusted=needed)
     except Exception as error:
         raise ValueError(
             f"Cannot load {path}, which is cut short, damaged or too new: {error}"
@@ -114,10 +116,15 @@ def load(path: str | os.PathLike[str], trusted: Iterable[Any] = ()) -> Any:
     return content["model"]
 
 
-def _with_false_keys(data: bytes) -> bytes:
-    """skops writes a dict's key False as "false", and reads that back with `bool`, as True."""
+def _mended(data: bytes) -> bytes:
+    """Name our classes by where they are public, as the files that define them may have moved.
+
+    Also, skops writes a dict's key False as "false", and reads that back with `bool`, as True.
+    """
 
     def respell(node: dict[str, Any]) -> dict[str, Any]:
+        if "__loader__" in node:
+            node["__module__"] = public_module(node["__module__"])
         if node.get("__loader__") == "DictNode":
             types = (kind["__class__"] for kind in node["key_types"]["content"])
             node["content"] = {
@@ -126,14 +133,11 @@ def _with_false_keys(data: bytes) -> bytes:
             }
         return node
 
-    with ZipFile(BytesIO(data)) as old:
-        schema = old.read("schema.json")
-        if b'"false":' not in schema:
-            return data
-        with ZipFile(mended := BytesIO(), "w") as new:
-            new.writestr("schema.json", json.dumps(json.loads(schema, object_hook=respell)))
-            for name in set(old.namelist()) - {"schema.json"}:
-                new.writestr(name, old.read(name))
+    with ZipFile(BytesIO(data)) as old, ZipFile(mended := BytesIO(), "w") as new:
+        schema = json.loads(old.read("schema.json"), object_hook=respell)
+        new.writestr("schema.json", json.dumps(schema))
+        for name in set(old.namelist()) - {"schema.json"}:
+            new.writestr(name, old.read(name))
     return mended.getvalue()
 
 

@@ -9,9 +9,10 @@ from scipy import sparse
 
 from skensemble._data.pipelines import unwrap
 from skensemble._data.table import Table, as_array, is_frame
-from skensemble._estimator.reading import Learner
-from skensemble._estimator.tree_sum import exportable
+from skensemble._estimator.base import BaseEnsemble
+from skensemble._estimator.inputs import read_rows
 from skensemble._runtime.extras import require
+from skensemble.io._exportable import exportable, predicts_first
 from skensemble.io._onnx_graph import add_model
 from skensemble.io._onnx_nodes import Graph
 
@@ -45,9 +46,9 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     model = getattr(model, "best_estimator_", model)
     last, reaching = unwrap(model, X_sample)
     encoder = exportable(last).encoder
-    last._read(reaching)
+    read_rows(last, reaching)
     times = [
-        encoder.labels[j] for j, f in encoder.fields.items() if f.kind in ("dates", "durations")
+        encoder.labels[j] for j, f in encoder.columns.items() if f.kind in ("dates", "durations")
     ]
     inputs = _input_types(X_sample, times)
     return skl2onnx.convert_sklearn(model, "skensemble", inputs, target_opset=OPSETS)
@@ -60,7 +61,7 @@ def register_with_skl2onnx() -> None:
     """
     skl2onnx, package = require("skl2onnx", "onnx"), importlib.import_module("skensemble")
     for cls in map(vars(package).get, package.__all__):
-        if isinstance(cls, type) and issubclass(cls, Learner):
+        if isinstance(cls, type) and issubclass(cls, BaseEnsemble):
             alias = f"Skensemble{cls.__name__}"
             options = {"zipmap": [True, False], "nocl": [False]}
             skl2onnx.update_registered_converter(
@@ -91,9 +92,9 @@ def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None
     types = require("skl2onnx.common.data_types", "onnx")
     operator = scope.declare_local_operator(f"Skensemble{type(model).__name__}", model)
     operator.inputs = inputs
-    total, outputs = exportable(model), {"variable": types.DoubleTensorType([None, 1])}
-    if total.predicts_first:
-        outputs["parameters"] = types.DoubleTensorType([None, total.start.size])
+    ensemble, outputs = exportable(model), {"variable": types.DoubleTensorType([None, 1])}
+    if predicts_first(ensemble):
+        outputs["parameters"] = types.DoubleTensorType([None, ensemble.baseline.size])
     if hasattr(model, "classes_"):
         label = (
             types.StringTensorType if isinstance(model.classes_[0], str) else types.Int64TensorType

@@ -21,7 +21,7 @@ def add_matrix(graph: Graph, inputs: list[Any], encoder: DataEncoder) -> str:
         v.full_name if text else graph("Cast", v.full_name, to=DOUBLE)
         for v, text in zip(inputs, is_text)
     ]
-    if not encoder.fields and not any(is_text):
+    if not encoder.columns and not any(is_text):
         return graph("Concat", *names, axis=1)
     if len(inputs) != encoder.n_columns:
         joined, is_text = graph("Concat", *names, axis=1), [all(is_text)] * encoder.n_columns
@@ -37,21 +37,21 @@ def add_matrix(graph: Graph, inputs: list[Any], encoder: DataEncoder) -> str:
 
     columns = []
     for j, label in enumerate(encoder.labels):
-        field = encoder.fields.get(j, ColumnEncoding())
+        field = encoder.columns.get(j, ColumnEncoding())
         if field.kind == "categories":
-            codes = np.append(np.arange(len(field.levels)), np.nan)[:, None]
+            codes = np.append(np.arange(len(field.categories)), np.nan)[:, None]
             columns.append(graph("Gather", codes, positions(j, field), axis=0))
         else:
             columns.append(_measures(graph, names[j], is_text[j], field, label))
-    for lookup in encoder.lookups:
+    for encoding in encoder.target_encodings:
         # Here missing is one more level, so the keys are numbered anew.
-        sizes = np.array([len(field.levels) for field in lookup.fields])
+        sizes = np.array([len(field.categories) for field in encoding.columns])
         key = graph("Constant", value=np.array(0, np.int64))
-        for j, field, size in zip(lookup.positions, lookup.fields, sizes):
+        for j, field, size in zip(encoding.positions, encoding.columns, sizes):
             key = graph("Add", graph("Mul", key, size + 1), positions(j, field))
-        keys = np.ravel_multi_index(np.unravel_index(lookup.keys, sizes), sizes + 1).tolist()
+        keys = np.ravel_multi_index(np.unravel_index(encoding.keys, sizes), sizes + 1).tolist()
         rows = _look_up(graph, key, dict(zip(keys, itertools.count())) or {-1: 0}, len(keys))
-        columns.append(graph("Gather", lookup.values, rows, axis=0))
+        columns.append(graph("Gather", encoding.values, rows, axis=0))
     return graph("Concat", *columns, axis=1)
 
 

@@ -1,14 +1,18 @@
 """Export to Treelite."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from skensemble._data.pipelines import unwrap
-from skensemble._estimator.tree_sum import TreeSum, exportable, tree_sum
+from skensemble._estimator.inputs import read_rows
+from skensemble._estimator.predicting import tree_ensemble
+from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.extras import require
 from skensemble._tree.format import Trees
+from skensemble.io._exportable import exportable, predicts_first
 
 _POSTPROCESSORS = {
     "identity": "identity",
@@ -36,8 +40,8 @@ def encode(model: Any, X: Any) -> Any:
     ndarray of float64, in which NaN is missing
     """
     model, X = unwrap(model, X)
-    tree_sum(model)
-    matrix = model._read(X).matrix
+    tree_ensemble(model)
+    matrix = read_rows(model, X).matrix
     # Treelite would read what a sparse matrix leaves out as missing.
     return np.array(
         matrix.unwrap().toarray() if matrix.is_sparse else matrix.unwrap(), float, order="C"
@@ -65,12 +69,12 @@ def to_treelite(model: Any) -> Any:
             "Treelite holds only trees. Export the last step, and `encode` with the Pipeline."
         )
     model, _ = unwrap(model)
-    total, api = exportable(model), require("treelite.model_builder", "treelite")
-    total = total.first_output() if total.predicts_first else total
-    trees, n_outputs, width = total.trees, total.start.size, total.trees.values.shape[1]
+    ensemble, api = exportable(model), require("treelite.model_builder", "treelite")
+    ensemble = _first_output(ensemble) if predicts_first(ensemble) else ensemble
+    trees, n_outputs, width = ensemble.trees, ensemble.baseline.size, ensemble.trees.values.shape[1]
     task = (
         "kBinaryClf"
-        if total.link == "logistic"
+        if ensemble.formula.name == "logistic"
         else "kRegressor"
         if n_outputs == 1
         else "kMultiClf"
@@ -78,32 +82,42 @@ def to_treelite(model: Any) -> Any:
     builder = api.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
-        metadata=api.Metadata(total.encoder.sources.size, task, False, 1, [n_outputs], (1, width)),
+        metadata=api.Metadata(
+            ensemble.encoder.sources.size, task, False, 1, [n_outputs], (1, width)
+        ),
         tree_annotation=api.TreeAnnotation(
             len(trees), [0] * len(trees), [-1] * len(trees) if width > 1 else trees.outputs.tolist()
         ),
-        postprocessor=api.PostProcessorFunc(_POSTPROCESSORS[str(total.link)]),
-        base_scores=(total.start * total.stretch).tolist(),
+        postprocessor=api.PostProcessorFunc(_POSTPROCESSORS[str(ensemble.formula.name)]),
+        base_scores=(ensemble.baseline * ensemble.formula.stretch).tolist(),
     )
     for number in range(len(trees)):
-        _add_tree(builder, trees[number : number + 1], total)
+        _add_tree(builder, trees[number : number + 1], ensemble)
     return builder.commit()
 
 
-def _add_tree(builder: Any, tree: Trees, total: TreeSum) -> None:
+def _first_output(ensemble: TreeEnsemble) -> TreeEnsemble:
+    trees = ensemble.trees
+    first = Trees.join([trees[k : k + 1] for k in np.flatnonzero(trees.outputs == 0)])
+    return replace(ensemble, trees=first, baseline=ensemble.baseline[:1])
+
+
+def _add_tree(builder: Any, tree: Trees, ensemble: TreeEnsemble) -> None:
     builder.start_tree()
-    values = (tree.values * (total.scale * total.stretch)).tolist()
+    values = (tree.values * (ensemble.scale * ensemble.formula.stretch)).tolist()
     for key, (node, value) in enumerate(zip(tree.nodes, values)):
         builder.start_node(key)
-        left, levels = int(node["left"]), tree.levels_left(node)
+        left, categories = int(node["left"]), tree.categories_left(node)
         test = {"feature_id": int(node["feature"]), "default_left": bool(node["missing_left"])}
         test |= {"left_child_key": left, "right_child_key": left + 1}
         if not left:
             builder.leaf(value if len(value) > 1 else value[0])
-        elif levels is None:
+        elif categories is None:
             builder.numerical_test(threshold=float(node["threshold"]), opname="<=", **test)
         else:
-            codes = np.flatnonzero(levels[1 : 1 + total.encoder.n_levels[node["feature"]]])
+            codes = np.flatnonzero(
+                categories[1 : 1 + ensemble.encoder.n_categories[node["feature"]]]
+            )
             builder.categorical_test(
                 category_list=codes.tolist(), category_list_right_child=False, **test
             )

@@ -3,7 +3,6 @@
 Pass one as ``loss=``, by name or as an instance. To write your own, subclass `Loss`.
 """
 
-from skensemble._runtime.records import make_public
 from skensemble.losses._base import ClassificationLoss, Loss
 from skensemble.losses._exponential import Exponential
 from skensemble.losses._huber import Huber
@@ -25,4 +24,3 @@ __all__ = [
     "SquaredError",
     "Tweedie",
 ]
-make_public(globals())

@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
@@ -9,6 +11,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 
 from skensemble._runtime.jit import Array
+from skensemble._runtime.public_names import reduce_by_public_name
 
 _MAX_DOUBLINGS = 200
 
@@ -26,6 +29,9 @@ class Loss(BaseEstimator, ABC):
     has_hessian = True
     #: The largest Newton step that is safe. It is the default of ``max_delta_step``.
     max_step = math.inf
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return reduce_by_public_name(self, self.__getstate__())
 
     @abstractmethod
     def value(self, y: Array, raw: Array) -> Array:
@@ -72,18 +78,7 @@ class Loss(BaseEstimator, ABC):
                 gradient = self.derivatives(y, raw + step * direction)[0]
                 return float(((gradient * direction).T * weight).sum())
 
-        if (at_zero := slope(0.0)) == 0:
-            return 0.0
-        sign = -math.copysign(1, at_zero)
-        near, far = 0.0, sign
-        for _ in range(_MAX_DOUBLINGS):
-            at_far = sign * slope(far)
-            if at_far >= 0 and math.isfinite(at_far):
-                return brentq(slope, near, far, xtol=1e-300, rtol=1e-12, maxiter=200, disp=False)
-            if -1e-9 * abs(at_zero) < at_far < 0:  # It falls for ever, but no longer noticeably.
-                return far
-            near, far = (far, 2 * far) if at_far < 0 else (near, (near + far) / 2)
-        return near
+        return zero_of_slope(slope)
 
 
 class ClassificationLoss(Loss):
@@ -105,3 +100,19 @@ def newton_steps(gradient: Array, hessian: Array, leaves: Array) -> Array:
     curvature = np.bincount(leaves, hessian)
     steps = np.zeros(curvature.size)
     return np.divide(-np.bincount(leaves, gradient), curvature, out=steps, where=curvature > 0)
+
+
+def zero_of_slope(slope: Callable[[float], float]) -> float:
+    """Return the step at which a convex function of one variable is least."""
+    if (at_zero := slope(0.0)) == 0:
+        return 0.0
+    sign = -math.copysign(1, at_zero)
+    near, far = 0.0, sign
+    for _ in range(_MAX_DOUBLINGS):
+        at_far = sign * slope(far)
+        if at_far >= 0 and math.isfinite(at_far):
+            return brentq(slope, near, far, xtol=1e-300, rtol=1e-12, maxiter=200, disp=False)
+        if -1e-9 * abs(at_zero) < at_far < 0:  # It falls for ever, but no longer noticeably.
+            return far
+        near, far = (far, 2 * far) if at_far < 0 else (near, (near + far) / 2)
+    return near

@@ -33,7 +33,7 @@ def test_it_learns_what_scikit_learns_forest_does(ours, theirs, load):
     assert ours.oob_score_ == pytest.approx(theirs.oob_score_, abs=0.025)
     assert np.corrcoef(ours.feature_importances_, theirs.feature_importances_)[0, 1] > 0.95
     n_nodes = sum(tree.tree_.node_count for tree in theirs.estimators_)
-    assert ours._predictor_.trees.nodes.size == pytest.approx(n_nodes, rel=0.05)
+    assert ours._model.trees.nodes.size == pytest.approx(n_nodes, rel=0.05)
 
 
 @pytest.mark.parametrize("max_depth", [2, None])

@@ -42,16 +42,16 @@ def witnessed(n_rows=200, groups=None, **params):
 
 def test_oob_results_follow_their_definitions():
     X, y, model = witnessed(n_estimators=5)
-    answers = np.ma.array([member.predict(X) for member in model.estimators_])
+    responses = np.ma.array([member.predict(X) for member in model.estimators_])
     for row, member in zip(range(5), model.estimators_):
-        answers[row, member.rows_] = np.ma.masked
-    expected = answers.mean(axis=0)
+        responses[row, member.rows_] = np.ma.masked
+    expected = responses.mean(axis=0)
     assert expected.mask.any()
     assert_allclose(model.oob_prediction_, expected.filled(np.nan))
     assert model.oob_score_ == pytest.approx(r2_score(y[~expected.mask], expected.compressed()))
-    curve = [((answers[:size].mean(axis=0) - y) ** 2).mean() for size in range(1, 6)]
+    curve = [((responses[:size].mean(axis=0) - y) ** 2).mean() for size in range(1, 6)]
     assert_allclose(model.oob_error_curve_, curve)
-    assert_allclose(model.predict(X), answers.data.mean(axis=0))
+    assert_allclose(model.predict(X), responses.data.mean(axis=0))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.metrics import mean_pinball_loss
 
 from skensemble import RandomForestOOBRegressor
+from skensemble._estimator.inputs import read_rows
 from skensemble._runtime.threads import ThreadPool
 
 X = np.random.default_rng(0).normal(size=(8000, 4))
@@ -33,9 +34,9 @@ def test_distributions_are_meinshausens_weighted_targets(weighted):
     shared = (model.apply(rows)[:, None] == model.apply(rows)[None]) * weight[:, None]
     shares = (shared / shared.sum(axis=1, keepdims=True)).mean(axis=2)
 
-    dataset, used = replace(model._read(rows), y=y), np.ones((40, 300), bool)
-    found = model._node_targets_.distributions(
-        model._predictor_.trees, dataset, used, 1, np.array([0.9, 0.3]), ThreadPool(1)
+    dataset, used = replace(read_rows(model, rows), y=y), np.ones((40, 300), bool)
+    found = model._quantiles.node_targets.distributions(
+        model._model.trees, dataset, used, 1, np.array([0.9, 0.3]), ThreadPool(1)
     )
     assert abs(found[1][:, 1] - (shares * (y <= y[:, None])).sum(axis=1)).mean() < 0.015
     for level, quantiles in zip([0.9, 0.3], found[0].T):
@@ -72,14 +73,14 @@ def test_neither_warm_starts_nor_saving_nor_later_changes_to_X_change_a_bit():
     model = pickle.loads(pickle.dumps(clone(whole).set_params(n_estimators=9).fit(rows, y)))
     model.set_params(warm_start=True, n_estimators=20, n_jobs=2).fit(rows, y)
     rows[:] = 0
-    assert whole._quantile_forest()
+    assert whole._quantiles.forest.value
     assert_array_equal(model.predict_interval(X[:99]), whole.predict_interval(X[:99]))
 
 
 @pytest.mark.parametrize(("array", "value"), [("codes", 2000), ("starts", 10**9), ("starts", -1)])
 def test_unsound_node_targets_are_refused_on_loading(array, value):
     model = RandomForestOOBRegressor(5).fit(X[:100], X[:100, 0])
-    model._quantile_forest()
-    getattr(model._node_targets_, array)[1] = value
+    model.predict_interval(X[:1])
+    getattr(model._quantiles.node_targets, array)[1] = value
     with pytest.raises(ValueError, match="model is damaged"):
         pickle.loads(pickle.dumps(model))

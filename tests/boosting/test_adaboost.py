@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skensemble import AdaBoostStumps, AdaBoostStumpsRegressor
-from skensemble._boosting.median import RunningMedian
+from skensemble._model.median import RunningMedian
 from tests.common import numbers, output
 from tests.tree.plain import all_splits
 

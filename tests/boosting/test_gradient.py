@@ -90,7 +90,7 @@ def test_rows_left_out_show_when_rounds_stop_helping():
     model = GradientBoostingTreeRegressor(subsample=0.5, n_estimators=200, random_state=0).fit(X, y)
     assert model.oob_improvement_.shape == (200,)
     assert model.oob_improvement_[:10].min() > 0 > model.oob_improvement_[100:].mean()
-    assert model._predictor_.trees.cover[0] == 250
+    assert model._model.trees.cover[0] == 250
     assert not hasattr(model.set_params(subsample=1.0).fit(X, y), "oob_improvement_")
 
 

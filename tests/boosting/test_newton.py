@@ -101,7 +101,7 @@ def test_predictions_obey_monotonic_constraints(method, loss, seed):
 
 def branches(model):
     """Yield the set of features on each path from a root to a leaf."""
-    trees = model._predictor_.trees
+    trees = model._model.trees
     todo = [(root, root, frozenset()) for root in trees.starts[:-1]]
     while todo:
         root, at, used = todo.pop()
@@ -160,7 +160,7 @@ def test_columns_are_drawn_per_tree_level_or_node(name, per_tree, per_level):
     X = rng.normal(size=(2000, 8))
     model = plain(NewtonBoostRegressor, n_estimators=40, **{name: 0.25}).fit(X, X.sum(axis=1))
     found = []
-    for tree in model._stages():
+    for tree in (stage.trees for stage in model._model.stages()):
         depth = np.zeros(tree.nodes.size, int)
         splits = np.flatnonzero(tree.nodes["left"])
         for node in splits:

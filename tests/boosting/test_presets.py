@@ -7,10 +7,11 @@ from sklearn.metrics import log_loss, mean_squared_error
 
 from skensemble import NewtonBoost, NewtonBoostRegressor, losses
 from skensemble._boosting import presets
-from skensemble._boosting.presets import PLAIN, blend_weights
+from skensemble._boosting.presets import PLAIN
+from skensemble._boosting.tuning import blend_weights
 from skensemble._data import target_encoding
 from skensemble._data.dataset import Dataset
-from tests.common import each, many_levels, numbers, output
+from tests.common import each, many_categories, numbers, output
 
 BOTH = [NewtonBoost, NewtonBoostRegressor]
 
@@ -32,11 +33,15 @@ def test_auto_beats_plain_on_smooth_and_on_noisy_targets():
 
 
 def test_plain_is_not_random_and_adds_nothing():
-    X, y = many_levels(NewtonBoost)
+    X, y = many_categories(NewtonBoost)
     one, two = (NewtonBoost(preset="plain", random_state=seed).fit(X, y) for seed in (1, 2))
     assert_array_equal(one.predict_proba(X), two.predict_proba(X))
     assert one.settings_ == [PLAIN | {"weight": 1}]
-    assert (one.n_estimators_, one.validation_score_.size, one._schema_.lookups) == (100, 0, ())
+    assert (one.n_estimators_, one.validation_score_.size, one._model.encoder.target_encodings) == (
+        100,
+        0,
+        (),
+    )
 
 
 def test_what_was_chosen_is_visible_and_explicit_parameters_are_obeyed():
@@ -45,7 +50,7 @@ def test_what_was_chosen_is_visible_and_explicit_parameters_are_obeyed():
     model = NewtonBoostRegressor(random_state=0, **given).fit(X, y)
     assert len(model.settings_) == 3
     assert all(given.items() <= recipe.items() for recipe in model.settings_)
-    trees = model._predictor_.trees
+    trees = model._model.trees
     assert np.diff(trees.starts).max() == 7
     assert len(trees) == sum(recipe["n_estimators"] for recipe in model.settings_)
     assert (trees.cover[trees.starts[:-1]] == 1000).all()  # The last fits see every row.
@@ -65,7 +70,7 @@ def test_blend_weights_find_the_mix_and_drop_what_is_useless():
 
 @each(BOTH)
 def test_rare_levels_are_learned_from(cls):
-    (X, y), (X_new, y_new) = many_levels(cls), many_levels(cls, seed=1)
+    (X, y), (X_new, y_new) = many_categories(cls), many_categories(cls, seed=1)
     auto, plain = (cls(preset=p, random_state=0).fit(X, y) for p in ("auto", "plain"))
     kept = X_new["shop"].isin(X["shop"][X["shop"].duplicated()]).to_numpy()
     assert loss(auto, X_new[kept], y_new[kept]) < 0.7 * loss(plain, X_new[kept], y_new[kept])
@@ -99,12 +104,12 @@ def test_statistics_of_training_rows_do_not_give_their_targets_away(with_groups,
     X = pd.DataFrame({"shop": shop.astype(str)})
     model = NewtonBoostRegressor(random_state=0, category_penalty=1e9)
     model.fit(X, y, groups=shop if with_groups else None)
-    assert model._schema_.lookups
+    assert model._model.encoder.target_encodings
     assert model.score(X, y) < 0.05
 
 
 def test_whole_weights_are_repeats_in_the_statistics_too():
-    X, y = many_levels(NewtonBoost)
+    X, y = many_categories(NewtonBoost)
     weight = np.arange(len(y)) % 3
     rows = np.repeat(np.arange(len(y)), weight)[::-1]
     weighted = NewtonBoost(random_state=0).fit(X, y, weight)

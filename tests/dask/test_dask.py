@@ -23,7 +23,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import skensemble as ske
 from skensemble import NewtonBoost, NewtonBoostRegressor
-from skensemble._distributed.rounds import Rounds
+from skensemble._distributed.backend import Paged
 from skensemble.dask._cluster import DaskCluster
 from tests.common import each, numbers, output, raw_frame
 from tests.distributed.common import assert_same_model, loss, plain
@@ -52,6 +52,15 @@ def placed(client, table, bounds):
         for k, (a, b) in enumerate(itertools.pairwise(bounds))
     ]
     return dd.from_delayed([*map(dask.delayed, parts)], table[:0], verify_meta=False)
+
+
+def test_an_offset_and_groups(client):
+    X, y = numbers(NewtonBoostRegressor, 900)
+    X, base = pd.DataFrame(X, columns=list("abcd")), np.arange(900.0)
+    table = placed(client, X.assign(y=y + base, base=base, shop=base // 5), [0, 400, 900])
+    others = {"offset": table["base"], "groups": table["shop"]}
+    model = ske.dask.fit(plain(NewtonBoostRegressor), table[list(X)], table["y"], **others)
+    assert model.predict(X) == pytest.approx(plain(NewtonBoostRegressor).fit(X, y).predict(X))
 
 
 def test_uneven_and_empty_partitions_give_the_model_in_memory(client, tmp_path):
@@ -100,15 +109,15 @@ def test_the_default_with_sampling_loses_under_half_a_percent(client):
 
 
 def test_what_travels_for_a_tree_does_not_grow_with_the_rows(client, monkeypatch):
-    answers, sizes = DaskCluster.answers, []
+    original, sizes = DaskCluster.map, []
 
     def measured(self, question):
-        found = answers(self, question)
+        found = original(self, question)
         if question.func.__name__ == "make_pass":
             sizes[-1] += len(pickle.dumps([question, found[0]]))
         return found
 
-    monkeypatch.setattr(DaskCluster, "answers", measured)
+    monkeypatch.setattr(DaskCluster, "map", measured)
     for n_rows in (2000, 200_000):
         sizes.append(0)
         X, y = numbers(NewtonBoostRegressor, n_rows)
@@ -174,15 +183,17 @@ def test_members_spread_over_the_cluster_through_joblib(client, model):
 
 def test_a_killed_worker_fails_the_fit_and_the_next_one_works(client, monkeypatch):
     X, y = raw_frame(NewtonBoost, 900)
-    table, grow = placed(client, X.assign(y=y), [0, 400, 900]), Rounds._grow
+    table, grow = placed(client, X.assign(y=y), [0, 400, 900]), Paged.grow_trees
     victim, process = client.run(os.getpid).popitem()
 
-    def kill_then_grow(self, number, *args):
-        if number == 2:
-            os.kill(process, signal.SIGKILL)
-        return grow(self, number, *args)
+    rounds = itertools.count()
 
-    monkeypatch.setattr(Rounds, "_grow", kill_then_grow)
+    def kill_then_grow(self, keys):
+        if next(rounds) == 2:
+            os.kill(process, signal.SIGKILL)
+        return grow(self, keys)
+
+    monkeypatch.setattr(Paged, "grow_trees", kill_then_grow)
     with pytest.raises(RuntimeError, match=f"{victim} was lost"):
         ske.dask.fit(model := plain(NewtonBoost), table[list(X)], table["y"])
     assert not hasattr(model, "n_estimators_")

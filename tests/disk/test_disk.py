@@ -1,4 +1,5 @@
 import errno
+import itertools
 import os
 import signal
 import sys
@@ -11,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skensemble import NewtonBoost, NewtonBoostRegressor, disk
-from skensemble._distributed.rounds import Rounds
+from skensemble._distributed.backend import Paged
 from skensemble.disk._cache import Cache
 from tests.common import numbers, raw_frame
 from tests.distributed.common import assert_same_model, cut, plain
@@ -103,14 +104,16 @@ def test_bad_arguments_are_named(frame, tmp_path):
 
 def fit_with(monkeypatch, folders, meddle):
     """Fit a table that spills into the folders, and meddle with its pages before the third tree."""
-    grow = Rounds._grow
+    grow = Paged.grow_trees
 
-    def meddling(self, number, *args):
-        if number == 2:
+    rounds = itertools.count()
+
+    def meddling(self, keys):
+        if next(rounds) == 2:
             meddle([sorted(folder.rglob("*.page")) for folder in folders])
-        return grow(self, number, *args)
+        return grow(self, keys)
 
-    monkeypatch.setattr(Rounds, "_grow", meddling)
+    monkeypatch.setattr(Paged, "grow_trees", meddling)
     X, y = numbers(NewtonBoostRegressor, 20_000)
     model = plain(NewtonBoostRegressor, n_jobs=2)
     return disk.fit(model, cut(X, y), memory_budget="1MB", cache_dirs=folders), X, y
@@ -195,3 +198,11 @@ def test_linked_folders_are_read_and_no_file_twice(frame, tmp_path):
     for link in ("first", "again"):
         (tmp_path / "here" / link).symlink_to(tmp_path / "elsewhere")
     assert_same_model(from_parquet(tmp_path / "here"), in_memory(frame))
+
+
+def test_columns_of_offsets_and_groups_are_no_features(tmp_path):
+    X, y = numbers(NewtonBoostRegressor)
+    X, base = pd.DataFrame(X, columns=list("abcd")), np.arange(300.0)
+    X.assign(y=y + base, base=base, shop=base // 5).to_parquet(tmp_path / "all.pq")
+    model = disk.fit(plain(NewtonBoostRegressor), tmp_path, "y", offset="base", groups="shop")
+    assert model.predict(X) == pytest.approx(plain(NewtonBoostRegressor).fit(X, y).predict(X))

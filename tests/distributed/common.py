@@ -26,9 +26,9 @@ def cut(*arrays, parts=5, seed=0):
 
 
 def assert_same_model(model, expected):
-    assert_same_trees(model._predictor_.trees, expected._predictor_.trees)
-    assert_array_equal(model._start_, expected._start_)
-    assert model._schema_ == expected._schema_
+    assert_same_trees(model._model.trees, expected._model.trees)
+    assert_array_equal(model._model.baseline, expected._model.baseline)
+    assert model._model.encoder == expected._model.encoder
     assert vars(model).keys() == vars(expected).keys()
     for name in ("classes_", "feature_names_in_", "feature_importances_", "settings_"):
         assert_array_equal(getattr(model, name, ()), getattr(expected, name, ()))

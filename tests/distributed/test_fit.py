@@ -16,7 +16,7 @@ from skensemble._data import bins, categories, target_encoding
 from skensemble._distributed import binning, columns
 from skensemble._distributed.worker import Budget
 from skensemble.losses import Huber
-from tests.common import each, many_levels, numbers, output, raw_frame
+from tests.common import each, many_categories, numbers, output, raw_frame
 from tests.distributed.common import assert_same_model, cut, loss, plain
 
 BOTH = [NewtonBoost, NewtonBoostRegressor]
@@ -127,7 +127,7 @@ def test_the_sample_behind_the_bins_follows_content_and_keeps_rare_values(monkey
 
 def test_nanosecond_stamps_and_more_levels_than_can_be_counted(monkeypatch):
     for module in (categories, columns):
-        monkeypatch.setattr(module, "MAX_COUNTED_LEVELS", 300)
+        monkeypatch.setattr(module, "MAX_COUNTED_CATEGORIES", 300)
     monkeypatch.setattr(target_encoding, "_MOST_LOST", 1)  # Those are not the same to the bit.
     rng = np.random.default_rng(0)
     level, tick = rng.zipf(1.2, 8000), rng.integers(5000, size=8000)
@@ -144,13 +144,13 @@ def test_sampling_and_early_stopping_lose_under_half_a_percent(cls):
     found = disk.fit(clone(model), cut(X, y))
     assert found.n_estimators_ == found.validation_score_.argmax() + 1 < 300
     assert loss(found, *test) < 1.005 * loss(model.fit(X, y), *test)
-    assert found._predictor_.trees.cover[0] == pytest.approx(model._predictor_.trees.cover[0], 0.03)
+    assert found._model.trees.cover[0] == pytest.approx(model._model.trees.cover[0], 0.03)
 
 
 @each(BOTH)
 def test_the_default_is_the_single_recipe_with_target_statistics(cls, tmp_path, monkeypatch):
     monkeypatch.setattr(presets, "MAX_ROWS_FOR_TRIALS", 0)
-    (X, y), test = many_levels(cls, 6000), many_levels(cls, 6000, seed=1)
+    (X, y), test = many_categories(cls, 6000), many_categories(cls, 6000, seed=1)
     model = disk.fit(cls(random_state=0), cut(X, y))
     single = cls(random_state=0).fit(X, y)
     assert model.settings_[0] == pytest.approx(
@@ -239,7 +239,7 @@ def test_other_estimators_are_refused():
         (lambda X, y: (X, y.astype(str)), "target holds .*text in batch 1"),
         (lambda X, y: (X, y * np.nan), "In batch 1: y is missing"),
         (lambda X, y: (X, y[1:]), "In batch 1: Found inconsistent"),
-        (lambda X, y: (X, y, y + 1), "batch 1 and batch 0, only one has weights"),
+        (lambda X, y: (X, y, y + 1), "batch 1 and batch 0, only one has sample_weight"),
         (lambda X, y: (X, y, y - 1), "In batch 1: Negative"),
     ],
 )
@@ -263,3 +263,42 @@ def test_a_source_that_runs_dry_is_noticed():
         disk.fit(NewtonBoost(), [])
     with pytest.raises(TypeError, match="generator"):
         disk.fit(NewtonBoost(), (batch for batch in []))
+
+
+def as_dicts(**arrays):
+    return [dict(zip(arrays, batch)) for batch in cut(*arrays.values())]
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "log_loss"])
+def test_an_offset_gives_the_model_in_memory(loss):
+    cls = NewtonBoost if loss == "log_loss" else NewtonBoostRegressor
+    (X, y), rng = numbers(cls, 3000), np.random.default_rng(0)
+    y, offset, weight = (
+        np.exp(y / 3) if loss == "poisson" else y,
+        rng.normal(size=3000),
+        rng.random(3000),
+    )
+    validation = {"X_val": X[:99], "y_val": y[:99], "offset_val": offset[:99]}
+    expected = plain(cls, loss=loss).fit(X, y, weight, offset=offset, **validation)
+    batches = as_dicts(X=X, y=y, sample_weight=weight, offset=offset)
+    found = disk.fit(plain(cls, loss=loss), batches, memory_budget="1MB", **validation)
+    assert_allclose(output(found, X), output(expected, X), atol=1e-8)
+    assert_allclose(found.validation_score_, expected.validation_score_)
+
+
+def test_categories_are_encoded_by_what_an_offset_leaves():
+    X, effect = many_categories(NewtonBoostRegressor, 6000)
+    offset = 9 * (X["shop"].str[-1].astype(int).to_numpy() % 2)
+    model = disk.fit(NewtonBoostRegressor(), as_dicts(X=X, y=effect + offset, offset=offset))
+    assert model.score(X, effect) > 0.8
+
+
+def test_groups_stay_on_one_side_of_the_hold_out():
+    rng, groups = np.random.default_rng(0), np.arange(5000) // 10
+    X, y = (
+        rng.normal(size=(500, 4))[groups] + rng.normal(0, 1e-3, (5000, 4)),
+        rng.normal(size=500)[groups],
+    )
+    model = NewtonBoostRegressor(n_estimators=60, random_state=0)
+    assert disk.fit(model, as_dicts(X=X, y=y)).n_estimators_ > 50
+    assert disk.fit(model, as_dicts(X=X, y=y, groups=groups.astype(str))).n_estimators_ < 20

@@ -20,8 +20,18 @@ from skensemble import (
     NewtonBoostRegressor,
     RandomForestOOB,
 )
+from skensemble._estimator.inputs import read_rows
 from skensemble.inspection import shap_values
-from tests.common import TREE_SUMS, each, many_levels, numbers, output, quick, raw_frame, target_for
+from tests.common import (
+    TREE_SUMS,
+    each,
+    many_categories,
+    numbers,
+    output,
+    quick,
+    raw_frame,
+    target_for,
+)
 from tests.tree.plain import path_of, random_table
 
 
@@ -42,14 +52,14 @@ def expectation(trees, root, at, row, known):
 
 
 def brute_force(model, X):
-    total = model._tree_sum()
+    total = model._model
     trees, sources, n = total.trees, total.encoder.sources, X.shape[1]
-    found = np.zeros((len(X), n, total.start.size))
-    for row, values in zip(model._read(X).matrix.unwrap(), found):
+    found = np.zeros((len(X), n, total.baseline.size))
+    for row, values in zip(read_rows(model, X).matrix.unwrap(), found):
         worth = {}
         for players in itertools.product([False, True], repeat=n):
             worth[players], known = (
-                np.zeros(total.start.size),
+                np.zeros(total.baseline.size),
                 np.flatnonzero(np.array(players)[sources]),
             )
             for root, first in zip(trees.starts, trees.outputs):
@@ -77,9 +87,9 @@ def test_values_are_the_brute_force_shapley_values(cls, n_classes):
 
 
 def test_target_statistics_are_credited_to_their_column():
-    X, y = many_levels(NewtonBoostRegressor)
+    X, y = many_categories(NewtonBoostRegressor)
     model = NewtonBoostRegressor(n_estimators=3, max_depth=4, random_state=0).fit(X, y)
-    assert model._predictor_.trees.nodes["feature"].max() >= X.shape[1]
+    assert model._model.trees.nodes["feature"].max() >= X.shape[1]
     assert_allclose(
         shap_values(model, X[:3]).values, brute_force(model, X[:3])[:, :, 0], atol=1e-12
     )

@@ -10,7 +10,7 @@ from skensemble import (
     RandomForestOOBRegressor,
 )
 from skensemble.inspection import export_text, tree_table
-from tests.common import many_levels, quick, raw_frame
+from tests.common import many_categories, quick, raw_frame
 
 
 def follow(nodes, row):
@@ -34,12 +34,12 @@ def follow(nodes, row):
     ("model", "data"),
     [
         (RandomForestOOBRegressor(3, max_depth=5), raw_frame),
-        (NewtonBoostRegressor(n_estimators=3), many_levels),
+        (NewtonBoostRegressor(n_estimators=3), many_categories),
     ],
 )
 def test_the_table_alone_gives_the_predictions(model, data):
     X, y = data(NewtonBoostRegressor)
-    total = model.set_params(random_state=0).fit(X, y)._tree_sum()
+    total = model.set_params(random_state=0).fit(X, y)._model
     X = X.iloc[:40]
     if "when" in X:  # The table writes a split of present from missing dates as infinity.
         X = X[X["when"].isna()] if np.isinf(total.trees.nodes["threshold"]).any() else X
@@ -49,7 +49,7 @@ def test_the_table_alone_gives_the_predictions(model, data):
         for k in range(len(total.trees))
     ]
     sums = [sum(follow(nodes, row) for nodes in tables) for _, row in X.iterrows()]
-    assert_allclose(total.start + total.scale * np.array(sums), model.predict(X))
+    assert_allclose(total.baseline + total.scale * np.array(sums), model.predict(X))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,16 @@ from sklearn.preprocessing import StandardScaler
 
 import skensemble as ske
 from skensemble.io import encode, register_with_skl2onnx, to_onnx, to_treelite
-from tests.common import TREE_SUMS, each, many_levels, numbers, output, quick, raw_frame, target_for
+from tests.common import (
+    TREE_SUMS,
+    each,
+    many_categories,
+    numbers,
+    output,
+    quick,
+    raw_frame,
+    target_for,
+)
 
 
 def run_onnx(exported, X):
@@ -56,7 +65,7 @@ def awkward(cls, n_classes):
     """Return rows to fit and rows to predict, with gaps, unknown levels and extreme values."""
     (X, signal), shops = (
         raw_frame(ske.NewtonBoostRegressor),
-        many_levels(ske.NewtonBoostRegressor, 300),
+        many_categories(ske.NewtonBoostRegressor, 300),
     )
     X = X.assign(shop=shops[0]["shop"], store=pd.Categorical(np.arange(300) % 3 * 10))
     y = target_for(cls, signal + shops[1] + (X["store"] == 10).to_numpy(), n_classes)
@@ -177,7 +186,7 @@ def test_what_has_no_exact_counterpart_is_refused_with_the_reason():
         (ske.NewtonBoostRegressor(loss=Squared(), n_estimators=2), "your own loss"),
         (ske.NaturalBoostRegressor(distribution="lognormal", n_estimators=2), "log-normal mean"),
         (ske.AdaBoostStumpsRegressor(), "R2's median"),
-        (quick(ske.KFoldStackerRegressor), "Stacks"),
+        (quick(ske.KFoldStackerRegressor), "KFoldStackerRegressor is not. Nor are stacks"),
     ]:
         model.fit(X, np.exp(y))
         with pytest.raises((TypeError, ValueError), match=reason):

@@ -11,11 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skensemble as ske
-from skensemble._estimator import state
+from skensemble._model import serialisation
 from skensemble.io import load, save
 from tests.boosting.test_gradient import LogCosh
 from tests.common import PUBLIC, numbers, raw_frame
-from tests.io.write_fixtures import FOLDER, answers, fit, small_models, table
+from tests.io.write_fixtures import FOLDER, fit, responses, small_models, table
 
 
 @pytest.mark.parametrize(
@@ -25,27 +25,27 @@ def test_every_estimator_comes_back_whole(name, model, tmp_path):
     X = table()
     save(fit(model, X), tmp_path / name)
     loaded = load(tmp_path / name)
-    assert_array_equal(answers(loaded, X), answers(model, X))
+    assert_array_equal(responses(loaded, X), responses(model, X))
     assert (repr(loaded), vars(loaded).keys()) == (repr(model), vars(model).keys())
     assert [path.name for path in tmp_path.iterdir()] == [name]
     assert b"skensemble._" not in pickle.dumps(model)  # Nothing private is part of the format.
 
 
-@pytest.mark.parametrize("version", range(1, state.FORMAT + 1))
+@pytest.mark.parametrize("version", range(1, serialisation.FORMAT + 1))
 def test_models_of_every_released_format_predict_as_they_did(version):
     folder = FOLDER / f"format{version}"
     X, expected = pd.read_parquet(folder / "table.parquet"), np.load(folder / "answers.npz")
     pickled = pickle.loads(gzip.decompress((folder / "all.pickle.gz").read_bytes()))
     for name in expected:
         for model in (load(folder / f"{name}.skops"), pickled[name]):
-            assert_allclose(answers(model, X), expected[name], rtol=1e-12)
-    if version == state.FORMAT:
+            assert_allclose(responses(model, X), expected[name], rtol=1e-12)
+    if version == serialisation.FORMAT:
         assert {cls.__name__ for cls in PUBLIC} <= set(expected)
 
 
 def test_the_current_format_has_the_attributes_that_a_fit_sets():
     for name, model in small_models():
-        saved = load(FOLDER / f"format{state.FORMAT}" / f"{name}.skops")
+        saved = load(FOLDER / f"format{serialisation.FORMAT}" / f"{name}.skops")
         assert vars(saved).keys() == vars(fit(model, table())).keys()
 
 
@@ -121,7 +121,7 @@ def test_other_files_are_refused(model, tmp_path):
 
 def test_a_newer_format_is_refused(model, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(state, "FORMAT", state.FORMAT + 1)
+        patch.setattr(serialisation, "FORMAT", serialisation.FORMAT + 1)
         save(model, tmp_path / "file")
         pickled = pickle.dumps(model)
     with pytest.raises(ValueError, match="Upgrade skensemble"):
@@ -140,7 +140,7 @@ def test_a_newer_format_is_refused(model, tmp_path, monkeypatch):
         ("left", 0),
         ("feature", 6),
         ("feature", -1),
-        ("level_set", 10**6),
+        ("category_set", 10**6),
         ("threshold", np.nan),
         ("starts", 1),
         ("outputs", 1),
@@ -149,7 +149,7 @@ def test_a_newer_format_is_refused(model, tmp_path, monkeypatch):
     ],
 )
 def test_unsound_trees_are_refused_on_loading(model, tmp_path, array, value):
-    trees = model._predictor_.trees
+    trees = model._model.trees
     (trees.nodes[array] if array in trees.nodes.dtype.names else getattr(trees, array))[0] = value
     save(model, tmp_path / "file")
     with pytest.raises(ValueError, match="model is damaged"):

@@ -10,14 +10,16 @@ from pathlib import Path
 import numpy as np
 
 import skensemble as ske
-from skensemble._estimator.state import FORMAT
-from tests.common import PUBLIC, STACKS, SUPERVISED, many_levels, output, raw_frame, target_for
+from skensemble._model.serialisation import FORMAT
+from tests.common import PUBLIC, STACKS, SUPERVISED, many_categories, output, raw_frame, target_for
 
 FOLDER = Path(__file__).parent / "fixtures"
 
 
 def table():
-    X = raw_frame(ske.NewtonBoost, 120)[0].assign(shop=many_levels(ske.NewtonBoost, 120)[0]["shop"])
+    X = raw_frame(ske.NewtonBoost, 120)[0].assign(
+        shop=many_categories(ske.NewtonBoost, 120)[0]["shop"]
+    )
     return X.set_axis(X.columns.astype(object), axis=1)
 
 
@@ -50,7 +52,7 @@ def small_models():
     )
 
 
-def answers(model, X):
+def responses(model, X):
     intervals = [model.predict_interval(X).ravel()] if hasattr(model, "predict_interval") else []
     return np.concatenate([output(model, X).ravel(), *intervals])
 
@@ -71,5 +73,5 @@ if __name__ == "__main__":
         ske.io.save(model, folder / f"{name}.skops")
     (folder / "all.pickle.gz").write_bytes(gzip.compress(pickle.dumps(models)))
     np.savez_compressed(
-        folder / "answers.npz", **{name: answers(m, X) for name, m in models.items()}
+        folder / "answers.npz", **{name: responses(m, X) for name, m in models.items()}
     )

@@ -107,10 +107,10 @@ def test_it_equals_scikit_learns_stacker(n_classes, passthrough, weight):
 )
 def test_rows_get_the_mean_of_their_predictions_or_are_left_out(cv):
     splits = cv if isinstance(cv, list) else list(cv.split(X))
-    answers = np.ma.masked_all((len(splits), 120))
+    responses = np.ma.masked_all((len(splits), 120))
     for number, (train, test) in enumerate(splits):
-        answers[number, test] = Ridge().fit(X[train], Y[train]).predict(X[test])
-    expected = answers.mean(axis=0).filled(np.nan)
+        responses[number, test] = Ridge().fit(X[train], Y[train]).predict(X[test])
+    expected = responses.mean(axis=0).filled(np.nan)
     model = KFoldStackerRegressor(REGRESSORS[:1], LinearRegression(), cv=cv).fit(X, Y)
     assert_allclose(model.oof_predictions_[:, 0], expected)
     known = ~np.isnan(expected)

@@ -22,18 +22,18 @@ def random_table(rng, n_rows):
     return X
 
 
-def prepare(X, y=None, weight=None, n_levels=N_LEVELS, as_sparse=False):
+def prepare(X, y=None, weight=None, n_categories=N_LEVELS, as_sparse=False):
     matrix, rows = Matrix.of(sparse.csr_array(X) if as_sparse else X), np.arange(len(X))
-    bins = learn_bins(matrix, rows, None, n_levels, 255, ThreadPool(1))
+    bins = learn_bins(matrix, rows, None, n_categories, 255, ThreadPool(1))
     dataset = Dataset(X, matrix, rows, np.zeros(len(X)) if y is None else y, weight)
     return dataset, Binned(bins, matrix, apply_bins(matrix, bins, ThreadPool(1))[0])
 
 
-def all_splits(X, n_levels=N_LEVELS):
+def all_splits(X, n_categories=N_LEVELS):
     """Yield every way to send some rows left, as a mask."""
     for column, x in enumerate(X.T):
         values = np.unique(x[~np.isnan(x)])
-        if column in n_levels:
+        if column in n_categories:
             sizes = range(values.size + 1)
             masks = [np.isin(x, s) for k in sizes for s in itertools.combinations(values, k)]
         else:
@@ -47,8 +47,8 @@ def path_of(trees, row, root=0):
     path = [root]
     while (node := trees.nodes[path[-1]])["left"]:
         value = row[node["feature"]]
-        if node["level_set"] >= 0:
-            bits = np.unpackbits(trees.level_sets[node["level_set"]], bitorder="little")
+        if node["category_set"] >= 0:
+            bits = np.unpackbits(trees.category_sets[node["category_set"]], bitorder="little")
             left = bits[0 if np.isnan(value) else int(value) + 1]
         else:
             left = node["missing_left"] if np.isnan(value) else value <= node["threshold"]

@@ -24,9 +24,9 @@ def test_every_node_has_the_best_split_and_value(n_classes, use_entropy, seed, a
     X, importance, draws = random_table(rng, 30), rng.uniform(0.5, 2, 30), rng.poisson(1.2, 30)
     y = rng.integers(n_classes, size=30, dtype=np.int32) if n_classes else rng.normal(size=30)
     # Sets of levels are searched exhaustively only for two classes or numbers, without limits.
-    n_levels = {0: 5} if n_classes <= 2 and min_rows == 1 else {}
+    n_categories = {0: 5} if n_classes <= 2 and min_rows == 1 else {}
     params = ForestTreeParams(4, min_rows=min_rows, entropy=use_entropy)
-    tree = grow(prepare(X, y, importance, n_levels, as_sparse), n_classes, params, draws)
+    tree = grow(prepare(X, y, importance, n_categories, as_sparse), n_classes, params, draws)
     weight, targets = importance * draws, np.eye(n_classes)[y] if n_classes else y[:, None]
 
     def impurity(rows):
@@ -41,7 +41,7 @@ def test_every_node_has_the_best_split_and_value(n_classes, use_entropy, seed, a
     for node, mask in enumerate(masks):
         rows, left = np.flatnonzero(mask), tree.nodes["left"][node]
         assert_allclose(tree.values[node], np.average(targets[rows], 0, weight[rows]), atol=1e-9)
-        costs = [impurity(rows[m]) + impurity(rows[~m]) for m in all_splits(X[rows], n_levels)]
+        costs = [impurity(rows[m]) + impurity(rows[~m]) for m in all_splits(X[rows], n_categories)]
         best = min(costs, default=np.inf)
         if left:
             made = sum(impurity(np.flatnonzero(masks[left + k])) for k in (0, 1))

@@ -43,12 +43,12 @@ def problem(seed, n_rows):
 def test_every_node_has_the_best_split_and_value(method, seed, as_sparse, limited, subsample):
     X, g, h = problem(seed, 40)
     # Sets of levels are searched in one order, which is exhaustive only without limits.
-    n_levels = {} if limited else {0: 5}
+    n_categories = {} if limited else {0: 5}
     params = TreeParams(max_depth=3, l2=0.5, min_gain=0.05)
     if limited:
         params = replace(params, l1=0.3, min_rows=3, min_hessian=2.5)
     active = np.arange(40) % 4 >= subsample
-    data = prepare(X, n_levels=n_levels, as_sparse=as_sparse)
+    data = prepare(X, n_categories=n_categories, as_sparse=as_sparse)
     tree, leaves = grow(GROWERS[method], data, params, g, h, active)
 
     def shrunk(rows):
@@ -63,7 +63,7 @@ def test_every_node_has_the_best_split_and_value(method, seed, as_sparse, limite
     for node, mask in enumerate(masks & active):
         rows, left = np.flatnonzero(mask), tree.nodes["left"][node]
         assert tree.values[node, 0] == pytest.approx(-shrunk(rows) / (h[rows].sum() + params.l2))
-        scores = [score(rows[m]) + score(rows[~m]) for m in all_splits(X[rows], n_levels)]
+        scores = [score(rows[m]) + score(rows[~m]) for m in all_splits(X[rows], n_categories)]
         best = max(scores, default=-np.inf) - score(rows)
         if left:
             made = sum(score(np.flatnonzero(masks[left + k] & active)) for k in (0, 1))
@@ -137,7 +137,9 @@ def test_proposals_keep_the_hessian_between_neighbours_under_eps(seed, eps, bloc
     X, mass = random_table(rng, 500) * rng.random((500, 4)), rng.integers(1, 1000, 500) ** 2
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(approx, "ROWS_PER_BLOCK", block)
-        bins = Sketcher(*prepare(X, n_levels={}), eps, ThreadPool(1)).propose(np.repeat(mass, 2))
+        bins = Sketcher(*prepare(X, n_categories={}), eps, ThreadPool(1)).propose(
+            np.repeat(mass, 2)
+        )
     for x, edges in zip(X.T, np.split(bins.edges, bins.starts[1:-1])):
         edges = [-np.inf, *edges[1:-1], np.nanmax(x)]
         between = [mass[(low < x) & (x < high)].sum() for low, high in itertools.pairwise(edges)]
@@ -147,7 +149,7 @@ def test_proposals_keep_the_hessian_between_neighbours_under_eps(seed, eps, bloc
 
 def test_coarse_proposals_are_fixed_per_tree_or_refined_per_node():
     x = np.random.default_rng(0).permutation(1000) / 1000
-    data, g, h = prepare(x[:, None], n_levels={}), np.sin(20 * x), np.ones(1000)
+    data, g, h = prepare(x[:, None], n_categories={}), np.sin(20 * x), np.ones(1000)
     fixed, refined = (
         grow(lambda *args, make=make: make(*args[:3], 0.3, args[3]), data, TreeParams(6), g, h)[0]
         for make in (global_grower, local_grower)

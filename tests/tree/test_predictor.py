@@ -29,7 +29,7 @@ def table(rng, n_rows):
 
 def random_trees(rng, n_trees, max_leaves):
     grower = ExactGrower(
-        *prepare(table(rng, 600), n_levels={0: 20}), TreeParams(None, max_leaves), ThreadPool(1)
+        *prepare(table(rng, 600), n_categories={0: 20}), TreeParams(None, max_leaves), ThreadPool(1)
     )
     arrays = None, 0, np.empty(600, np.uint32)
     return Trees.join(

@@ -15,7 +15,7 @@ from skensemble._tree.splitting.gradient import Penalties
 
 #: Kernels return to Python after this many splits, so that even a huge tree hears Ctrl-C.
 SPLITS_PER_CALL = 256
-#: A `level_cost` at which columns of noise, whose many subsets fit anything, are rarely split on.
+#: A `category_cost` at which columns of noise, whose many subsets fit anything, rarely win.
 CATEGORY_PENALTY = 0.5
 
 
@@ -32,8 +32,8 @@ class TreeParams:
     l1: float = 0.0
     min_gain: float = 0.0  # Compared with G_L²/(H_L+λ) + G_R²/(H_R+λ) − G²/(H+λ).
     max_step: float = math.inf
-    level_smoothing: float = 0.0  # In rows of average Hessian.
-    level_cost: float = 0.0  # In multiples of the gain that noise alone would give one level.
+    category_smoothing: float = 0.0  # In rows of average Hessian.
+    category_cost: float = 0.0  # In multiples of the gain that noise alone would give one level.
     random_thresholds: bool = False
     features: tuple[int, int, int] | None = None  # How many are drawn per tree, level and node.
     monotonic: Array | None = None
@@ -62,8 +62,8 @@ class TreeParams:
             min_gain=float(self.min_gain) / units.gradient * units.hessian / units.gradient,
             min_hessian=math.ceil(min(min_hessian, 2**62 - 1)),
             counting=counting,
-            level_smoothing=float(self.level_smoothing) * hessian / totals.n_rows,
-            level_cost=float(self.level_cost)
+            category_smoothing=float(self.category_smoothing) * hessian / totals.n_rows,
+            category_cost=float(self.category_cost)
             * (totals.squares << 2 * units.square_shift)
             / hessian,
             random_thresholds=self.random_thresholds,
@@ -80,7 +80,9 @@ def to_tree(frontier: Frontier, units: Units) -> Trees:
     size = frontier.sizes[0]
     values, cover, gain = table = np.empty((3, size))
     _read_states(frontier.states, units.gradient, units.hessian, units.count_bits, table)
-    return Trees.one(frontier.nodes[:size], values[:, None], cover, gain, frontier.splits["levels"])
+    return Trees.one(
+        frontier.nodes[:size], values[:, None], cover, gain, frontier.splits["categories"]
+    )
 
 
 @kernel

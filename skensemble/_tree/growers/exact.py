@@ -38,7 +38,7 @@ from skensemble._tree.splitting.gradient import (
     Penalties,
     Scratch,
     next_occupied,
-    search_levels,
+    search_categories,
     search_numbers,
 )
 
@@ -76,8 +76,12 @@ class ExactGrower(Grower):
     ) -> None:
         dataset = dataset.by_column()
         n_rows, n_features = len(dataset), dataset.matrix.n_columns
-        self.matrix, self.proposal, n_levels = dataset.matrix, Proposal(), binned.bins.n_levels
-        self.columns = columns = sort_columns(dataset.matrix, n_levels, pool)
+        self.matrix, self.proposal, n_categories = (
+            dataset.matrix,
+            Proposal(),
+            binned.bins.n_categories,
+        )
+        self.columns = columns = sort_columns(dataset.matrix, n_categories, pool)
         n_threads = max(1, min(pool.size, n_features, columns.rows.size // _MIN_VALUES_PER_THREAD))
         super().__init__(params, n_rows, n_features, n_threads, pool)
         shared = np.empty_like(columns.rows), np.empty_like(columns.values), columns.starts.copy()
@@ -135,7 +139,7 @@ def _find_start(block: Block, low: int, high: int, span_start: int) -> int:
 
 @step
 def _split_partition(
-    block: Block, matrix: Matrix, parent: int, node: Record, levels: Array
+    block: Block, matrix: Matrix, parent: int, node: Record, categories: Array
 ) -> None:
     """Hand a node's rows to its children, without yet moving them within the columns."""
     rows, spare, spans = block.partition
@@ -145,7 +149,7 @@ def _split_partition(
         for k in range(start, spans[parent, kind, 1]):
             row = rows[U(k)]
             value = value_at(matrix, row, node.feature)
-            side = U(goes_left(node, levels, value))
+            side = U(goes_left(node, categories, value))
             rows[left] = spare[right] = row
             left, right = left + side, right + U(1) - side
         for k in range(right):
@@ -220,7 +224,7 @@ def _grow_some(
                     label_rows(block.partition, frontier.nodes[: frontier.sizes[0]], leaves)
                 return False
             node, n_new = frontier.nodes[parent], 2
-            _split_partition(block, matrix, parent, node, frontier.splits["levels"])
+            _split_partition(block, matrix, parent, node, frontier.splits["categories"])
             left = S(node.left)
         # Columns are left as they are below a node whose children stay leaves. Their rows still
         # sort between those of the neighbouring leaves, which is all that `_find_start` needs.
@@ -243,13 +247,13 @@ def _grow_some(
                 if not (wanted and frontier.allowed[feature]):
                     continue
                 rows, values = block.rows[start:stop], block.values[start:stop]
-                n_levels, totals = columns.n_levels[feature], (state.g, state.mass)
+                n_categories, totals = columns.n_categories[feature], (state.g, state.mass)
                 n_bins = accumulate(
-                    rows, values, n_levels, pairs, totals, block.sums, block.bin_values
+                    rows, values, n_categories, pairs, totals, block.sums, block.bin_values
                 )
                 sums, sign = block.sums[: 2 * n_bins], S(limits.monotonic[feature])
-                if n_levels >= 0:
-                    search_levels(sums, feature, state, penalties, scratch, best)
+                if n_categories >= 0:
+                    search_categories(sums, feature, state, penalties, scratch, best)
                     continue
                 is_coarse = proposal.eps > 0 or proposal.edges.size > 0
                 tried = sums

@@ -10,7 +10,7 @@ from skensemble._data.dataset import Binned, Dataset
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
 from skensemble._runtime.seeds import below, draw_next, mix, uniform
 from skensemble._runtime.threads import aborted
-from skensemble._tree.format import LEVEL_SET_BYTES, NODE, Trees
+from skensemble._tree.format import CATEGORY_SET_BYTES, NODE, Trees
 from skensemble._tree.histogram.binned_rows import ByColumn, locate_column, partition_rows
 from skensemble._tree.histogram.fixed_point import Counting, to_mass, unit_for
 from skensemble._tree.splitting.forest import (
@@ -21,7 +21,7 @@ from skensemble._tree.splitting.forest import (
     count_rows,
     forget,
 )
-from skensemble._tree.splitting.gradient import middle_bin, sort_by_key, write_levels
+from skensemble._tree.splitting.gradient import middle_bin, sort_by_key, write_category_set
 from skensemble._tree.splitting.small_nodes import MAX_ROWS, Screen, screen_features
 
 _PLACE = np.dtype([("start", "i4"), ("stop", "i4"), ("depth", "i4"), ("split_bin", "i4")])
@@ -79,7 +79,7 @@ class _Tree(NamedTuple):
     values: Array
     cover: Array
     gain: Array
-    level_sets: Array
+    category_sets: Array
     waiting: Array
 
 
@@ -148,7 +148,7 @@ class ForestGrower:
         cover, gain = tree.cover[:size] * w_unit, tree.gain[:size] * (y_unit / w_unit * y_unit)
         if self.is_binary:
             values, gain = np.hstack([1 - values, values]).clip(0, 1), 2 * gain
-        grown = Trees.one(tree.nodes[:size], values, cover, gain, tree.level_sets)
+        grown = Trees.one(tree.nodes[:size], values, cover, gain, tree.category_sets)
         return grown, rows.rows[:n_drawn]
 
     def _allocate(self) -> tuple[ByColumn, _Rows, Tally, _Tree]:
@@ -170,13 +170,13 @@ class ForestGrower:
             np.empty((size, max(n_classes, 1))),
             np.empty(size),
             np.empty(size),
-            np.empty((size, LEVEL_SET_BYTES), np.uint8),
+            np.empty((size, CATEGORY_SET_BYTES), np.uint8),
             np.empty(size, np.int64),
         )
         return self.columns.for_another_thread(), rows, Tally.of(n_classes), tree
 
 
-_BY_LEVELS, _PURE = -1, -2  # In place of a cut.
+_BY_CATEGORY, _PURE = -1, -2  # In place of a cut.
 
 
 @kernel
@@ -286,7 +286,7 @@ def _search_feature(
     to_beat: float,
     node: Record,
     place: Record,
-    level_set: Array,
+    category_set: Array,
 ) -> float:
     """Make the feature's best split the node's if it beats the score. Return the best score."""
     order, categorical = tally.order, data.categorical[feature]
@@ -307,8 +307,10 @@ def _search_feature(
         heavier = left_mass >= totals.mass - left_mass
         start, n_bins = data.starts[feature], data.starts[feature + 1] - data.starts[feature]
         if categorical:
-            place.split_bin = _BY_LEVELS
-            node.missing_left = write_levels(level_set, n_bins, order[:size], n_left, heavier)
+            place.split_bin = _BY_CATEGORY
+            node.missing_left = write_category_set(
+                category_set, n_bins, order[:size], n_left, heavier
+            )
             continue
         if order[n_left - 1] == 0 or order[n_left] == 0:  # Missing against present.
             place.split_bin, node.missing_left = n_bins - 1, False
@@ -390,7 +392,7 @@ def _open_node(
                 best,
                 node,
                 place,
-                tree.level_sets[index],
+                tree.category_sets[index],
             )
         forget(size, totals, tally)
 
@@ -399,7 +401,7 @@ def _open_node(
         unsplit += class_term(tally.class_totals[label], weight, rules.entropy)
     as_squared_error = rules.n_classes and not totals.n_classes
     tree.gain[index] = max(best - unsplit / weight, 0.0) * (2 if as_squared_error else 1)
-    node.level_set = index if place.split_bin == _BY_LEVELS else -1
+    node.category_set = index if place.split_bin == _BY_CATEGORY else -1
     return best > -np.inf
 
 
@@ -436,13 +438,13 @@ def _grow(
         node, place = tree.nodes[parent], places[parent]
         here = rows.rows[place.start : place.stop]
         column = columns.dense[locate_column(columns, node.feature, here) :]
-        split_bin, missing_left, level_set = (
+        split_bin, missing_left, category_set = (
             S(place.split_bin),
             S(node.missing_left),
-            tree.level_sets[parent],
+            tree.category_sets[parent],
         )
         middle = place.start + partition_rows(
-            column, S(1), split_bin, missing_left, level_set, here, rows.spare
+            column, S(1), split_bin, missing_left, category_set, here, rows.spare
         )
         left, right = places[size], places[size + 1]
         left.start, left.stop, right.start, right.stop = place.start, middle, middle, place.stop

@@ -137,7 +137,7 @@ def split_leaf(frontier: Frontier, parent: int, limits: Limits, penalties: Penal
     )
     node, state, split = nodes[parent], states[parent], splits[parent]
     node.left, node.feature, node.threshold = left, split.feature, split.threshold
-    node.missing_left, node.level_set = split.missing_left, parent if split.split_bin < 0 else -1
+    node.missing_left, node.category_set = split.missing_left, parent if split.split_bin < 0 else -1
     for side in range(2):
         states[left + side] = state
         child = states[left + side]

@@ -19,7 +19,7 @@ from skensemble._tree.splitting.gradient import (
     Scratch,
     middle_bin,
     next_occupied,
-    search_levels,
+    search_categories,
     search_numbers,
 )
 
@@ -92,7 +92,7 @@ def search(
         if frontier.allowed[feature]:
             column = sums[2 * starts[feature] : 2 * starts[feature + 1]]
             if features.categorical[feature]:
-                search_levels(column, feature, state, penalties, scratch, best)
+                search_categories(column, feature, state, penalties, scratch, best)
             else:
                 sign = S(limits.monotonic[feature])
                 search_numbers(column, feature, sign, state, penalties, scratch.scores, best)

@@ -1,9 +1,12 @@
 """Pruning of a grown tree, from the leaves up."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from skensemble._runtime.jit import Array
 from skensemble._tree.format import Trees
+from skensemble._tree.growers.base import Grower
 
 
 def prune_by_cost(tree: Trees, leaves: Array, cost: float) -> Trees:
@@ -38,5 +41,15 @@ def _keep_splits(tree: Trees, keep: Array, leaves: Array) -> Trees:
     nodes = tree.nodes[alive]
     nodes["left"] = np.where(keep[alive], number[nodes["left"]], 0)
     return Trees.one(
-        nodes, tree.values[alive], tree.cover[alive], tree.gain[alive], tree.level_sets
+        nodes, tree.values[alive], tree.cover[alive], tree.gain[alive], tree.category_sets
     )
+
+
+class Pruning:
+    """A grower whose trees are pruned once they are grown."""
+
+    def __init__(self, grower: Grower, prune: Callable[[Trees, Array], Trees]) -> None:
+        self.grower, self.prune, self.room = grower, prune, grower.room
+
+    def grow(self, derivatives: Array, active: Array | None, key: int, leaves: Array) -> Trees:
+        return self.prune(self.grower.grow(derivatives, active, key, leaves), leaves)

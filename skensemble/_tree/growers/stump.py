@@ -16,7 +16,7 @@ from skensemble._tree.histogram.sorted_columns import (
     sort_columns,
     threshold_between,
 )
-from skensemble._tree.splitting.gradient import SPLIT, in_bin, sort_by_key, write_levels
+from skensemble._tree.splitting.gradient import SPLIT, in_bin, sort_by_key, write_category_set
 
 # Levels are divided between every two classes, up to this many of the heaviest.
 _MAX_RIVAL_CLASSES = 32
@@ -46,10 +46,10 @@ class _Workspace(NamedTuple):
 
 class StumpGrower:
     def __init__(
-        self, dataset: Dataset, n_levels: dict[int, int], n_classes: int, pool: ThreadPool
+        self, dataset: Dataset, n_categories: dict[int, int], n_classes: int, pool: ThreadPool
     ) -> None:
         self.y, self.n_classes, self.pool = dataset.y, n_classes, pool
-        self.columns = sort_columns(dataset.by_column().matrix, n_levels, pool)
+        self.columns = sort_columns(dataset.by_column().matrix, n_categories, pool)
         n_threads = max(1, min(pool.size, self.columns.rows.size // _MIN_VALUES_PER_THREAD))
         self.shares = self.columns.share(n_threads)
         n_pairs, max_bins = (n_classes + 1) // 2, self.columns.max_bins
@@ -92,11 +92,17 @@ class StumpGrower:
         split, totals = found.best[0], totals[: self.n_classes]
         size = 3 if split["feature"] >= 0 else 1
         nodes = np.zeros(size, NODE)
-        level_set = 0 if split["split_bin"] < 0 else -1
-        nodes[0] = split["threshold"], split["feature"], size // 3, level_set, split["missing_left"]
+        category_set = 0 if split["split_bin"] < 0 else -1
+        nodes[0] = (
+            split["threshold"],
+            split["feature"],
+            size // 3,
+            category_set,
+            split["missing_left"],
+        )
         values = np.array([totals, found.left, totals - found.left][:size]) * unit
         gain = np.full(size, max(gains) * unit)
-        return Trees.one(nodes, values, values.sum(axis=1), gain, found.best["levels"])
+        return Trees.one(nodes, values, values.sum(axis=1), gain, found.best["categories"])
 
 
 @kernel
@@ -199,18 +205,18 @@ def _search_numbers(feature: int, n_bins: int, problem: _Problem, work: _Workspa
 
 
 @inline
-def _search_levels(feature: int, n_bins: int, problem: _Problem, work: _Workspace) -> None:
+def _search_categories(feature: int, n_bins: int, problem: _Problem, work: _Workspace) -> None:
     """If two classes are to be predicted, the best levels are a prefix in order of their ratio."""
     sums, ranked, order, best = work.sums, work.ranked, work.order, work.best[0]
     for pair in range(len(problem.rivals)):
         a, b, size = problem.rivals[pair, 0], problem.rivals[pair, 1], 0
-        for level in range(n_bins):
-            if _total(sums, level, problem.n_classes) > (
-                _total(sums, level - 1, problem.n_classes) if level else 0
+        for category in range(n_bins):
+            if _total(sums, category, problem.n_classes) > (
+                _total(sums, category - 1, problem.n_classes) if category else 0
             ):
-                first = in_bin(sums[a >> 1], 2 * level + (a & 1))
-                second = in_bin(sums[b >> 1], 2 * level + (b & 1))
-                work.keys[size], order[size] = (first - second) / max(first + second, 1), level
+                first = in_bin(sums[a >> 1], 2 * category + (a & 1))
+                second = in_bin(sums[b >> 1], 2 * category + (b & 1))
+                work.keys[size], order[size] = (first - second) / max(first + second, 1), category
                 size += 1
         sort_by_key(work.keys, order, size)
         for p in range(len(ranked)):
@@ -222,7 +228,9 @@ def _search_levels(feature: int, n_bins: int, problem: _Problem, work: _Workspac
         if purity > best.score:
             heavier = _keep_left(ranked, n_left, 0, problem, work.left)
             best.score, best.feature, best.split_bin = purity, feature, -1
-            best.missing_left = write_levels(best.levels, n_bins, order[:size], n_left, heavier)
+            best.missing_left = write_category_set(
+                best.categories, n_bins, order[:size], n_left, heavier
+            )
 
 
 @inline
@@ -244,14 +252,14 @@ def _search(
     for feature in range(first, last):
         start, stop = columns.starts[feature], columns.starts[feature + 1]
         rows, values = columns.rows[start:stop], columns.values[start:stop]
-        n_levels, n_bins = columns.n_levels[feature], 0
+        n_categories, n_bins = columns.n_categories[feature], 0
         for p in range(len(problem.pairs)):
             pairs, totals = problem.pairs[p], (problem.totals[2 * p], problem.totals[2 * p + 1])
             n_bins = accumulate(
-                rows, values, n_levels, pairs, totals, work.sums[p], work.bin_values
+                rows, values, n_categories, pairs, totals, work.sums[p], work.bin_values
             )
-        if n_levels >= 0:
-            _search_levels(feature, n_bins, problem, work)
+        if n_categories >= 0:
+            _search_categories(feature, n_bins, problem, work)
         else:
             _search_numbers(feature, n_bins, problem, work)
     return work.best[0].score - unsplit

@@ -138,13 +138,13 @@ def partition_rows(
     row_step: int,
     split_bin: int,
     missing_left: int,
-    level_set: Array,
+    category_set: Array,
     rows: Array,
     spare: Array,
 ) -> int:
     """Move the rows that go left to the front, keeping their order, and count them.
 
-    A `split_bin` of -1 means that `level_set` decides.
+    A `split_bin` of -1 means that `category_set` decides.
     """
     left = right = U(0)
     shift, last = np.uint8(missing_left - 1), np.uint8(split_bin + missing_left - 1)
@@ -156,7 +156,7 @@ def partition_rows(
             prefetch(column, rows[U(min(k + 2 * _AHEAD, rows.size - 1))] * U(row_step))
             code = column[row * U(row_step)]
         if split_bin < 0:
-            goes_left = U(level_set[code >> U(3)] >> (code & U(7))) & U(1)
+            goes_left = U(category_set[code >> U(3)] >> (code & U(7))) & U(1)
         else:  # A shift of 255 wraps the missing bin round to the top.
             goes_left = U(np.uint8(code + shift) <= last)
         rows[left] = spare[right] = row

@@ -95,7 +95,13 @@ def split_rows(
         column = columns.dense[locate_column(columns, split.feature, rows) :]
         split_bin, missing_left = S(split.split_bin), S(split.missing_left)
         n_left = partition_rows(
-            column, columns.row_step, split_bin, missing_left, split.levels, rows, partition.spare
+            column,
+            columns.row_step,
+            split_bin,
+            missing_left,
+            split.categories,
+            rows,
+            partition.spare,
         )
         divide_span(partition, parent, left, kind, n_left)
 

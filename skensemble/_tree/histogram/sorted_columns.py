@@ -18,7 +18,7 @@ class SortedColumns(NamedTuple):
     starts: Array
     rows: Array
     values: Array
-    n_levels: Array  # -1 for a numeric column.
+    n_categories: Array  # -1 for a numeric column.
 
     @property
     def max_bins(self) -> int:
@@ -32,7 +32,7 @@ class SortedColumns(NamedTuple):
         return list(itertools.pairwise(bounds))
 
 
-def sort_columns(matrix: Matrix, n_levels: dict[int, int], pool: ThreadPool) -> SortedColumns:
+def sort_columns(matrix: Matrix, n_categories: dict[int, int], pool: ThreadPool) -> SortedColumns:
     table = matrix.unwrap().tocsc() if matrix.is_sparse else matrix.unwrap()
 
     def sort(column: int) -> tuple[Array, Array]:
@@ -46,10 +46,12 @@ def sort_columns(matrix: Matrix, n_levels: dict[int, int], pool: ThreadPool) -> 
         return places[order].astype(np.uint32), values[order]
 
     places, values = zip(*pool.each(sort, range(matrix.n_columns)))
-    levels = np.array([n_levels.get(column, -1) for column in range(matrix.n_columns)], np.int64)
+    categories = np.array(
+        [n_categories.get(column, -1) for column in range(matrix.n_columns)], np.int64
+    )
     starts = np.cumsum([0, *map(len, places)])
     return SortedColumns(
-        starts, np.concatenate(places), np.concatenate(values, dtype=float), levels
+        starts, np.concatenate(places), np.concatenate(values, dtype=float), categories
     )
 
 
@@ -57,7 +59,7 @@ def sort_columns(matrix: Matrix, n_levels: dict[int, int], pool: ThreadPool) -> 
 def accumulate(
     rows: Array,
     values: Array,
-    n_levels: int,
+    n_categories: int,
     pairs: Array,
     totals: tuple[int, int],
     sums: Array,
@@ -76,8 +78,8 @@ def accumulate(
             second + pairs[2 * S(rows[present]) + 1],
         )
     sums[0], sums[1] = first, second
-    if n_levels >= 0:
-        zero_bin, n_bins = 1, n_levels + 1
+    if n_categories >= 0:
+        zero_bin, n_bins = 1, n_categories + 1
         for cell in range(2, 2 * n_bins):
             sums[cell] = 0
         for k in range(present):

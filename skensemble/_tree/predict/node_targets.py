@@ -8,7 +8,6 @@ import numpy as np
 from skensemble._data.dataset import Dataset
 from skensemble._data.matrix import Matrix, frozen, value_at
 from skensemble._runtime.jit import Array, U, inline, kernel
-from skensemble._runtime.records import saved_as
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees, goes_left
 
@@ -46,7 +45,6 @@ class TargetGrid:
         return codes
 
 
-@saved_as("node targets")
 @dataclass(frozen=True)
 class NodeTargets:
     """`TargetGrid.along` for each tree. The nodes' `cover` says which stretch belongs to each."""
@@ -77,7 +75,7 @@ class NodeTargets:
         """
         quantiles, shares = np.empty((len(rows), levels.size)), np.empty((len(rows), 2))
         places = np.column_stack([self.grid.searchsorted(rows.y, s) for s in ("left", "right")])
-        splits = frozen(trees.nodes, None), frozen(trees.level_sets, np.uint8)
+        splits = frozen(trees.nodes, None), frozen(trees.category_sets, np.uint8)
         sizes = frozen(trees.cover, float), frozen(trees.starts, np.int64)
         codes, starts = frozen(self.codes, np.uint16), frozen(self.starts, np.int64)
         grid, order = frozen(self.grid, float), np.argsort(levels)
@@ -121,7 +119,7 @@ def _step_along(rows: Array, draws: Array, weight: Array, codes: Array, out: Arr
 @kernel
 def _find_spans(
     nodes: Array,
-    level_sets: Array,
+    category_sets: Array,
     cover: Array,
     roots: Array,
     starts: Array,
@@ -147,7 +145,9 @@ def _find_spans(
                 node = nodes[at]
                 if not node.left:
                     break
-                side = U(not goes_left(node, level_sets, value_at(matrix, rows[i], node.feature)))
+                side = U(
+                    not goes_left(node, category_sets, value_at(matrix, rows[i], node.feature))
+                )
                 left = root + U(node.left)
                 at, start = left + side, start + side * cover[left] * scale
 

@@ -26,12 +26,12 @@ def permutation_importance(tree: Trees, rows: Dataset, shifts: Array, sources: A
     """
     matrix, y, weight = rows.matrix, rows.y, rows.weight_or_ones()
     n_classes = tree.values.shape[1] if y.dtype.kind == "i" else 0
-    answers = tree.values.argmax(axis=1).astype(float) if n_classes else tree.values[:, 0].copy()
+    responses = tree.values.argmax(axis=1).astype(float) if n_classes else tree.values[:, 0].copy()
     rise = np.zeros((max(n_classes, 1), shifts.size))
     left_at = np.full(matrix.n_columns, -1, np.int64)
     detours = np.empty(_BATCH + matrix.n_columns + 1, _DETOUR)
     own = Matrix.of(matrix.unwrap()[rows.rows])  # Side by side, lenders too are read in order.
-    model = frozen(tree.nodes, None), frozen(tree.level_sets, np.uint8), answers
+    model = frozen(tree.nodes, None), frozen(tree.category_sets, np.uint8), responses
     _rise(
         *model, own, y.astype(float), n_classes > 0, weight, shifts, sources, left_at, detours, rise
     )
@@ -39,15 +39,15 @@ def permutation_importance(tree: Trees, rows: Dataset, shifts: Array, sources: A
 
 
 @inline
-def _error(answer: float, target: float, has_classes: bool) -> float:
-    return 1.0 * (answer != target) if has_classes else (answer - target) ** 2
+def _error(response: float, target: float, has_classes: bool) -> float:
+    return 1.0 * (response != target) if has_classes else (response - target) ** 2
 
 
 @kernel
 def _rise(
     nodes: Array,
-    level_sets: Array,
-    answers: Array,
+    category_sets: Array,
+    responses: Array,
     matrix: Matrix,
     y: Array,
     has_classes: bool,
@@ -68,8 +68,8 @@ def _rise(
             lender = row + shifts[feature]
             lender -= y.size * (lender >= y.size)
             borrowed = value_at(matrix, lender, column)
-            side = goes_left(node, level_sets, value_at(matrix, row, column))
-            leaves = (goes_left(node, level_sets, borrowed) != side) & (left_at[feature] != row)
+            side = goes_left(node, category_sets, value_at(matrix, row, column))
+            leaves = (goes_left(node, category_sets, borrowed) != side) & (left_at[feature] != row)
             detour = detours[U(count)]
             detour.lender, detour.row, detour.feature = lender, row, feature
             detour.node = node.left + side
@@ -77,7 +77,7 @@ def _rise(
             count += leaves
             at = U(node.left) + U(not side)
         for k in range(first, count):
-            detours[U(k)].error = _error(answers[at], y[row], has_classes)
+            detours[U(k)].error = _error(responses[at], y[row], has_classes)
         if count < _BATCH and row + 1 < y.size:
             continue
         while count:  # All detours take a step at a time, so that none waits for another.
@@ -87,14 +87,14 @@ def _rise(
                 node = nodes[detour.node]
                 if node.left == 0:
                     target = y[detour.row]
-                    change = _error(answers[detour.node], target, has_classes) - detour.error
+                    change = _error(responses[detour.node], target, has_classes) - detour.error
                     rise[S(target) if has_classes else 0, detour.feature] += (
                         change * weight[detour.row]
                     )
                     continue
                 is_lent = sources[U(node.feature)] == detour.feature
                 value = value_at(matrix, detour.lender if is_lent else detour.row, node.feature)
-                child = node.left + (not goes_left(node, level_sets, value))
+                child = node.left + (not goes_left(node, category_sets, value))
                 detours[U(kept)] = detour
                 detours[U(kept)].node = child
                 kept += 1

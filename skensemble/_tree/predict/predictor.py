@@ -7,7 +7,6 @@ import numpy as np
 
 from skensemble._data.matrix import Matrix
 from skensemble._runtime.jit import Array
-from skensemble._runtime.records import saved_as
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.predict.sweep import Plan, add_by_sweeping, make_plan
@@ -17,7 +16,6 @@ from skensemble._tree.predict.walk import add_by_walking
 _MIN_ROWS_TO_SWEEP = 2000
 
 
-@saved_as("predictor")
 @dataclass(frozen=True)
 class Predictor:
     """Fitted trees, with what is worth remembering between predictions."""

@@ -57,7 +57,7 @@ def shapley_values(
     paths = _Paths(parent, player, earlier, np.ones(size), n_players)
     _trace(nodes, starts, frozen(trees.cover, float), players, paths)
     points, weights = np.polynomial.legendre.leggauss(max(1, (n_players.max() + 1) // 2))
-    model = nodes, frozen(trees.level_sets, np.uint8), frozen(trees.values, float), paths
+    model = nodes, frozen(trees.category_sets, np.uint8), frozen(trees.values, float), paths
     outputs, stride = frozen(trees.outputs, np.int64), max(1, _NODES_PER_CALL // largest)
     found = np.empty((matrix.n_rows, players.max() + 1, n_outputs))
 
@@ -110,7 +110,7 @@ def _by_state(state: int, passes: float, fails_here: float, failed_above: float)
 @kernel
 def _explain(
     nodes: Array,
-    level_sets: Array,
+    category_sets: Array,
     values: Array,
     paths: _Paths,
     starts: Array,
@@ -134,7 +134,7 @@ def _explain(
                 left, right, above = state[node.left], state[node.left + 1], state[max(earlier, 0)]
                 for r in range(count):
                     side = goes_left(
-                        node, level_sets, value_at(matrix, first_row + r, node.feature)
+                        node, category_sets, value_at(matrix, first_row + r, node.feature)
                     )
                     failed = (earlier >= 0) & (above[r] != _PASSES)
                     left[r], right[r] = max(2 * failed, 1 - side), max(2 * failed, 0 + side)

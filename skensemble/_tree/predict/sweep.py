@@ -54,17 +54,17 @@ def make_plan(trees: Trees) -> Plan | None:
     values = np.zeros((len(trees), sizes.max() // 2 + 1))
     values[tree_of[~is_split], leaf[~is_split]] = trees.values[~is_split, 0]
 
-    is_categorical = trees.nodes["level_set"] >= 0
+    is_categorical = trees.nodes["category_set"] >= 0
     numeric, categorical = (
         np.flatnonzero(is_split & ~is_categorical),
         np.flatnonzero(is_categorical),
     )
     features, bins, numeric_moves = _numeric_moves(trees.nodes[numeric])
-    planes, owners, level_moves = _level_moves(trees.nodes[categorical], trees.level_sets)
-    level_moves["plane"] += features.size
+    planes, owners, category_moves = _category_moves(trees.nodes[categorical], trees.category_sets)
+    category_moves["plane"] += features.size
     node = np.append(numeric, categorical[owners])
     order = np.argsort(node, kind="stable")
-    node, moves = node[order], np.append(numeric_moves, level_moves)[order]
+    node, moves = node[order], np.append(numeric_moves, category_moves)[order]
     moves["source"], moves["target"] = leaf[node], (trees.nodes["left"][node] + 1) // 2
     features, octets = np.append(features, planes // 32), planes % 32
     move_starts = np.searchsorted(node, trees.starts)
@@ -104,9 +104,9 @@ def _numeric_moves(nodes: Array) -> tuple[Array, Bins, Array]:
     return feature[firsts], Bins.of(edges, np.zeros(len(edges), bool)), moves
 
 
-def _level_moves(nodes: Array, level_sets: Array) -> tuple[Array, Array, Array]:
+def _category_moves(nodes: Array, category_sets: Array) -> tuple[Array, Array, Array]:
     """Make a move for each byte of a level set that sends some level to the right."""
-    goes_right = ~level_sets[nodes["level_set"]]
+    goes_right = ~category_sets[nodes["category_set"]]
     owners, octets = np.nonzero(goes_right)
     moves = np.zeros(owners.size, _MOVE)
     keys = nodes["feature"][owners].astype(np.int64) * 32 + octets

@@ -43,12 +43,12 @@ def find_leaves(trees: Trees, matrix: Matrix, rows: Array, pool: ThreadPool) -> 
 
 def _kernel_arrays(trees: Trees) -> tuple[Array, Array, Array]:
     nodes = frozen(trees.nodes, None)
-    return nodes, frozen(trees.level_sets, np.uint8), frozen(trees.starts, np.int64)
+    return nodes, frozen(trees.category_sets, np.uint8), frozen(trees.starts, np.int64)
 
 
 @step
 def _walk(
-    nodes: Array, level_sets: Array, matrix: Matrix, rows: Array, lists: Array, at: Array
+    nodes: Array, category_sets: Array, matrix: Matrix, rows: Array, lists: Array, at: Array
 ) -> None:
     """Write the leaf of each row into `at`. Each kind of matrix gets a loop of its own."""
     if matrix.starts.size:
@@ -57,18 +57,18 @@ def _walk(
             at[i] = 0
             while node.left:
                 value = value_at(matrix, rows[i], node.feature)
-                at[i] = node.left + (not goes_left(node, level_sets, value))
+                at[i] = node.left + (not goes_left(node, category_sets, value))
                 node = nodes[at[i]]
     elif matrix.singles.size:
-        _walk_dense(nodes, level_sets, matrix, matrix.singles, rows, lists, at)
+        _walk_dense(nodes, category_sets, matrix, matrix.singles, rows, lists, at)
     else:
-        _walk_dense(nodes, level_sets, matrix, matrix.doubles, rows, lists, at)
+        _walk_dense(nodes, category_sets, matrix, matrix.doubles, rows, lists, at)
 
 
 @inline
 def _walk_dense(
     nodes: Array,
-    level_sets: Array,
+    category_sets: Array,
     matrix: Matrix,
     values: Array,
     rows: Array,
@@ -89,8 +89,8 @@ def _walk_dense(
                 node = nodes[index[k]]
                 left, value = U(node.left), values[origins[k] + U(node.feature) * column_step]
                 side = U(value > node.threshold)
-                if node.level_set >= 0 or value != value:  # Apart, as it costs twice the rest.
-                    side = U(not goes_left(node, level_sets, value))
+                if node.category_set >= 0 or value != value:  # Apart, as it costs twice the rest.
+                    side = U(not goes_left(node, category_sets, value))
                 index[k], deeper = where(left != 0, left + side, index[k]), deeper | left
             if not deeper:
                 break
@@ -105,7 +105,7 @@ def _walk_dense(
 @kernel
 def _add(
     nodes: Array,
-    level_sets: Array,
+    category_sets: Array,
     starts: Array,
     values: Array,
     outputs: Array,
@@ -119,7 +119,7 @@ def _add(
         root, output = U(starts[tree]), U(outputs[tree])
         for first in range(0, rows.size, BLOCK):
             block = rows[first : first + BLOCK]
-            _walk(nodes[root:], level_sets, matrix, block, lists, at)
+            _walk(nodes[root:], category_sets, matrix, block, lists, at)
             for column in range(U(values.shape[1])):
                 for i in range(block.size):
                     out[U(first + i), output + column] += values[root + at[i], column]
@@ -128,7 +128,7 @@ def _add(
 @kernel
 def _find(
     nodes: Array,
-    level_sets: Array,
+    category_sets: Array,
     starts: Array,
     tree: int,
     matrix: Matrix,
@@ -138,4 +138,4 @@ def _find(
 ) -> None:
     for first in range(0, rows.size, BLOCK):
         block = rows[first : first + BLOCK]
-        _walk(nodes[U(starts[tree]) :], level_sets, matrix, block, lists, leaves[first:])
+        _walk(nodes[U(starts[tree]) :], category_sets, matrix, block, lists, leaves[first:])

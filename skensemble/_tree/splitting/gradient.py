@@ -11,7 +11,7 @@ import numpy as np
 
 from skensemble._runtime.jit import Array, Record, S, U, inline, step
 from skensemble._runtime.seeds import below, mix
-from skensemble._tree.format import LEVEL_SET_BYTES, set_level
+from skensemble._tree.format import CATEGORY_SET_BYTES, set_category
 from skensemble._tree.histogram.fixed_point import Counting, bits_of, to_float
 
 SPLIT = np.dtype(
@@ -23,7 +23,7 @@ SPLIT = np.dtype(
         ("feature", "i4"),  # -1 while there is no split.
         ("split_bin", "i4"),  # The last bin that goes left; -1 for a categorical split.
         ("missing_left", "i4"),
-        ("levels", "u1", LEVEL_SET_BYTES),
+        ("categories", "u1", CATEGORY_SET_BYTES),
     ],
     align=True,
 )
@@ -37,8 +37,8 @@ class Penalties(NamedTuple):
     min_gain: float
     min_hessian: int
     counting: Counting
-    level_smoothing: float  # Added to a level's Hessian when levels are ranked.
-    level_cost: float  # Taken off a categorical split's score for each level past the second.
+    category_smoothing: float  # Added to a level's Hessian when levels are ranked.
+    category_cost: float  # Taken off a categorical split's score for each level past the second.
     random_thresholds: bool  # Whether a numeric column offers one random cut instead of its best.
 
 
@@ -228,17 +228,17 @@ def in_bin(sums: Array, cell: int) -> int:
 
 
 @step
-def search_levels(
+def search_categories(
     sums: Array, feature: int, node: Record, penalties: Penalties, scratch: Scratch, best: Record
 ) -> None:
     """Improve on `best` if possible. The best set of levels is a prefix in the order of G / H."""
     scores, keys, order, ranked = scratch
     size = 0
-    for level in range(sums.size // 2):
-        hessian = in_bin(sums, 2 * level + 1) >> penalties.counting.bits
+    for category in range(sums.size // 2):
+        hessian = in_bin(sums, 2 * category + 1) >> penalties.counting.bits
         if hessian:
-            keys[size] = in_bin(sums, 2 * level) / (hessian + penalties.level_smoothing)
-            order[size] = level
+            keys[size] = in_bin(sums, 2 * category) / (hessian + penalties.category_smoothing)
+            order[size] = category
             size += 1
     sort_by_key(keys, order, size)
     ranked[0] = ranked[1] = 0
@@ -247,27 +247,29 @@ def search_levels(
     score, first = _best_threshold(
         ranked[: 2 * size + 2], False, node, S(0), U(0), best.score, penalties, scores
     )
-    charged = score - penalties.level_cost * max(size - 2, 0)
+    charged = score - penalties.category_cost * max(size - 2, 0)
     if charged > best.score:
         n_left = first + _find(scores, score)
         best.score, best.feature, best.split_bin = charged, feature, -1
         best.left_g, best.left_mass = ranked[2 * n_left], ranked[2 * n_left + 1]
         heavier = _left_is_heavier(best, node)
-        best.missing_left = write_levels(best.levels, sums.size // 2, order[:size], n_left, heavier)
+        best.missing_left = write_category_set(
+            best.categories, sums.size // 2, order[:size], n_left, heavier
+        )
 
 
 @step
-def write_levels(
-    level_set: Array, n_bins: int, order: Array, n_left: int, left_is_heavier: bool
+def write_category_set(
+    category_set: Array, n_bins: int, order: Array, n_left: int, left_is_heavier: bool
 ) -> bool:
     """Send the first bins of `order` left, and bins that the node lacks to the heavier child.
 
     Return whether missing values go left.
     """
-    for byte in range(level_set.size):
+    for byte in range(category_set.size):
         # Bins that do not exist are marked as going left, which costs the predictor nothing.
         existing = min(max(n_bins - 8 * byte, 0), 8)
-        level_set[byte] = 255 if left_is_heavier else (255 << existing) & 255
+        category_set[byte] = 255 if left_is_heavier else (255 << existing) & 255
     for k in range(order.size):
-        set_level(level_set, order[k], k < n_left)
-    return level_set[0] & 1 != 0
+        set_category(category_set, order[k], k < n_left)
+    return category_set[0] & 1 != 0

@@ -9,17 +9,15 @@ from typing import Self
 
 import numpy as np
 
-from skensemble._estimator.quantiles import Residuals
+from skensemble._model.residuals import Residuals
 from skensemble._runtime.jit import Array
-from skensemble._runtime.records import saved_as
 
 # A floor under the spread, as a multiple of its mean. With the last, all widths are about equal.
 _FLOORS = (0.01, 0.03, 0.1, 0.3, 1, 3, 1000)
 
 
-@saved_as("calibration")
 @dataclass(frozen=True)
-class Calibration:
+class ScaledResiduals:
     floor: float
     residuals: Residuals
 

@@ -11,9 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skensemble._data.dataset import Dataset
-from skensemble._estimator.quantiles import Residuals
+from skensemble._model.residuals import Residuals
 from skensemble._runtime.jit import Array
-from skensemble._runtime.records import saved_as
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.predict.node_targets import NodeTargets
@@ -23,7 +22,6 @@ _NODE_SIZES = (1, 4, 16, 64, 256)
 _LEVELS_TO_COMPARE = np.array([0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975])
 
 
-@saved_as("quantile forest")
 @dataclass(frozen=True)
 class QuantileForest:
     node_size: int

@@ -7,7 +7,7 @@ import numpy as np
 
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import find_units
-from skensemble._estimator.parameters import count_of
+from skensemble._estimator.rules import count_of
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.seeds import below, choose, derive
 
@@ -16,11 +16,11 @@ _SHARE_WITHOUT_REPLACEMENT = 0.632
 
 
 @dataclass(frozen=True)
-class Draws:
-    """Draws of units, which are rows or groups, from one or more pools."""
+class Bootstrap:
+    """Draws of units, which are rows or groups, from one or more strata."""
 
     strata: list[Array]
-    size: int  # Of the draw from each pool.
+    size: int  # Of the draw from each stratum.
     replace: bool
     unit_of_row: Array | None
 

@@ -1,10 +1,54 @@
-"""Each row's weighted median of a growing list of predictions."""
+"""AdaBoost.R2's model: the weighted median of its members' predictions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from skensemble._data.dataset import Dataset
+from skensemble._model.ensembles import Ensemble, Stage, output_of
 from skensemble._runtime.jit import Array, inline, kernel
+from skensemble._runtime.threads import ThreadPool
 
 _LOW, _HIGH = 0, 1
+
+
+@dataclass(frozen=True)
+class MedianEnsemble:
+    members: Ensemble
+    weights: Array
+
+    def __getattr__(self, name: str) -> Any:
+        """All else is as for the members."""
+        if name in ("encoder", "link", "n_stages", "estimators", "trees"):
+            return getattr(self.members, name)
+        raise AttributeError(name)
+
+    def stages(self) -> Iterator[tuple[Stage, float]]:
+        return zip(self.members.stages(), self.weights)
+
+    def accumulator(self, rows: Dataset) -> "MedianAccumulator":
+        return MedianAccumulator(rows)
+
+    def raw(self, rows: Dataset, pool: ThreadPool) -> Array:
+        accumulator = self.accumulator(rows)
+        for stage in self.stages():
+            accumulator.add(stage, pool)
+        return accumulator.raw[:, None]
+
+
+class MedianAccumulator:
+    """Like a `RunningSum`, for stages that come with their weights."""
+
+    def __init__(self, rows: Dataset) -> None:
+        self.rows, self.median = rows, RunningMedian(len(rows))
+        self.raw, self.n_stages = self.median.medians, 0
+
+    def add(self, weighted: tuple[Stage, float], pool: ThreadPool) -> None:
+        stage, weight = weighted
+        self.median.add(output_of(stage, self.rows, 1, pool)[:, 0], weight)
+        self.n_stages += 1
 
 
 class RunningMedian:

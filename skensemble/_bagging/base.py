@@ -1,0 +1,68 @@
+"""The methods with which forests and bagged ensembles predict."""
+
+from typing import Any, ClassVar
+
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from skensemble._estimator.base import BaseEnsemble
+from skensemble._estimator.predicting import log_of, predict_interval, predict_quantiles, raw_scores
+from skensemble._runtime.jit import Array
+
+
+class BaggedClassifier(ClassifierMixin, BaseEnsemble):
+    __metadata_request__fit: ClassVar = {"groups": True}
+    classes_: Array
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return each row's probability of each class in `classes_`."""
+        return raw_scores(self, X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        return log_of(self.predict_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's most probable label."""
+        best = raw_scores(self, X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class BaggedRegressor(RegressorMixin, BaseEnsemble):
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def predict(self, X: Any) -> Array:
+        """Return the mean of the members' predictions."""
+        return raw_scores(self, X)[:, 0]
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
+        """Predict quantiles of the target.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+        quantiles : float or array-like of floats in (0, 1)
+            The levels.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles), or (n_samples,) for a single number
+        """
+        return predict_quantiles(self, X, quantiles)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """Predict a central interval for each row.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+        coverage : float in (0, 1), default=0.9
+            The share of new targets that should fall inside.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and upper ends.
+        """
+        return predict_interval(self, X, coverage)

@@ -1,0 +1,113 @@
+"""The two kinds of bagged member: our own trees, and copies of any estimator."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from skensemble._data.dataset import Dataset
+from skensemble._data.table import is_frame
+from skensemble._estimator.members import MemberData, fit_member, seeded_clone
+from skensemble._estimator.parallel import within_budget
+from skensemble._estimator.rules import count_of
+from skensemble._model.estimators import EstimatorStage, Term
+from skensemble._model.trees import TreeStage
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import ThreadPool
+from skensemble._tree.growers.forest import ForestGrower, ForestTreeParams
+from skensemble._tree.predict.node_targets import TargetGrid
+from skensemble._tree.predict.permutation import permutation_importance
+
+
+@dataclass(frozen=True)
+class TreeConfig:
+    max_depth: int | None
+    min_samples_leaf: int
+    min_weight_fraction_leaf: float
+    max_features: Any = None
+    max_leaf_nodes: int | None = None
+    min_samples_split: int = 2
+    criterion: str = "gini"
+    splitter: str = "best"
+
+    def params(self, n_features: int) -> ForestTreeParams:
+        return ForestTreeParams(
+            max_features=count_of(self.max_features, n_features, "max_features"),
+            max_depth=self.max_depth,
+            max_leaves=self.max_leaf_nodes,
+            min_rows=self.min_samples_leaf,
+            min_rows_to_split=self.min_samples_split,
+            min_share=self.min_weight_fraction_leaf,
+            entropy=self.criterion == "entropy",
+            random_thresholds=self.splitter == "random",
+        )
+
+
+class TreeLearner:
+    def __init__(self, train: Dataset, config: TreeConfig, method: str, pool: ThreadPool) -> None:
+        assert train.binned and train.encoder
+        params = config.params(train.matrix.n_columns)
+        self.grower = ForestGrower(train, train.binned, train.n_classes, params)
+        self.method, self.signals, self.sources = method, pool.signals, train.encoder.sources
+        self.grid = None if train.n_classes else TargetGrid.of(train)
+
+    def fit(self, counts: Array, key: int) -> tuple[TreeStage, Array | None]:
+        """Fit to each row as often as it was drawn. Also return the targets in the tree's nodes."""
+        tree, rows = self.grower.grow(counts, key, self.signals)
+        if self.method == "vote":
+            tree.values[:] = tree.values.argmax(axis=1)[:, None] == np.arange(tree.values.shape[1])
+        return TreeStage(tree), self.grid.along(tree, rows, counts) if self.grid else None
+
+    def importances(self, stage: Any, rows: Dataset, shifts: Array) -> Array:
+        """Return the rise in each class's error when each column is rolled by its shift."""
+        return permutation_importance(stage.trees, rows, shifts, self.sources)
+
+
+@dataclass(frozen=True)
+class EstimatorLearner:
+    train: Dataset
+    estimator: Any
+    method: str
+    grid: ClassVar = None
+
+    def fit(self, counts: Array, key: int) -> tuple[EstimatorStage, None]:
+        drawn = self.train.take(np.repeat(np.arange(counts.size), counts))
+        member = seeded_clone(self.estimator, key)
+        with within_budget(member):
+            fitted = fit_member(member, MemberData.of(drawn), key)
+        return EstimatorStage([Term(fitted, self.method)]), None
+
+    def importances(self, stage: Any, rows: Dataset, shifts: Array) -> Array:
+        X, member = rows.features(), stage.terms[0].member
+
+        def error(table: Any) -> Array:
+            predicted = member.response("predict", table)[:, 0]
+            errors = predicted != rows.y if rows.n_classes else (predicted - rows.y) ** 2
+            labels = rows.y if rows.n_classes else np.zeros(len(rows), np.intp)
+            return np.bincount(labels, errors * rows.weight_or_ones(), member.n_classes)
+
+        lenders = (np.roll(np.arange(len(rows)), -shift) for shift in shifts)
+        permuted = [error(_borrow(X, column, rows)) for column, rows in enumerate(lenders)]
+        return np.column_stack(permuted) - error(X)[:, None]
+
+
+Learner = TreeLearner | EstimatorLearner
+
+
+def _borrow(X: Any, column: int, lenders: Array) -> Any:
+    """Return a copy of X in which row i has one column from row ``lenders[i]``."""
+    if hasattr(X, "iloc"):
+        X = X.copy()
+        X.isetitem(column, X.iloc[lenders, column].array)
+        return X
+    if is_frame(X):
+        frame = nw.from_native(X, eager_only=True)
+        return frame.with_columns(frame[frame.columns[column]][lenders]).to_native()
+    if sparse.issparse(X):
+        parts = X[:, :column], X[:, [column]][lenders], X[:, column + 1 :]
+        return sparse.hstack(parts, X.format)
+    X = np.array(X, None if isinstance(X, np.ndarray) else object)
+    X[:, column] = X[lenders, column]
+    return X

@@ -1,0 +1,100 @@
+"""What out-of-bag predictions say of a bagged model: its scores, importances and quantiles."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skensemble._bagging.bootstrap import Bootstrap
+from skensemble._bagging.oob import OOBAccumulator
+from skensemble._data.dataset import Dataset
+from skensemble._data.table import count_rows
+from skensemble._estimator.scoring import response_scorer
+from skensemble._model.ensembles import Ensemble
+from skensemble._model.quantile_forest import MAX_ROWS_TO_CALIBRATE, calibrate_quantile_forest
+from skensemble._model.quantiles import BaggingQuantiles, Deferred
+from skensemble._model.scaled_residuals import ScaledResiduals
+from skensemble._model.trees import TreeEnsemble
+from skensemble._runtime.jit import Array
+from skensemble._runtime.seeds import derive
+from skensemble._runtime.threads import ThreadPool
+from skensemble._tree.predict.node_targets import NodeTargets, TargetGrid
+
+
+def publish_oob(
+    estimator: Any,
+    model: Ensemble,
+    oob: OOBAccumulator,
+    scoring: Any,
+    n_permuted: int,
+    pool: ThreadPool,
+) -> None:
+    """Set the attributes whose names start with "oob_", with rows in the caller's order."""
+    for name in [name for name in vars(estimator) if name.startswith("oob_") and name[-1] == "_"]:
+        delattr(estimator, name)
+    means, rows, is_known = oob.means(), oob.rows, oob.counts > 0
+    estimator.oob_score_, estimator.oob_error_curve_ = np.nan, np.array(oob.error_curve)
+    if is_known.any():
+        estimator.oob_score_ = response_scorer(scoring, rows.take(is_known))(means[is_known])
+
+    responses = np.empty((count_rows(rows.X), means.shape[1]))
+    units = np.arange(len(responses)) if rows.units is None else rows.units
+    responses[units[rows.rows]] = means
+    responses = responses[units]  # Copies share their prediction.
+    unused = np.flatnonzero(np.bincount(units[rows.rows], minlength=len(responses))[units] == 0)
+    if unused.size:  # Every member left out the rows of weight 0.
+        responses[unused] = model.raw(Dataset(rows.X, rows.matrix, unused, np.empty(0)), pool)
+    if rows.n_classes:
+        estimator.oob_decision_function_ = responses
+    else:
+        estimator.oob_prediction_ = responses[:, 0]
+
+    if n_permuted:
+        found = _mean_and_std(oob.importances, n_permuted)
+        estimator.oob_importances_, estimator.oob_importances_std_ = found
+    if n_permuted and rows.n_classes:
+        found = _mean_and_std(oob.class_importances, (rows.n_classes, n_permuted))
+        estimator.oob_class_importances_, estimator.oob_class_importances_std_ = found
+
+
+def _mean_and_std(values: list[Array], shape: Any) -> tuple[Array, Array]:
+    """Summarise over members, skipping those that left out no row of a class."""
+    masked = np.ma.masked_invalid(values or [np.full(shape, np.nan)])
+    return masked.mean(axis=0).filled(np.nan), masked.std(axis=0).filled(np.nan)
+
+
+def calibrate_quantiles(
+    model: Ensemble,
+    oob: OOBAccumulator,
+    grid: TargetGrid | None,
+    earlier: NodeTargets | None,
+    bootstrap: Bootstrap,
+    seed: int,
+) -> BaggingQuantiles:
+    # Trees never predict outside the targets that they saw, and so neither do their quantiles.
+    bounds = (oob.y.min(), oob.y.max()) if grid else (-np.inf, np.inf)
+    # The trees of a model from format 1 come without their targets.
+    parts = (earlier.parts() if earlier else []) + oob.node_targets
+    targets = NodeTargets.of(grid.values, parts) if grid and len(parts) == model.n_stages else None
+    quantiles = BaggingQuantiles(None, bounds, targets, Deferred(None))
+    known = np.flatnonzero(oob.counts > 1)
+    if not known.size:
+        return quantiles
+
+    means, counts = oob.means()[known, 0], oob.counts[known]
+    variances = oob.variances()[known] * counts / (counts - 1)
+    residuals = ScaledResiduals.learn(oob.y[known] - means, variances, oob.weight[known])
+    if not (targets and isinstance(model, TreeEnsemble)):
+        return replace(quantiles, residuals=residuals)
+    some = np.arange(0, known.size, -(-known.size // MAX_ROWS_TO_CALIBRATE))
+    chosen = known[some]
+    work = partial(
+        calibrate_quantile_forest,
+        model.trees,
+        targets,
+        oob.rows.take(chosen).by_column(),
+        left_out=lambda tree: bootstrap.counts(derive(seed, tree))[chosen] == 0,
+        rival=partial(residuals.quantiles, means[some], variances[some]),
+    )
+    return replace(quantiles, residuals=residuals, forest=Deferred(None, work))

@@ -1,0 +1,88 @@
+"""Scores on validation rows, and the round at which they stopped improving."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from skensemble._data.dataset import Dataset
+from skensemble._data.holdout import split_off
+from skensemble._estimator.scoring import Scorer
+from skensemble._runtime.threads import ThreadPool
+
+# A smaller gain, as a share of the score or for classes outright, does not renew the patience.
+_LEAST_GAIN = 1e-4
+VALIDATION_FRACTION = 0.1
+
+
+@dataclass(frozen=True)
+class StoppingConfig:
+    early_stopping: bool | str
+    validation_fraction: float | None
+    n_iter_no_change: Any
+
+    def is_on(self, by_default: bool) -> bool:
+        """A user who says how to stop wants to stop."""
+        if self.early_stopping != "auto":
+            return bool(self.early_stopping)
+        return by_default or self.n_iter_no_change != "auto" or self.validation_fraction is not None
+
+    def patience(self, default: int) -> int:
+        return default if self.n_iter_no_change == "auto" else self.n_iter_no_change
+
+    def split(
+        self, train: Dataset, validation: Dataset | None, stops: bool, seed: int
+    ) -> tuple[Dataset, Dataset | None]:
+        """Hold out validation rows, if they are needed and were not given."""
+        if not stops or validation is not None:
+            return train, validation
+        return split_off(train, self.validation_fraction or VALIDATION_FRACTION, seed)
+
+
+class Scored(Protocol):
+    """What early stopping needs of an objective."""
+
+    @property
+    def has_classes(self) -> bool: ...
+
+    def accumulator(self, rows: Dataset, pool: ThreadPool) -> Any:
+        """Return the rows' raw scores before the first new round, ready for stages to be added."""
+
+    def scorer(self, rows: Dataset) -> Scorer: ...
+
+
+class EarlyStopping:
+    """With no `patience` it only keeps the scores. With no scores it keeps every round."""
+
+    def __init__(self, objective: Scored, rows: Dataset | None, patience: int | None) -> None:
+        self.objective, self.rows, self.patience = objective, rows, patience
+        self.scores: list[float] = []
+        self.n_rounds = self.n_kept = 0
+        self.best: float | None = None
+        self.best_raw: Any = None  # Of the validation rows, after the rounds that are kept.
+        self._mark, self._n_marked = -np.inf, 0  # The last score that renewed the patience.
+
+    def begin(self, pool: ThreadPool) -> None:
+        if self.rows is not None:
+            self._accumulator = self.objective.accumulator(self.rows, pool)
+            self._scorer = self.objective.scorer(self.rows)
+            if self._accumulator.n_stages:  # New rounds must beat the model of a warm start.
+                self.best_raw = self._accumulator.raw.copy()
+                self.best = self._mark = self._scorer(self.best_raw)
+
+    def update(self, stage: Any, score: float | None, pool: ThreadPool) -> bool:
+        """Take a round, with its score if only the backend can compute it. Say whether to stop."""
+        self.n_rounds += 1
+        if self.rows is not None:
+            self._accumulator.add(stage, pool)
+            score = self._scorer(self._accumulator.raw)
+        if score is None:
+            self.n_kept += 1
+            return False
+        self.scores.append(score)
+        if self.best is None or self.patience is None or score > self.best:
+            self.best, self.n_kept = score, self.n_rounds
+            self.best_raw = None if self.rows is None else self._accumulator.raw.copy()
+        if self.best - self._mark > _LEAST_GAIN * max(abs(self.best), self.objective.has_classes):
+            self._mark, self._n_marked = self.best, self.n_rounds
+        return self.patience is not None and self.n_rounds - self._n_marked >= self.patience

@@ -1,0 +1,134 @@
+"""The training rows' side of a round, for rows that are in memory.
+
+`_distributed/backend.py` does the same for rows that are on disk or on other machines.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from skensemble._boosting.objective import CELLS_PER_TASK, Objective
+from skensemble._data.dataset import Dataset
+from skensemble._estimator.rules import count_of
+from skensemble._model.links import squeezed
+from skensemble._model.trees import TreeStage
+from skensemble._runtime.jit import Array, U, kernel
+from skensemble._runtime.seeds import choose
+from skensemble._runtime.threads import FEW_CELLS, ThreadPool
+from skensemble._tree.format import Trees
+
+# Past these sizes, a copy of the rows and histograms for each thread would take much memory.
+_MAX_CELLS_PER_GROWER, _MAX_BINS_PER_GROWER = 2**21, 2**16
+
+
+class Backend(Protocol):
+    """Where the rows live. It keeps their raw scores, their derivatives and their leaves."""
+
+    n_outputs: int
+
+    def draw_rows(self, share: float, key: int) -> None: ...
+
+    def compute_gradients(self) -> None: ...
+
+    def grow_trees(self, keys: list[int]) -> list[Trees]:
+        """Fit a tree to each output's gradients and Hessians, on the drawn rows."""
+
+    def add(self, stage: TreeStage) -> None:
+        """Add the last trees, with new values, to the rows' scores."""
+
+    def scores(self) -> tuple[float | None, float | None]:
+        """Return the score of the training rows, and of any validation rows that it holds."""
+
+
+class InMemory:
+    def __init__(
+        self,
+        train: Dataset,
+        objective: Objective,
+        make_grower: Callable[[Dataset, ThreadPool], Any],
+        pool: ThreadPool,
+        is_scored: bool = True,
+    ) -> None:
+        self.train, self.pool, self.loss = train, pool, objective.loss
+        self.n_outputs = objective.baseline.size
+        self.growers = _make_growers(make_grower, train, self.n_outputs, pool)
+        self.raw = objective.accumulator(train, pool).sums
+        self.leaves = np.empty((self.n_outputs, len(train)), np.uint32)
+        self.derivatives = (
+            self.growers[0].room[None] if self.n_outputs == 1 else np.empty((*self.leaves.shape, 2))
+        )
+        self.drawn: Array | None = None  # A flag for each row, unless all are drawn.
+        self._differentiate = objective.differentiator(train)
+        self._scored = objective.rows_to_score(train) if is_scored else None
+        self._scorer = objective.scorer(train.take(self._scored)) if is_scored else None
+
+    def draw_rows(self, share: float, key: int) -> None:
+        self.drawn = draw_rows(len(self.train), share, key)
+
+    def compute_gradients(self) -> None:
+        self.loss = self._differentiate(self.raw, self.derivatives, self.pool)
+
+    def grow_trees(self, keys: list[int]) -> list[Trees]:
+        trees: list[Any] = [None] * len(keys)
+        outputs = iter(range(len(keys)))
+
+        def work(grower: Any) -> None:
+            for k in outputs:
+                self.pool.check()
+                trees[k] = grower.grow(self.derivatives[k], self.drawn, keys[k], self.leaves[k])
+
+        self.pool.together(work, self.growers)
+        return trees
+
+    def best_steps(self, trees: list[Trees]) -> list[Array]:
+        """Return values for the last trees' nodes, with the leaves set by the loss's own rule."""
+        values = self.loss.leaf_values(*self.drawn_rows(squeezed(self.leaves.T)))
+        values = values.reshape(len(values), -1)
+        return [tree.averaged_upward(values[:, k]) for k, tree in enumerate(trees)]
+
+    def drawn_rows(self, other: Array) -> list[Array]:
+        """Return the targets, raw scores, weights and another array, for the drawn rows."""
+        arrays = [self.train.y, squeezed(self.raw), self.train.weight_or_ones(), other]
+        return arrays if self.drawn is None else [array[self.drawn] for array in arrays]
+
+    def add(self, stage: TreeStage) -> None:
+        arrays = stage.trees.values, stage.trees.starts, self.leaves, self.raw
+        self.pool.blocks(
+            lambda rows: _add_leaves(*arrays, rows.start, rows.stop),
+            len(self.train),
+            4 * CELLS_PER_TASK // self.n_outputs,
+        )
+
+    def scores(self) -> tuple[float | None, None]:
+        return self._scorer(squeezed(self.raw[self._scored])) if self._scorer else None, None
+
+
+def draw_rows(n_rows: int, share: float, key: int) -> Array | None:
+    """Flag that share of the rows, or return None for all."""
+    if share == 1:
+        return None
+    choose(key, count_of(float(share), n_rows, "subsample"), drawn := np.empty(n_rows, bool))
+    return drawn
+
+
+def _make_growers(
+    make: Callable[..., Any], train: Dataset, n_outputs: int, pool: ThreadPool
+) -> list[Any]:
+    """On a small table, threads do better with a class's tree each than with a share of one."""
+    assert train.binned
+    n_bins = train.binned.bins.edges.size
+    is_small = FEW_CELLS < train.n_cells < _MAX_CELLS_PER_GROWER and n_bins < _MAX_BINS_PER_GROWER
+    if is_small and n_outputs >= pool.size:
+        return pool.each(lambda _: make(train, ThreadPool(1)), range(pool.size))
+    return [make(train, pool)]
+
+
+@kernel
+def _add_leaves(
+    values: Array, starts: Array, leaves: Array, raw: Array, first: int, last: int
+) -> None:
+    for output in range(len(leaves)):
+        root = U(starts[output])
+        for row in range(U(first), U(last)):
+            raw[row, output] += values[root + leaves[output, row], 0]

@@ -1,0 +1,102 @@
+"""The settings of Newton boosting, and the trees that they stand for."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from skensemble._boosting import presets
+from skensemble._boosting.constraints import read_interactions, read_monotonic
+from skensemble._boosting.objective import Objective
+from skensemble._data.dataset import Dataset
+from skensemble._data.encoder import DataEncoder
+from skensemble._data.target_encoding import EncodingConfig
+from skensemble._estimator.rules import count_of
+from skensemble._runtime.threads import ThreadPool
+from skensemble._tree.growers.approx import global_grower, local_grower
+from skensemble._tree.growers.base import Grower, TreeParams
+from skensemble._tree.growers.exact import ExactGrower
+from skensemble._tree.growers.histogram import HistogramGrower
+from skensemble._tree.growers.prune import Pruning, prune_by_gain
+
+_CATEGORY_SMOOTHING = 10  # In rows, per unit of `category_penalty`.
+
+
+@dataclass(frozen=True)
+class NewtonConfig:
+    """The estimator's parameters of the same names. The first ten are "auto" until `resolved`."""
+
+    n_estimators: Any
+    learning_rate: Any
+    n_iter_no_change: Any
+    max_depth: Any
+    min_child_weight: Any
+    reg_lambda: Any
+    subsample: Any
+    colsample_bynode: Any
+    splitter: str
+    category_penalty: Any
+
+    preset: str
+    max_leaf_nodes: int | None
+    min_samples_leaf: int
+    reg_alpha: float
+    gamma: float
+    max_delta_step: float | None
+    colsample_bytree: float
+    colsample_bylevel: float
+    tree_method: str
+    sketch: str
+    sketch_eps: float
+    monotonic_cst: Any
+    interaction_cst: Any
+
+    def resolved(self, settings: presets.Settings) -> Self:
+        """Take from a preset's settings what is still "auto"."""
+        settings = settings | ({"max_depth": None} if self.max_leaf_nodes else {})
+        return replace(self, **{k: v for k, v in settings.items() if getattr(self, k) == "auto"})
+
+    def settings(self, n_rounds: int, weight: float) -> presets.Settings:
+        """Return an entry of `settings_`."""
+        settings = {name: getattr(self, name) for name in presets.PLAIN}
+        return settings | {"n_estimators": n_rounds, "weight": float(weight)}
+
+    @property
+    def encoding(self) -> EncodingConfig:
+        if self.preset == "plain":
+            return EncodingConfig(only_if_lost=True)
+        return EncodingConfig(counts=True, pairs=self.interaction_cst is None)
+
+    def tree_params(self, encoder: DataEncoder, objective: Objective) -> TreeParams:
+        signs = read_monotonic(self.monotonic_cst, encoder)
+        if signs is not None and signs.any() and objective.baseline.size > 1:
+            raise ValueError("monotonic_cst needs one score per row: regression or two classes.")
+        per_tree = count_of(float(self.colsample_bytree), encoder.sources.size, "colsample_bytree")
+        per_level = count_of(float(self.colsample_bylevel), per_tree, "colsample_bylevel")
+        per_node = count_of(float(self.colsample_bynode), per_level, "colsample_bynode")
+        return TreeParams(
+            max_depth=self.max_depth,
+            max_leaves=self.max_leaf_nodes,
+            min_rows=self.min_samples_leaf,
+            min_hessian=self.min_child_weight,
+            l2=self.reg_lambda,
+            l1=self.reg_alpha,
+            min_gain=self.gamma,
+            max_step=self.max_delta_step or objective.loss.max_step,
+            category_cost=self.category_penalty,
+            category_smoothing=_CATEGORY_SMOOTHING * self.category_penalty,
+            random_thresholds=self.splitter == "random",
+            features=(per_tree, per_level, per_node),
+            monotonic=signs,
+            **read_interactions(self.interaction_cst, encoder),
+        )
+
+    def grower(self, params: TreeParams, train: Dataset, pool: ThreadPool) -> Grower | Pruning:
+        assert train.binned
+        if self.tree_method == "hist":
+            return HistogramGrower(train, train.binned, params, pool)
+        if self.tree_method == "approx":
+            make = global_grower if self.sketch == "global" else local_grower
+            return make(train, train.binned, params, float(self.sketch_eps), pool)
+        grower = ExactGrower(train, train.binned, replace(params, min_gain=0), pool)
+        if not self.gamma:
+            return grower
+        return Pruning(grower, lambda tree, leaves: prune_by_gain(tree, leaves, self.gamma))

@@ -1,0 +1,200 @@
+"""What tree boosters minimise. An objective gives the baseline, the derivatives and the score."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from skensemble._data.dataset import Dataset, condensed
+from skensemble._data.exact import target_sums
+from skensemble._data.target_encoding import TargetTransform
+from skensemble._estimator.fitting import FitContext
+from skensemble._estimator.scoring import Scorer, raw_scorer
+from skensemble._model.links import Link, LossLink, squeezed
+from skensemble._model.running_sum import RunningSum
+from skensemble._runtime.jit import Array, U, kernel
+from skensemble._runtime.seeds import uniform
+from skensemble._runtime.threads import ThreadPool
+from skensemble.losses._base import ClassificationLoss, Loss
+from skensemble.losses._squared import SquaredError
+from skensemble.losses._tweedie import Gamma, Poisson, Tweedie
+
+MAX_SCORED_ROWS = 10_000
+CELLS_PER_TASK = 2**15
+# Too little to split rows of equal gradients, whose gain then stays under the engine's noise.
+_JITTER = 1e-7
+
+#: Takes raw scores, and writes each output's weighted gradients and Hessians into an array.
+#: Returns the loss that they are of, as some adapt from round to round.
+Differentiator = Callable[[Array, Array, ThreadPool], Loss]
+
+
+class Objective(Protocol):
+    """`LossObjective` is one, and `LambdaRank` another."""
+
+    @property
+    def loss(self) -> Loss: ...
+    @property
+    def scored_loss(self) -> Loss | None: ...
+    @property
+    def baseline(self) -> Array: ...
+    @property
+    def link(self) -> Link: ...
+    @property
+    def has_classes(self) -> bool: ...
+    @property
+    def earlier(self) -> Sequence[Any]: ...
+    def accumulator(self, rows: Dataset, pool: ThreadPool) -> RunningSum: ...
+    def differentiator(self, rows: Dataset) -> Differentiator: ...
+    def scorer(self, rows: Dataset) -> Scorer: ...
+    def rows_to_score(self, rows: Dataset) -> Any: ...
+
+
+@dataclass(frozen=True)
+class LossObjective:
+    loss: Loss
+    #: Scores of different rounds compare only if a loss that adapts is held still for them.
+    scored_loss: Loss
+    baseline: Array
+    earlier: Sequence[Any] = ()  # The stages that a warm start adds to.
+    scoring: Any = None
+    uses_hessian: bool = True  # Otherwise every row's is 1, which gives least-squares trees.
+    breaks_ties: bool = False  # Whether to split unequal gradients even if no split gains.
+
+    @classmethod
+    def fit(cls, loss: Loss, train: Dataset, fit: FitContext, **options: Any) -> Self:
+        """Start from the best constant, or from where the last fit ended."""
+        if last := fit.checkpoint:
+            if repr(fit.earlier.link.loss) != repr(loss):
+                raise ValueError(f"With warm_start, the loss must stay {fit.earlier.link.loss!r}.")
+            assert last.scored_loss is not None and last.baseline is not None
+            return cls(loss, last.scored_loss, last.baseline, fit.earlier_stages(), **options)
+        if train.offset is None and starts_from_sums(loss):
+            train = condensed(target_sums(train.y, train.weight, train.n_classes), train.classes)
+        return cls.starting_on(loss, train, **options)
+
+    @classmethod
+    def starting_on(cls, loss: Loss, rows: Dataset, **options: Any) -> Self:
+        baseline = np.zeros(rows.n_outputs)
+        baseline += loss.start(rows.y, RunningSum(baseline, rows).raw, rows.weight_or_ones())
+        scored_loss = loss.adapt(rows.y, RunningSum(baseline, rows).raw, rows.weight)
+        return cls(loss, scored_loss, baseline, **options)
+
+    @property
+    def link(self) -> Link:
+        return LossLink(self.loss)
+
+    @property
+    def has_classes(self) -> bool:
+        return isinstance(self.loss, ClassificationLoss)
+
+    def accumulator(self, rows: Dataset, pool: ThreadPool) -> RunningSum:
+        return RunningSum.after(self.earlier, self.baseline, rows, pool)
+
+    def scorer(self, rows: Dataset) -> Scorer:
+        return raw_scorer(self.scoring, rows, self.link, self.scored_loss.value)
+
+    def rows_to_score(self, rows: Dataset) -> Any:
+        """Scoring every training row every round would take a good part of the fit."""
+        if len(rows) <= MAX_SCORED_ROWS:
+            return slice(None)
+        # Evenly through the targets, the ends included, so that even a rare class is there.
+        order = np.argsort(rows.y, kind="stable")
+        picked = order[np.linspace(0, len(rows) - 1, MAX_SCORED_ROWS).astype(np.intp)]
+        if self.has_classes:
+            picked = np.append(picked, order[np.flatnonzero(np.diff(rows.y[order]))])
+        return np.unique(picked)
+
+    def differentiator(self, rows: Dataset) -> Differentiator:
+        def differentiate(raw: Array, out: Array, pool: ThreadPool) -> Loss:
+            loss = self.loss.adapt(rows.y, squeezed(raw), rows.weight)
+
+            def work(part: slice) -> None:
+                weight = None if rows.weight is None else rows.weight[part]
+                self.write_derivatives(loss, rows.y[part], raw[part], weight, out, part.start)
+                if self.breaks_ties:
+                    _jitter(out, part.start, part.stop)
+
+            pool.blocks(work, len(rows), CELLS_PER_TASK // len(out))
+            return loss
+
+        return differentiate
+
+    def write_derivatives(
+        self, loss: Loss, y: Array, raw: Array, weight: Array | None, out: Array, first: int = 0
+    ) -> None:
+        """Write each output's weighted gradients and Hessians into ``out[output, first:]``."""
+        gradient, hessian = loss.derivatives(y, squeezed(raw))
+        hessian = self.curvature(hessian if np.ndim(hessian) else np.full(len(y), hessian))
+        arrays = gradient, hessian, () if weight is None else weight
+        gradient, hessian, weight = (np.ascontiguousarray(array, float) for array in arrays)
+        _interleave(gradient.reshape(raw.shape), hessian.reshape(raw.shape), weight, out, first)
+
+    def curvature(self, hessian: Array) -> Array:
+        """Return what the trees are to take as each row's Hessian."""
+        if not (self.uses_hessian and self.loss.has_hessian):
+            return np.ones(np.shape(hessian))
+        # The classes' trees all step at once. Twice the diagonal bounds the full Hessian.
+        return 2 * hessian if hessian.ndim == 2 else hessian
+
+
+def starts_from_sums(loss: Loss) -> bool:
+    """Whether the best constant depends only on the classes' weights, or on the mean."""
+    is_for_the_mean = type(loss) in (SquaredError, Tweedie, Poisson, Gamma)
+    adapts = type(loss).adapt is not Loss.adapt
+    return not adapts and (isinstance(loss, ClassificationLoss) or is_for_the_mean)
+
+
+def check_targets(loss: Loss, *datasets: Dataset | None) -> None:
+    for rows in datasets:
+        if rows is not None:
+            loss.check(rows.y)
+
+
+@dataclass(frozen=True)
+class OffsetTransform(TargetTransform):
+    """With an offset, a category is encoded by the Newton step that its rows ask for."""
+
+    loss: Loss
+    baseline: Any
+
+    @property
+    def centre(self) -> float:
+        return super().centre if self.baseline is None else 0.0
+
+    def __call__(self, rows: Dataset) -> tuple[Array, Array]:
+        assert rows.offset is not None
+        if self.baseline is None:  # With the identity link, the plain residual serves.
+            return super().__call__(replace(rows, y=rows.y - rows.offset))
+        gradient, hessian = self.loss.derivatives(rows.y, rows.offset + self.baseline)
+        floor = 1e-9 * np.max(hessian) or 1.0
+        hessian = np.maximum(hessian, floor) if self.loss.has_hessian else np.ones(len(rows))
+        return (-gradient / hessian)[:, None], rows.weight_or_ones() * hessian
+
+
+def target_transform(loss: Loss, rows: Dataset) -> TargetTransform:
+    """Say what a target encoding of these rows is to average."""
+    if rows.offset is None or rows.n_outputs > 1:
+        return TargetTransform.of(rows)
+    loss.check(rows.y)
+    if type(loss).inverse_link is Loss.inverse_link:
+        return OffsetTransform(0, rows.y - rows.offset, loss, None)
+    return OffsetTransform(0, rows.y, loss, loss.start(rows.y, rows.offset, rows.weight_or_ones()))
+
+
+@kernel
+def _interleave(gradient: Array, hessian: Array, weight: Array, out: Array, first: int) -> None:
+    for output in range(len(out)):
+        for row in range(len(gradient)):
+            factor = weight[row] if weight.size else 1.0
+            out[output, U(first + row), 0] = gradient[row, output] * factor
+            out[output, U(first + row), 1] = hessian[row, output] * factor
+
+
+@kernel
+def _jitter(derivatives: Array, first: int, last: int) -> None:
+    """Nudge each gradient. In a balanced design such as XOR, no first split would gain at all."""
+    for output in range(len(derivatives)):
+        for row in range(U(first), U(last)):
+            derivatives[output, row, 0] *= 1 + _JITTER * (uniform(0, row) - 0.5)

@@ -1,0 +1,93 @@
+"""How the auto preset weighs its candidates: by trials on held-out rows."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from skensemble._boosting.loop import Run
+from skensemble._boosting.newton_config import NewtonConfig
+from skensemble._boosting.objective import LossObjective
+from skensemble._data.dataset import Dataset
+from skensemble._data.holdout import split_off
+from skensemble._estimator.parallel import BLAS
+from skensemble._model.running_sum import RunningSum
+from skensemble._runtime.jit import Array
+from skensemble._runtime.seeds import derive
+from skensemble.losses._base import ClassificationLoss, Loss
+
+_TRIAL_FRACTION = 0.2
+_PRIOR_ROWS = 10  # How many rows' worth of evidence it takes to move the weights away from equal.
+_LEAST_SHARE = 0.15  # A candidate with less of the weight is not worth fitting again.
+_CHANCE, _LEAST_TRUST = 4, 0.05  # A squared t-statistic that noise reaches; a factor.
+
+Split = tuple[Dataset, Dataset]
+
+
+def trial_splits(train: Dataset, fraction: float | None, seed: int) -> list[Split]:
+    """One hold-out of a small table is noisy. Of a tiny one, even three would tell little."""
+    seeds = [derive(seed, -4, k) for k in range(3 if 500 < len(train) <= 2500 else 1)]
+    splits = (split_off(train, fraction or _TRIAL_FRACTION, own) for own in seeds)
+    return [(rest, validation) for rest, validation in splits if validation is not None]
+
+
+def weigh_candidates(
+    trials: list[list[Run]], splits: list[Split], objective: LossObjective, n_rows: int
+) -> list[tuple[NewtonConfig, float]]:
+    """Take each candidate's trial on each split. Return what to fit on all rows, with weights."""
+    validation = Dataset.join([rows for _, rows in splits])
+    baseline = RunningSum(objective.baseline, validation).raw
+    sums = [np.concatenate([run.stopping.best_raw for run in own]) - baseline for own in trials]
+    weights = blend_weights(objective.scored_loss, validation, baseline, np.array(sums))
+
+    chosen, more_rows = [], n_rows / len(splits[0][0])  # They bear that many more rounds.
+    for own, weight in zip(trials, weights):
+        wanted = math.ceil(np.mean([run.stopping.n_kept for run in own]) * more_rows)
+        n_rounds = min(wanted, own[0].config.n_estimators) if weight else 0
+        chosen.append((replace(own[0].config, n_estimators=n_rounds), weight))
+    return chosen
+
+
+def blend_weights(loss: Loss, rows: Dataset, baseline: Array, sums: Array) -> Array:
+    """Return the weights, not negative, with which ``baseline + Σ weight × sums`` fits best.
+
+    Their total is free, so it also serves as a temperature.
+    """
+    equal, weight = np.full(len(sums), 1 / len(sums)), rows.weight_or_ones()
+    weight = weight / weight.mean()
+
+    def raw(weights: Array) -> Array:
+        return baseline + np.einsum("m,m...->...", weights, sums)
+
+    if not isinstance(loss, ClassificationLoss):  # Make it a log-likelihood, whatever y's unit.
+        weight /= 2 * abs(rows.mean(loss.value(rows.y, raw(equal)))) or 1.0
+
+    def objective(weights: Array) -> tuple[float, Array]:
+        scores, distance = raw(weights), weights - equal
+        pull = (loss.derivatives(rows.y, scores)[0].T * weight).T
+        total = (loss.value(rows.y, scores) * weight).sum() + _PRIOR_ROWS * (distance**2).sum() / 2
+        return total, (sums * pull).reshape(len(sums), -1).sum(axis=1) + _PRIOR_ROWS * distance
+
+    with BLAS.limited(1):  # Once woken, its threads would spin beside ours for a while.
+        weights = minimize(objective, equal, jac=True, bounds=[(0, 1.5)] * len(sums)).x
+    weights = weights if weights.any() else equal * _LEAST_TRUST
+    kept = np.where(weights >= _LEAST_SHARE * weights.sum(), weights, 0)
+    return kept * weights.sum() / kept.sum() * _trust(loss, rows, baseline, raw(weights))
+
+
+def _trust(loss: Loss, rows: Dataset, baseline: Array, raw: Array) -> float:
+    """Shrink a model whose gain on the rows could be chance (James and Stein, 1961).
+
+    These rows chose its rounds and weights, so even on pure noise it would seem to gain a little.
+    """
+    if not loss.has_hessian:  # Gradients that are mere signs say nothing of the size of a gain.
+        return 1.0
+    before, after = (
+        (loss.derivatives(rows.y, scores)[0] * (raw - baseline)).reshape(len(rows), -1).sum(axis=1)
+        * rows.weight_or_ones()
+        for scores in (baseline, raw)
+    )
+    chance = _CHANCE * min(len(rows) / 120, 1)  # A handful of rows could never prove a gain.
+    signal, noise = (after - before).sum() ** 2, chance * np.square(after).sum()
+    return max(1 - noise / signal, _LEAST_TRUST) if signal else 1.0

@@ -1,0 +1,177 @@
+"""From the arguments of `fit` to a `Dataset`."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skensemble._data.bins import MAX_BINS, apply_bins, learn_bins
+from skensemble._data.copies import merge_copies, with_copies_found
+from skensemble._data.dataset import MAX_ROWS, NO_MATRIX, Binned, Dataset, in_content_order
+from skensemble._data.encoder import DataEncoder, declared_categories, with_columns
+from skensemble._data.parsed_table import ParsedTable
+from skensemble._data.table import Table, as_array, count_rows, is_frame
+from skensemble._data.target import (
+    encode_classes,
+    learn_classes,
+    read_groups,
+    read_numbers,
+    read_targets,
+)
+from skensemble._data.target_encoding import (
+    EncodingConfig,
+    TargetTransform,
+    choose_columns,
+    number_categories,
+    refreshed,
+    with_statistics,
+)
+from skensemble._data.weights import read_weights, weigh_classes
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import ThreadPool
+
+_NO_COLUMNS = np.empty(0, np.intp)
+
+
+@dataclass(frozen=True)
+class FitArgs:
+    """The arguments of `fit` that describe one set of rows."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    offset: Any = None
+    groups: Any = None
+    has_classes: bool = False  # Whether y holds labels.
+    groups_name: str = "groups"  # For messages, like the suffix of all the names.
+    suffix: str = ""
+
+
+@dataclass(frozen=True)
+class InputConfig:
+    """What an estimator asks of the input layer."""
+
+    class_weight: Any = None
+    categorical_features: Any = None
+    max_bins: int | None = None
+    estimator: Any = None  # If there is one, it reads X itself and nothing is encoded.
+    encoding: EncodingConfig = field(default_factory=EncodingConfig)
+    #: Given the training rows, says what a target encoding is to average.
+    transform: Callable[[Dataset], TargetTransform] = TargetTransform.of
+
+
+def prepare(
+    args: FitArgs,
+    config: InputConfig,
+    pool: ThreadPool,
+    encoder: DataEncoder | None = None,
+    classes: Array | None = None,
+) -> Dataset:
+    """Return the training rows: encoded, binned and sorted. A warm start passes what it knows."""
+    dataset = read_targets_and_weights(args, _count_training_rows(args, config), classes)
+    if config.estimator is not None:
+        dataset = weigh_classes(merge_copies(with_raw_rows(dataset, pool)), config.class_weight)
+        return bin_and_sort(dataset, MAX_BINS, pool)
+    table = Table(args.X)
+    declared = encoder.n_categories if encoder else config.categorical_features
+    parsed = ParsedTable.of(table, dataset.rows, declared_categories(declared, table))
+    dataset = with_copies_found(dataset.on(parsed.matrix), parsed.kinds, pool)
+    dataset = weigh_classes(merge_copies(dataset), config.class_weight)
+    dataset = _encode(dataset, parsed, config, encoder, pool)
+    return bin_and_sort(dataset, config.max_bins or MAX_BINS, pool)
+
+
+def _count_training_rows(args: FitArgs, config: InputConfig) -> int:
+    n_rows = Table(args.X).shape[0] if config.estimator is None else count_given_rows(args.X)
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"X has {n_rows} rows, and the limit is {MAX_ROWS}.")
+    return n_rows
+
+
+def count_given_rows(X: Any) -> int:
+    if (n_rows := count_rows(X)) == 0:
+        raise ValueError("Found X with 0 sample(s) while a minimum of 1 is required.")
+    return n_rows
+
+
+def read_targets_and_weights(
+    args: FitArgs, n_rows: int, classes: Array | None = None, divisor: float | None = None
+) -> Dataset:
+    """Read all but X, for the rows that have weight. Classes are learned unless they are given."""
+    weights = read_weights(args.sample_weight, f"sample_weight{args.suffix}", n_rows, divisor)
+    if classes is not None:
+        y = encode_classes(args.y, f"y{args.suffix}", n_rows, weights.rows, classes)
+    elif args.has_classes:
+        classes, y = learn_classes(args.y, n_rows, weights.rows)
+    else:
+        y = read_targets(args.y, f"y{args.suffix}", n_rows)
+    offset = groups = None
+    if args.offset is not None:
+        offset = read_numbers(args.offset, f"offset{args.suffix}", n_rows)
+    if args.groups is not None:
+        groups = read_groups(args.groups, args.groups_name + args.suffix, n_rows)
+    per_row = np.arange(n_rows), y, weights.importance, offset, groups
+    dataset = Dataset(args.X, NO_MATRIX, *per_row, classes=classes)
+    return dataset if weights.rows.size == n_rows else dataset.take(weights.rows)
+
+
+def with_raw_rows(dataset: Dataset, pool: ThreadPool) -> Dataset:
+    """For X that other estimators read: find numbers that tell its rows apart, and its copies."""
+    X, parsed = dataset.X, None
+    with contextlib.suppress(TypeError, ValueError):
+        if not is_frame(X) and not sparse.issparse(X):
+            X = as_array(X)
+            X = X[:, None] if X.ndim == 1 else X
+        parsed = ParsedTable.of(Table(X), dataset.rows, _NO_COLUMNS, is_ours=False)
+    if parsed is None:  # It is no table, so its rows go by their positions.
+        positions = Table(np.arange(count_rows(X))[:, None])
+        parsed = ParsedTable.of(positions, dataset.rows, _NO_COLUMNS)
+    return with_copies_found(dataset.on(parsed.matrix), parsed.kinds, pool)
+
+
+def _encode(
+    dataset: Dataset,
+    parsed: ParsedTable,
+    config: InputConfig,
+    encoder: DataEncoder | None,
+    pool: ThreadPool,
+) -> Dataset:
+    """Put the rows on the matrix that trees learn from: their columns, then target encodings."""
+    known, with_counts = encoder.target_encodings if encoder else (), config.encoding.counts
+    if encoder is None:
+        encoder, matrix = parsed.finish(dataset.rows, not config.encoding.only_if_lost)
+        wanted = choose_columns(parsed, encoder, dataset.rows, config.encoding, dataset.n_classes)
+    elif any(encoding.counts is None for encoding in known):
+        raise ValueError(
+            "The model has a target encoding from skensemble 0.1, which a warm start cannot "
+            "bring up to date. Fit it anew."
+        )
+    else:
+        matrix = replace(encoder, target_encodings=()).encode(parsed.table)
+        wanted = [encoding.positions for encoding in known]
+    dataset = replace(dataset, matrix=matrix, encoder=encoder)
+    if not wanted:
+        return dataset
+
+    encodings, places = number_categories(parsed, encoder, wanted, dataset.rows)
+    dataset = dataset.on(with_columns(matrix.unwrap(), places.astype(float)))
+    dataset = bin_and_sort(dataset, MAX_BINS, pool)
+    targets, weight = config.transform(dataset)(dataset)
+    if known:
+        with_counts = known[0].values.shape[1] > targets.shape[1]
+    encodings, dataset = with_statistics(
+        dataset, encodings, targets, weight, with_counts, keep_all=bool(known)
+    )
+    encodings = [*map(refreshed, known, encodings)] or encodings
+    return replace(dataset, encoder=replace(encoder, target_encodings=tuple(encodings)))
+
+
+def bin_and_sort(dataset: Dataset, max_bins: int, pool: ThreadPool) -> Dataset:
+    matrix, n_categories = dataset.matrix, dataset.encoder.n_categories if dataset.encoder else {}
+    bins = learn_bins(matrix, dataset.rows, dataset.weight, n_categories, max_bins, pool)
+    codes, keys = apply_bins(matrix, bins, pool)
+    keys = keys[dataset.rows]
+    return in_content_order(replace(dataset, binned=Binned(bins, matrix, codes)), keys, pool)

@@ -1,0 +1,101 @@
+"""An estimator's side of the input layer: scikit-learn's checks of X, and its attributes."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from skensemble._data.dataset import NO_MATRIX, Dataset
+from skensemble._data.encoder import DataEncoder
+from skensemble._data.prepare import (
+    FitArgs,
+    InputConfig,
+    count_given_rows,
+    prepare,
+    read_targets_and_weights,
+)
+from skensemble._data.table import Table
+from skensemble._data.target import read_numbers
+from skensemble._data.weights import weigh_classes
+from skensemble._estimator.base import check_fitted
+from skensemble._estimator.fitting import FitContext
+from skensemble._runtime.jit import Array
+
+_NO_TARGETS = np.empty(0)
+
+
+def read_training(estimator: Any, args: FitArgs, config: InputConfig, fit: FitContext) -> Dataset:
+    """Return the training rows. A warm start reads them by the columns and classes it knows."""
+    require_target(estimator, args)
+    if fit.earlier:
+        read_rows(estimator, args.X)
+        classes = estimator.classes_ if args.has_classes else None
+        return prepare(args, config, fit.pool, fit.earlier.encoder, classes)
+    train = prepare(args, config, fit.pool)
+    describe_inputs(estimator, args.X, train.classes)
+    return train
+
+
+def require_target(estimator: Any, args: FitArgs) -> None:
+    if args.y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+
+
+def describe_inputs(estimator: Any, X: Any, classes: Array | None) -> None:
+    """Set `n_features_in_`, `feature_names_in_` and `classes_`."""
+    validate_data(estimator, X, skip_check_array=True)
+    if classes is not None:
+        estimator.classes_ = classes
+
+
+def check_validation(args: FitArgs, has_offset: bool = False) -> None:
+    if (args.X is None) != (args.y is None):
+        raise ValueError("X_val and y_val go together: pass both or neither.")
+    if args.X is None and not (args.sample_weight is args.offset is None):
+        raise ValueError("sample_weight_val and offset_val need X_val and y_val.")
+    if args.X is not None and has_offset != (args.offset is not None):
+        raise ValueError("With X_val, offset and offset_val go together: pass both or neither.")
+
+
+def read_validation(estimator: Any, args: FitArgs, train: Dataset) -> Dataset | None:
+    """Read `X_val` and its companions, if given, as the training rows were read."""
+    check_validation(args, train.offset is not None)
+    if args.X is None:
+        return None
+    rows = _read(estimator, train.encoder, args.X)
+    labelled = read_targets_and_weights(replace(args, suffix="_val"), len(rows), train.classes)
+    return weigh_classes(labelled.on(rows.matrix), vars(estimator).get("class_weight"))
+
+
+def read_rows(estimator: Any, X: Any, offset: Any = None) -> Dataset:
+    """Read rows for a fitted estimator to predict."""
+    check_fitted(estimator)
+    return _read(estimator, estimator._model.encoder, X, offset)
+
+
+def _read(estimator: Any, encoder: DataEncoder | None, X: Any, offset: Any = None) -> Dataset:
+    if encoder is None:
+        n_rows, matrix = count_given_rows(X), NO_MATRIX
+        # It is for the members to refuse what is not a table. We could see only a wrong width.
+        is_table = len(getattr(X, "shape", ())) == 2
+        validate_data(estimator, X, reset=False, skip_check_array=True, ensure_2d=is_table)
+    else:
+        table = Table(X)
+        if (table.names, table.shape[1]) != (encoder.names, encoder.n_columns):
+            validate_data(estimator, X, reset=False, skip_check_array=True)
+        n_rows, matrix = table.shape[0], encoder.encode(table)
+        for column in encoder.unmatched(table, matrix):
+            if (
+                hasattr(estimator, "feature_importances_")
+                and estimator.feature_importances_[column]
+            ):
+                warnings.warn(
+                    f"Column {encoder.labels[column]!r} holds no category that the model knows, "
+                    "so it counts as missing in every row. Is it spelled as it was at fit?",
+                    stacklevel=2,
+                )
+    offset = None if offset is None else read_numbers(offset, "offset", n_rows)
+    return Dataset(X, matrix, np.arange(n_rows), _NO_TARGETS, offset=offset)

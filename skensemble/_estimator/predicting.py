@@ -1,0 +1,64 @@
+"""The predictions of a fitted estimator, from its model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from skensemble._estimator.base import check_fitted, thread_pool
+from skensemble._estimator.inputs import read_rows
+from skensemble._estimator.rules import real
+from skensemble._model.trees import TreeEnsemble
+from skensemble._runtime.jit import Array
+
+
+def raw_scores(estimator: Any, X: Any, offset: Any = None) -> Array:
+    """Return the model's scores, with a column per output."""
+    rows = read_rows(estimator, X, offset)
+    with thread_pool(estimator) as pool:
+        return estimator._model.raw(rows, pool)
+
+
+def staged_raw_scores(estimator: Any, X: Any, offset: Any = None) -> Iterator[Array]:
+    """Yield the scores after each round, as a vector if there is one output."""
+    rows = read_rows(estimator, X, offset)
+    accumulator = estimator._model.accumulator(rows)
+    for stage in estimator._model.stages():
+        with thread_pool(estimator) as pool:
+            accumulator.add(stage, pool)
+        yield accumulator.raw.copy()
+
+
+def log_of(probabilities: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)
+
+
+def predict_quantiles(estimator: Any, X: Any, quantiles: Any) -> Array:
+    levels = np.asarray(quantiles, float)
+    if levels.ndim > 1 or not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(f"quantiles must be numbers between 0 and 1, got {quantiles!r}.")
+    rows = read_rows(estimator, X)
+    with thread_pool(estimator) as pool:
+        values = estimator._quantiles.predict(estimator._model, rows, np.atleast_1d(levels), pool)
+    return values if levels.ndim else values[:, 0]
+
+
+def predict_interval(estimator: Any, X: Any, coverage: float) -> Array:
+    if not real(0, 1, "()").allows(coverage):
+        raise ValueError(f"coverage must be a number between 0 and 1, got {coverage!r}.")
+    check_fitted(estimator)
+    nominal = estimator._quantiles.nominal(coverage)
+    return predict_quantiles(estimator, X, np.array([1 - nominal, 1 + nominal]) / 2)
+
+
+def tree_ensemble(estimator: Any) -> TreeEnsemble:
+    """Return the model that explanations and exports work from."""
+    if hasattr(estimator, "__sklearn_is_fitted__"):
+        check_fitted(estimator)
+    if not isinstance(getattr(estimator, "_model", None), TreeEnsemble):
+        raise TypeError(
+            f"This needs a sum or mean of skensemble's own trees, which {type(estimator).__name__} "
+            "is not. Nor are stacks, blends, ensembles of other estimators or AdaBoost.R2's median."
+        )
+    return estimator._model

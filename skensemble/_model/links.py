@@ -1,0 +1,94 @@
+"""From a model's raw scores to predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skensemble._runtime.jit import Array
+from skensemble.distributions._base import Distribution
+from skensemble.distributions._categorical import Categorical
+from skensemble.losses._base import ClassificationLoss, Loss
+from skensemble.losses._exponential import Exponential
+from skensemble.losses._log_loss import LogLoss
+from skensemble.losses._squared import SquaredError
+from skensemble.losses._tweedie import Tweedie
+
+_FORMULAS = {
+    Loss.inverse_link: ("identity", 1),
+    Tweedie.inverse_link: ("exp", 1),
+    ClassificationLoss.inverse_link: ("logistic", 1),
+    LogLoss.inverse_link: ("logistic", 1),
+    Exponential.inverse_link: ("logistic", 2),
+}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A link in terms that an export can follow: ``name(stretch * clip(raw, *bounds))``."""
+
+    name: str | None  # "identity", "exp", "logistic", "softmax", or None if it is none of them.
+    stretch: float = 1.0
+    bounds: Array | None = None
+
+
+@dataclass(frozen=True)
+class LossLink:
+    loss: Loss
+    stretch: float = 1.0
+
+    def __call__(self, raw: Array) -> Array:
+        return self.loss.inverse_link(raw if self.stretch == 1 else self.stretch * raw)
+
+    def formula(self, n_outputs: int) -> Formula:
+        name, stretch = _FORMULAS.get(type(self.loss).inverse_link, (None, 1))
+        is_softmax = name == "logistic" and n_outputs > 1
+        return Formula("softmax" if is_softmax else name, stretch * self.stretch)
+
+
+@dataclass(frozen=True)
+class DistributionLink:
+    """The raw scores are a distribution's parameters. It gives the mean, or probabilities."""
+
+    distribution: Distribution
+    bounds: Array  # The lowest and the highest value of each parameter.
+
+    def __call__(self, raw: Array) -> Array:
+        if not isinstance(self.distribution, Categorical):
+            return self.distribution.mean(self.theta(raw))
+        probabilities = self.distribution.frozen(self.theta(raw)).probabilities
+        return probabilities[:, 1] if raw.ndim == 1 else probabilities
+
+    def theta(self, raw: Array) -> Array:
+        """Return the parameters, with a row for each."""
+        return self.bounded(raw.reshape(len(raw), -1).T)
+
+    def bounded(self, theta: Array) -> Array:
+        return np.minimum(np.maximum(theta, self.bounds[0, :, None]), self.bounds[1, :, None])
+
+    def formula(self, n_outputs: int) -> Formula:
+        return Formula(self.distribution.link, bounds=self.bounds)
+
+
+Link = LossLink | DistributionLink
+IDENTITY = LossLink(SquaredError())
+
+
+def squeezed(raw: Array) -> Array:
+    """Return scores as a vector, or with a column per output if there are several."""
+    return raw[:, 0] if raw.shape[1] == 1 else raw
+
+
+def probabilities_of(raw: Array, link: Link, classes: Array) -> Array:
+    """Raw scores are one per row for two classes, and otherwise one per class."""
+    if len(classes) == 1:
+        return np.ones((len(raw), 1))
+    p = link(raw)
+    return np.column_stack([1 - p, p]) if raw.ndim == 1 else p
+
+
+def best_class(raw: Array) -> Array:
+    return (raw > 0).astype(np.intp) if raw.ndim == 1 else raw.argmax(axis=1)
+
+
+def labels_of(raw: Array, classes: Array) -> Array:
+    return classes.take(best_class(raw), mode="clip")

@@ -1,0 +1,141 @@
+"""The saved format, which both pickles and model files carry.
+
+An estimator's state is a dict of its parameters, its public fitted attributes, and the `PARTS` of
+its model. Those are written as tagged dicts by the table `RECORDS`, so the names and places of our
+classes and their attributes are free to change. To change what a released version wrote, raise
+`FORMAT` and add a step to `migrations.py`.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from skensemble._data.coordinates import Coordinates
+from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
+from skensemble._model.checkpoint import Checkpoint
+from skensemble._model.estimators import (
+    EstimatorEnsemble,
+    EstimatorStage,
+    FittedEstimator,
+    Term,
+    VoteTerm,
+)
+from skensemble._model.kernel import KernelModel, RBFExpansion
+from skensemble._model.links import DistributionLink, LossLink
+from skensemble._model.median import MedianEnsemble
+from skensemble._model.migrations import MIGRATIONS, TAG, map_items
+from skensemble._model.quantile_forest import QuantileForest
+from skensemble._model.quantiles import BaggingQuantiles, Deferred, DistributionQuantiles
+from skensemble._model.residuals import Residuals
+from skensemble._model.scaled_residuals import ScaledResiduals
+from skensemble._model.stack import FoldAverage, Member, Stack
+from skensemble._model.trees import TreeEnsemble
+from skensemble._tree.format import Trees
+from skensemble._tree.predict.node_targets import NodeTargets
+
+T = TypeVar("T", bound=type)
+
+FORMAT = 2
+
+#: An estimator's private attributes, by the keys under which they are saved.
+PARTS = {"model": "_model", "quantiles": "_quantiles", "checkpoint": "_checkpoint"}
+
+#: Each record's tag, its class, and the keys of the arguments that the class takes, in order.
+RECORDS: dict[str, tuple[Any, str]] = {
+    "encoder": (DataEncoder, "n_columns names columns target_encodings"),
+    "column": (ColumnEncoding, "kind origin categories"),
+    "target encoding": (TargetEncoding, "positions columns keys values counts"),
+    "trees": (Trees, "nodes values cover gain category_sets starts outputs"),
+    "tree ensemble": (TreeEnsemble, "encoder trees stage_starts baseline link averages"),
+    "fitted estimator": (FittedEstimator, "estimator n_classes seen"),
+    "term": (Term, "member method output limit factor"),
+    "vote term": (VoteTerm, "member smoothing factor"),
+    "stage": (EstimatorStage, "terms"),
+    "estimator ensemble": (EstimatorEnsemble, "stages baseline link averages"),
+    "median ensemble": (MedianEnsemble, "members weights"),
+    "loss link": (LossLink, "loss stretch"),
+    "distribution link": (DistributionLink, "distribution bounds"),
+    "fold average": (FoldAverage, "models"),
+    "member": (Member, "name method model"),
+    "stack": (Stack, "members names final columns passthrough"),
+    "coordinates": (Coordinates, "columns edges places"),
+    "rbf expansion": (RBFExpansion, "gamma centres coefficients"),
+    "kernel model": (KernelModel, "encoder coordinates mean expansion sharpness"),
+    "residuals": (Residuals, "levels values"),
+    "scaled residuals": (ScaledResiduals, "floor residuals"),
+    "node targets": (NodeTargets, "grid codes starts"),
+    "quantile forest": (QuantileForest, "node_size shares needs"),
+    "deferred": (Deferred, "value"),
+    "bagging quantiles": (BaggingQuantiles, "residuals bounds node_targets forest"),
+    "distribution quantiles": (DistributionQuantiles, "scores shift"),
+    "checkpoint": (Checkpoint, "seed baseline scored_loss signature"),
+}
+_TAGS = {cls: tag for tag, (cls, _) in RECORDS.items()}
+_PRIVATE_ESTIMATORS: dict[str, type] = {}
+
+
+def saved_as(tag: str) -> Callable[[T], T]:
+    """Give an estimator that users cannot import a lasting name in the format."""
+
+    def register(cls: T) -> T:
+        _PRIVATE_ESTIMATORS[tag], _TAGS[cls] = cls, tag
+        return cls
+
+    return register
+
+
+def write_state(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Take an estimator's attributes. "other" is what scikit-learn or a subclass keeps on it."""
+    state: dict[str, Any] = {"parameters": {}, "attributes": {}, "other": {}}
+    keys = {name: key for key, name in PARTS.items()}
+    for name, value in attributes.items():
+        if name in keys:
+            state[keys[name]] = value
+        elif name.startswith("_"):
+            state["other"][name] = value
+        else:
+            state["attributes" if name.endswith("_") else "parameters"][name] = value
+    return {"format": FORMAT} | _to_plain(state)
+
+
+def read_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes that `write_state` took, in this version or an earlier one."""
+    check_format(state.get("format"))
+    for version in range(state["format"], FORMAT):
+        state = MIGRATIONS[version](state)
+    state = _from_plain(state)
+    if node_targets := getattr(state.get("quantiles"), "node_targets", None):
+        node_targets.check(state["model"].trees)
+    parts = {name: state[key] for key, name in PARTS.items() if key in state}
+    return state["parameters"] | state["attributes"] | state["other"] | parts
+
+
+def check_format(version: Any) -> None:
+    if version not in range(1, FORMAT + 1):
+        raise ValueError(
+            f"The model was saved in format {version}, and this version of skensemble reads up to "
+            f"format {FORMAT}. Upgrade skensemble."
+        )
+
+
+def _to_plain(value: Any) -> Any:
+    tag = _TAGS.get(type(value))
+    if tag is None:
+        return map_items(_to_plain, value)
+    if tag in _PRIVATE_ESTIMATORS:
+        return {TAG: tag, "state": write_state(vars(value))}
+    names = zip(RECORDS[tag][1].split(), value.__match_args__, strict=True)
+    return {TAG: tag} | {key: _to_plain(getattr(value, name)) for key, name in names}
+
+
+def _from_plain(value: Any) -> Any:
+    if type(value) is not dict or TAG not in value:
+        return map_items(_from_plain, value)
+    if value[TAG] in _PRIVATE_ESTIMATORS:
+        estimator: Any = object.__new__(_PRIVATE_ESTIMATORS[value[TAG]])
+        vars(estimator).update(read_state(value["state"]))
+        return estimator
+    cls, keys = RECORDS[value[TAG]]
+    record = cls(*(_from_plain(value[key]) for key in keys.split()))
+    if isinstance(record, TreeEnsemble):
+        record.check()
+    return record

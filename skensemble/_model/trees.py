@@ -1,0 +1,104 @@
+"""A fitted ensemble of our own trees."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from skensemble._data.dataset import Dataset
+from skensemble._data.encoder import DataEncoder
+from skensemble._model.links import Formula, Link
+from skensemble._model.running_sum import RunningSum
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import ThreadPool
+from skensemble._tree.check import check_trees
+from skensemble._tree.format import Trees
+from skensemble._tree.predict.predictor import Predictor
+from skensemble._tree.predict.walk import add_by_walking
+
+
+@dataclass(frozen=True)
+class TreeStage:
+    """What one round of boosting, or one member of a forest, adds to a model."""
+
+    trees: Trees
+
+    @classmethod
+    def per_output(cls, trees: list[Trees], values: list[Array]) -> Self:
+        """Join a tree for each output, and give their nodes these values."""
+        if len(trees) == 1:
+            return cls(replace(trees[0], values=values[0][:, None]))
+        joined, outputs = Trees.join(trees), np.arange(len(trees))
+        return cls(replace(joined, values=np.concatenate(values)[:, None], outputs=outputs))
+
+    @classmethod
+    def join(cls, stages: Sequence[Self]) -> Self:
+        return cls(Trees.join([stage.trees for stage in stages]))
+
+    def scaled(self, factors: Array) -> Self:
+        """Multiply each output by its factor."""
+        trees = self.trees
+        by_node = np.repeat(factors[trees.outputs], trees.starts[1:] - trees.starts[:-1])
+        return type(self)(replace(trees, values=trees.values * by_node[:, None]))
+
+    def add_to(self, raw: Array, rows: Dataset, pool: ThreadPool) -> None:
+        add_by_walking(self.trees, rows.matrix, rows.rows, raw, pool)
+
+
+@dataclass(frozen=True)
+class TreeEnsemble:
+    """The prediction is ``link(baseline + scale * Σ trees)``."""
+
+    encoder: DataEncoder
+    trees: Trees
+    stage_starts: Array  # Stage s has the trees from stage_starts[s] up to stage_starts[s + 1].
+    baseline: Array  # One for each output.
+    link: Link
+    averages: bool = False  # Whether the stages are averaged rather than summed.
+
+    @classmethod
+    def of(cls, stages: list[TreeStage], encoder: DataEncoder, baseline: Array, link: Link) -> Self:
+        starts = np.cumsum([0, *(len(stage.trees) for stage in stages)])
+        return cls(encoder, TreeStage.join(stages).trees, starts, baseline, link)
+
+    @property
+    def n_stages(self) -> int:
+        return len(self.stage_starts) - 1
+
+    @property
+    def scale(self) -> float:
+        return 1 / self.n_stages if self.averages else 1.0
+
+    @property
+    def formula(self) -> Formula:
+        return self.link.formula(self.baseline.size)
+
+    def stages(self) -> Iterator[TreeStage]:
+        return (TreeStage(self.trees[a:b]) for a, b in itertools.pairwise(self.stage_starts))
+
+    def accumulator(self, rows: Dataset) -> RunningSum:
+        return RunningSum(self.baseline, rows)
+
+    def raw(self, rows: Dataset, pool: ThreadPool) -> Array:
+        """Return the scores, with a column per output. The rows must be in their table's order."""
+        total = self.accumulator(rows).sums
+        if len(rows) == rows.matrix.n_rows:
+            self._predictor.add_to(total, rows.matrix, pool)
+        else:
+            TreeStage(self.trees).add_to(total, rows, pool)
+        return total / self.n_stages if self.averages else total
+
+    def importances(self) -> Array:
+        """Return each column's share of the gain of all splits."""
+        origins = self.encoder.origins
+        return self.encoder.share_out(self.trees.gain_by_feature(len(origins)), origins)
+
+    def check(self) -> None:
+        check_trees(self.trees, self.encoder.categorical(), self.baseline.size)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.trees)
