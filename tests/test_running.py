@@ -65,6 +65,15 @@ def test_after_a_fork():
         assert_array_equal(pool.map_async(fit_and_predict, classes).get(120), expected)
 
 
+@pytest.fixture
+def hears_ctrl_c():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("hears_ctrl_c")
 @each([cls for cls in BOOSTERS + BAGGERS + STACKS if cls.__name__ != "AdaBoostStumpsRegressor"])
 def test_ctrl_c_ends_the_fit_and_all_its_threads(cls):
     X, y = numbers(cls, 20_000)
