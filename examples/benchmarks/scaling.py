@@ -17,6 +17,9 @@ from skensemble._data.prepare import FitArgs, InputConfig, prepare
 from skensemble._runtime.jit import kernel
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.histogram.binned_rows import SPARE_CELLS, ByRow
+from skensemble._tree.histogram.cells import (
+    CELL,
+)
 from skensemble._tree.histogram.shard import Tile, add_rows
 
 EVERY = 10  # Of so many trees, one is replayed.
@@ -37,8 +40,8 @@ def summed_rows(tree, X):
 def histogram_seconds(model, X, y):
     binned = prepare(FitArgs(X, y, has_classes=True), InputConfig(), ThreadPool(1)).binned
     by_row = ByRow.of(binned, np.arange(len(X)), range(X.shape[1]))
-    histogram = np.zeros(2 * binned.bins.edges.size + SPARE_CELLS, np.int64)
-    rest, add = (np.ones(2 * len(X), np.int64), Tile.of(by_row), histogram), kernel(add_rows)
+    histogram = np.zeros(binned.bins.edges.size + SPARE_CELLS, CELL)
+    rest, add = (np.ones(len(X), CELL), Tile.of(by_row), histogram), kernel(add_rows)
     add(by_row, np.zeros(1, np.uint32), *rest)  # Compile.
     trees = [model._model.trees[k : k + 1] for k in range(EVERY // 2, 100, EVERY)]
     nodes = ([*summed_rows(tree, X)] for tree in trees)

@@ -22,6 +22,9 @@ from skensemble._runtime.jit import Array
 from skensemble._tree.format import Trees
 from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.levelwise import Grown, LevelwiseGrower, Moves
+from skensemble._tree.histogram.cells import (
+    CELL,
+)
 from skensemble._tree.histogram.fixed_point import Totals, units_for
 
 # Rows are drawn one by one. A round that expects fewer could draw none, and takes all instead.
@@ -42,7 +45,8 @@ class Paged:
     ) -> None:
         self.cluster, self.n_outputs = cluster, objective.baseline.size
         self.n_rows, self.n_training = n_rows, n_rows - n_held_out
-        room = cluster.budget.histogram_bytes // (16 * bins.edges.size * (cluster.n_results + 2))
+        n_bytes = CELL.itemsize * bins.edges.size
+        room = cluster.budget.histogram_bytes // (n_bytes * (cluster.n_results + 2))
         self.grower = LevelwiseGrower(params, bins, n_rows, room)
         self.is_scored = objective.scoring is None  # A scorer would need the rows in one place.
         self._differentiate = Differentiate(

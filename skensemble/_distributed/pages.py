@@ -22,6 +22,10 @@ from skensemble._tree.histogram.binned_rows import (
     as_words,
     offsets_of,
 )
+from skensemble._tree.histogram.cells import (
+    CELL,
+    added,
+)
 from skensemble._tree.histogram.shard import RowPartition, Tile
 
 _RANKS = {"partition": PARTITIONS, "pairs": PAIRS, "raw": SCORES}
@@ -69,7 +73,7 @@ def make_pages(
             ]
             yield block
 
-    worker.store.clear([4 * n_outputs * n_rows, 16 * n_outputs * n_rows])
+    worker.store.clear([4 * n_outputs * n_rows, CELL.itemsize * n_outputs * n_rows])
     bounds, page = [worker.first_row], {}
     with ThreadPool(worker.n_threads) as pool:
         for page in regroup(binned(pool), worker.budget.page_bytes // (width + changing + 16)):
@@ -78,9 +82,7 @@ def make_pages(
             for name, array in page.items():
                 worker.store.put((len(bounds) - 1, name), array)
             bounds.append(bounds[-1] + size)
-    worker.state = PageIndex(
-        bounds, list(page), offsets_of(bins, range(width)), 2 * bins.edges.size
-    )
+    worker.state = PageIndex(bounds, list(page), offsets_of(bins, range(width)), bins.edges.size)
     return sums
 
 
@@ -88,7 +90,7 @@ class Workspace:
     """One thread's room to work."""
 
     def __init__(self, index: PageIndex, n_histograms: int) -> None:
-        self.histograms = np.zeros((n_histograms, index.n_cells + SPARE_CELLS), np.int64)
+        self.histograms = np.zeros((n_histograms, index.n_cells + SPARE_CELLS), CELL)
         self.spare = np.empty(np.diff(index.bounds).max(initial=0) + 1, np.uint32)
         self.tile = Tile.of(ByRow(self.spare, index.offsets))
 
@@ -142,7 +144,9 @@ class PassResult:
     result: Any  # Of the last step.
 
     def __add__(self, other: "PassResult") -> "PassResult":
-        return PassResult(self.histograms + other.histograms, total([self.result, other.result]))
+        return PassResult(
+            added(self.histograms, other.histograms), total([self.result, other.result])
+        )
 
 
 def make_pass(worker: Worker, steps: list[Step], n_histograms: int) -> PassResult:
@@ -150,13 +154,13 @@ def make_pass(worker: Worker, steps: list[Step], n_histograms: int) -> PassResul
     index, n_pages = worker.state, len(worker.state.bounds) - 1
     pages = worker.store.ahead(Page(worker, number) for number in range(n_pages))
     results: list[Any] = [None] * n_pages
-    turn = threading.Lock()
+    lock = threading.Lock()
 
     def work(_: int) -> Array:
         workspace = Workspace(index, n_histograms)
         while True:
             pool.check()
-            with turn:
+            with lock:
                 page = next(pages, None)
             if page is None:
                 return workspace.histograms
@@ -167,5 +171,5 @@ def make_pass(worker: Worker, steps: list[Step], n_histograms: int) -> PassResul
     with ThreadPool(max(1, min(worker.n_threads, n_pages))) as pool:
         histograms, *others = pool.together(work, range(pool.size))
     for other in others:
-        histograms += other
+        added(histograms, other, out=histograms)
     return PassResult(histograms, total(results))

@@ -12,6 +12,9 @@ from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.seeds import uniform
 from skensemble._tree.growers.levelwise import Moves
 from skensemble._tree.histogram.binned_rows import ByColumn, ByRow
+from skensemble._tree.histogram.cells import (
+    CELL,
+)
 from skensemble._tree.histogram.fixed_point import EVERYONE, Units, peaks_of, round_pairs
 from skensemble._tree.histogram.shard import (
     RowPartition,
@@ -104,7 +107,7 @@ class InitRoot:
             active = active if active.size else np.ones(page.n_rows, bool)
             _draw(self.key, page.first_row, self.subsample, active)
         derivatives = page["pairs", self.output]
-        totals = round_pairs(derivatives, active, self.units, derivatives.view(np.int64))
+        totals = round_pairs(derivatives, active, self.units, derivatives.view(CELL))
         page["pairs", self.output] = derivatives  # The same memory now holds integers.
         page.start_tree(self.output, self.max_nodes)
         _gather_at_root(page.partition(self.output, workspace), active)
@@ -132,7 +135,7 @@ class Count:
     nodes: Array
 
     def __call__(self, page: Page, workspace: Workspace) -> None:
-        pairs = page["pairs", self.output].view(np.int64)
+        pairs = page["pairs", self.output].view(CELL)
         _count(
             page.by_row,
             page.partition(self.output, workspace),

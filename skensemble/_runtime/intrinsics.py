@@ -10,7 +10,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-_PAIR = ir.VectorType(_I64, 2)
 
 if sys.platform == "win32":
     _yield_core = ctypes.windll.kernel32.SwitchToThread
@@ -39,20 +38,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, _I32(0), _I32(3), _I32(1)])
 
     return types.void(array, types.uint64), build
-
-
-@intrinsic
-def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
-    """Add two integers to ``array[index : index + 2]`` with one vector instruction."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(address(context, builder, signature, args), _PAIR.as_pointer())
-        pair = builder.insert_element(ir.Constant(_PAIR, ir.Undefined), args[2], _I32(0))
-        pair = builder.insert_element(pair, args[3], _I32(1))
-        total = builder.add(builder.load(pointer, align=8, typ=_PAIR), pair)
-        builder.store(total, pointer, align=8)
-
-    return types.void(array, types.uint64, types.int64, types.int64), build
 
 
 @intrinsic

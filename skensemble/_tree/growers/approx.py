@@ -12,6 +12,9 @@ from skensemble._runtime.threads import ThreadPool, even_slices
 from skensemble._tree.growers.base import Grower, TreeParams
 from skensemble._tree.growers.exact import ExactGrower, Proposal
 from skensemble._tree.growers.histogram import HistogramGrower
+from skensemble._tree.histogram.cells import (
+    CELL,
+)
 from skensemble._tree.histogram.sorted_columns import SortedColumns, accumulate, sort_columns
 from skensemble._tree.splitting.gradient import Penalties
 
@@ -38,17 +41,13 @@ class Sketcher:
         categorical, fixed = self.fixed.categorical, self.fixed
         sizes = np.zeros(categorical.size, np.int64)
         summaries = self.values, self.ranks, self.starts, sizes
-        masses = [int(pairs[2 * p.start + 1 : 2 * p.stop : 2].sum()) for p in self.parts]
+        masses = [int(pairs["mass"][part].sum()) for part in self.parts]
 
         def work(bounds: tuple[int, int]) -> None:
             room = max(ROWS_PER_BLOCK + 2, np.diff(self.starts).max())
-            sums, values, kept = (
-                np.empty(2 * room, np.int64),
-                np.empty(room),
-                np.empty(room, np.int64),
-            )
+            sums, values, kept = np.empty(room, CELL), np.empty(room), np.empty(room, np.int64)
             for part, block, mass in zip(self.parts, self.blocks, masses):
-                mine = pairs[2 * part.start : 2 * part.stop]
+                mine = pairs[part]
                 _add_block(block, *bounds, mine, mass, self.eps, *summaries, sums, values, kept)
             _finish(*bounds, self.eps, *summaries, kept)
 
@@ -80,10 +79,10 @@ def _add_block(
         span = slice(block.starts[column], block.starts[column + 1])
         rows, totals = block.rows[span], (S(0), mass)
         n_bins = accumulate(rows, block.values[span], S(-1), pairs, totals, sums, bin_values)
-        missing = sums[1]
-        size = prune(sums[3 : 2 * n_bins : 2], missing, eps * _BLOCK_SHARE * (mass - missing), kept)
+        missing = sums[0].mass
+        size = prune(sums[1:n_bins]["mass"], missing, eps * _BLOCK_SHARE * (mass - missing), kept)
         for k in range(size):
-            bin_values[k], kept[k] = bin_values[U(kept[k] + 1)], sums[U(2 * kept[k] + 3)] - missing
+            bin_values[k], kept[k] = bin_values[U(kept[k] + 1)], sums[U(kept[k] + 1)].mass - missing
         start = starts[column]
         sizes[column] = merge(
             values[start:], ranks[start:], sizes[column], bin_values[:size], kept[:size]

@@ -10,6 +10,10 @@ from skensemble._runtime.jit import Array, kernel
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.growers.frontier import Frontier, Limits
+from skensemble._tree.histogram.cells import (
+    CELL,
+    as_derivatives,
+)
 from skensemble._tree.histogram.fixed_point import EVERYONE, Counting, Totals, Units, quantize
 from skensemble._tree.splitting.gradient import Penalties
 
@@ -33,7 +37,7 @@ class TreeParams:
     min_gain: float = 0.0  # Compared with G_L²/(H_L+λ) + G_R²/(H_R+λ) − G²/(H+λ).
     max_step: float = math.inf
     category_smoothing: float = 0.0  # In rows of average Hessian.
-    category_cost: float = 0.0  # In multiples of the gain that noise alone would give one level.
+    category_cost: float = 0.0  # In multiples of the gain that noise alone gives one category.
     random_thresholds: bool = False
     features: tuple[int, int, int] | None = None  # How many are drawn per tree, level and node.
     monotonic: Array | None = None
@@ -102,9 +106,9 @@ class Grower(ABC):
         self.params, self.pool = params, pool
         self.limits = params.limits(n_rows, n_features)
         self.counting = Counting.of(int(params.min_rows), n_rows)
-        self.pairs = np.empty(2 * n_rows, np.int64)
+        self.pairs = np.empty(n_rows, CELL)
         #: Derivatives that are written here take no memory of their own, but are lost in `grow`.
-        self.room = self.pairs.view(float).reshape(-1, 2)
+        self.room = as_derivatives(self.pairs)
         self.frontiers = [Frontier.of(self.limits.max_leaves, n_features) for _ in range(n_threads)]
 
     def grow(self, derivatives: Array, active: Array | None, key: int, leaves: Array) -> Trees:

@@ -26,12 +26,15 @@ from skensemble._tree.growers.frontier import (
     split_next,
     worth_searching,
 )
+from skensemble._tree.histogram.cells import (
+    CELL,
+    copy_cell,
+)
 from skensemble._tree.histogram.shard import RowPartition, divide_span, gather_at_root, label_rows
 from skensemble._tree.histogram.sorted_columns import (
     SortedColumns,
     accumulate,
     sort_columns,
-    threshold_between,
 )
 from skensemble._tree.splitting.gradient import (
     SPLIT,
@@ -40,6 +43,9 @@ from skensemble._tree.splitting.gradient import (
     next_occupied,
     search_categories,
     search_numbers,
+)
+from skensemble._tree.splitting.rules import (
+    threshold_between,
 )
 
 _MIN_VALUES_PER_THREAD = 10_000
@@ -92,10 +98,10 @@ class ExactGrower(Grower):
                 RowPartition.of(n_rows, 2 * self.limits.max_leaves - 1),
                 np.empty(n_rows, np.uint32),
                 np.empty(n_rows + 1),
-                np.empty(2 * columns.max_bins, np.int64),
+                np.empty(columns.max_bins, CELL),
                 np.empty(columns.max_bins),
                 np.empty(columns.max_bins, np.int64),
-                np.empty(2 * columns.max_bins, np.int64),
+                np.empty(columns.max_bins, CELL),
             )
             for bounds in columns.share(n_threads)
         ]
@@ -175,10 +181,11 @@ def _split_column(block: Block, start: int, stop: int, right_start: int) -> int:
 
 @inline
 def _coarsen(sums: Array, feature: int, proposal: Proposal, block: Block) -> int:
-    """Keep only the proposed cuts of a cumulative histogram, and return its new length."""
-    kept, n_values = block.kept, sums.size // 2 - 1
+    """Keep only the proposed bins of a cumulative histogram, and return its new length."""
+    kept, n_values = block.kept, sums.size - 1
     if proposal.eps:
-        size = prune(sums[3::2], sums[1], proposal.eps * (sums[-1] - sums[1]), kept)
+        missing = sums[0].mass
+        size = prune(sums[1:]["mass"], missing, proposal.eps * (sums[-1].mass - missing), kept)
     else:
         size, edge = 0, proposal.starts[feature] + 1
         for k in range(n_values):
@@ -186,9 +193,9 @@ def _coarsen(sums: Array, feature: int, proposal: Proposal, block: Block) -> int
                 edge += 1
             kept[size] = k
             size += k + 1 == n_values or block.bin_values[k + 2] > proposal.edges[edge]
-    block.kept_sums[0], block.kept_sums[1] = sums[0], sums[1]
-    for cell in range(2 * size):
-        block.kept_sums[cell + 2] = sums[2 * kept[cell >> 1] + 2 + (cell & 1)]
+    copy_cell(block.kept_sums, 0, sums, 0)
+    for k in range(size):
+        copy_cell(block.kept_sums, k + 1, sums, kept[k] + 1)
     return size + 1
 
 
@@ -251,14 +258,14 @@ def _grow_some(
                 n_bins = accumulate(
                     rows, values, n_categories, pairs, totals, block.sums, block.bin_values
                 )
-                sums, sign = block.sums[: 2 * n_bins], S(limits.monotonic[feature])
+                sums, sign = block.sums[:n_bins], S(limits.monotonic[feature])
                 if n_categories >= 0:
                     search_categories(sums, feature, state, penalties, scratch, best)
                     continue
                 is_coarse = proposal.eps > 0 or proposal.edges.size > 0
                 tried = sums
                 if is_coarse:
-                    tried = block.kept_sums[: 2 * _coarsen(sums, feature, proposal, block)]
+                    tried = block.kept_sums[: _coarsen(sums, feature, proposal, block)]
                 search_numbers(tried, feature, sign, state, penalties, scratch.scores, best)
                 if best.feature == feature:
                     split_bin = (

@@ -12,6 +12,9 @@ from skensemble._runtime.seeds import below, draw_next, mix, uniform
 from skensemble._runtime.threads import aborted
 from skensemble._tree.format import CATEGORY_SET_BYTES, NODE, Trees
 from skensemble._tree.histogram.binned_rows import ByColumn, locate_column, partition_rows
+from skensemble._tree.histogram.cells import (
+    CELL,
+)
 from skensemble._tree.histogram.fixed_point import Counting, to_mass, unit_for
 from skensemble._tree.splitting.forest import (
     Tally,
@@ -21,10 +24,15 @@ from skensemble._tree.splitting.forest import (
     count_rows,
     forget,
 )
-from skensemble._tree.splitting.gradient import middle_bin, sort_by_key, write_category_set
+from skensemble._tree.splitting.rules import (
+    middle_bin,
+    missing_go_left,
+    sort_by_key,
+    write_category_set,
+)
 from skensemble._tree.splitting.small_nodes import MAX_ROWS, Screen, screen_features
 
-_PLACE = np.dtype([("start", "i4"), ("stop", "i4"), ("depth", "i4"), ("split_bin", "i4")])
+_SPAN = np.dtype([("start", "i4"), ("stop", "i4"), ("depth", "i4"), ("split_bin", "i4")])
 
 
 @dataclass(frozen=True)
@@ -68,14 +76,14 @@ class _Rows(NamedTuple):
     by_row: Array  # Each row's weighted target and mass.
     pairs: Array  # The same for the rows of the current node, in their order.
     features: Array
-    present: Array  # The classes in the current node, and each class's place among them, or -1.
-    place_of: Array
+    present: Array  # The classes in the current node, and each class's position among them, or -1.
+    position_of: Array
     screen: Screen
 
 
 class _Tree(NamedTuple):
     nodes: Array
-    places: Array
+    spans: Array
     values: Array
     cover: Array
     gain: Array
@@ -140,10 +148,10 @@ class ForestGrower:
         size = _grow(columns, self.data, rules, rows, n_drawn, tally, tree, U(key), signals)
         values = tree.values[:size] * (y_unit / w_unit)
         if not self.rules.n_classes:  # A pure node predicts its target, to the last bit.
-            places = tree.places[:size]
-            label = self.data.labels[rows.rows[places["start"]]]
+            spans = tree.spans[:size]
+            label = self.data.labels[rows.rows[spans["start"]]]
             values[:, 0] = np.where(
-                places["split_bin"] == _PURE, self.distinct[label], values[:, 0] + self.centre
+                spans["split_bin"] == _PURE, self.distinct[label], values[:, 0] + self.centre
             )
         cover, gain = tree.cover[:size] * w_unit, tree.gain[:size] * (y_unit / w_unit * y_unit)
         if self.is_binary:
@@ -157,8 +165,8 @@ class ForestGrower:
         rows = _Rows(
             np.empty(n_rows + 1, np.uint32),
             np.empty(n_rows + 1, np.uint32),
-            np.empty(2 * n_rows, np.int64),
-            np.empty(2 * n_rows, np.int64),
+            np.empty(n_rows, CELL),
+            np.empty(n_rows, CELL),
             np.empty(self.data.categorical.size, np.int64),
             np.empty(n_classes, np.int64),
             np.full(n_classes, -1, np.int64),
@@ -166,7 +174,7 @@ class ForestGrower:
         )
         tree = _Tree(
             np.empty(size, NODE),
-            np.empty(size, _PLACE),
+            np.empty(size, _SPAN),
             np.empty((size, max(n_classes, 1))),
             np.empty(size),
             np.empty(size),
@@ -176,7 +184,7 @@ class ForestGrower:
         return self.columns.for_another_thread(), rows, Tally.of(n_classes), tree
 
 
-_BY_CATEGORY, _PURE = -1, -2  # In place of a cut.
+_BY_CATEGORY, _PURE = -1, -2  # In place of a bin.
 
 
 @kernel
@@ -187,11 +195,12 @@ def _enlist(
     count, total = U(0), 0
     for row in range(draws.size):
         weight = data.weight[row] * draws[row]
-        rows.by_row[2 * row] = S(data.targets[row] * weight * y_scale) if data.targets.size else 0
-        rows.by_row[2 * row + 1] = to_mass(weight * w_scale, count_bits)
+        pair = rows.by_row[row]
+        pair.g = S(data.targets[row] * weight * y_scale) if data.targets.size else 0
+        pair.mass = to_mass(weight * w_scale, count_bits)
         rows.rows[count] = row
         count += U(draws[row] > 0)
-        total += (rows.by_row[2 * row + 1] >> count_bits) * (draws[row] > 0)
+        total += (pair.mass >> count_bits) * (draws[row] > 0)
     for feature in range(rows.features.size):
         rows.features[feature] = feature
     return S(count), total
@@ -202,9 +211,9 @@ def _sum_targets(data: _Data, rules: _Rules, rows: _Rows, here: Array) -> tuple[
     target = mass = differences = 0
     first = data.labels[here[0]]
     for k in range(here.size):
-        cell = U(2) * here[k]
-        rows.pairs[2 * k], rows.pairs[2 * k + 1] = rows.by_row[cell], rows.by_row[cell + U(1)]
-        target, mass = target + rows.by_row[cell], mass + rows.by_row[cell + U(1)]
+        pair = rows.by_row[here[k]]
+        rows.pairs[k].g, rows.pairs[k].mass = pair.g, pair.mass
+        target, mass = target + pair.g, mass + pair.mass
         differences |= data.labels[here[k]] ^ first
     return Totals(
         target, mass, S(0), rules.entropy, rules.counting, rules.min_weight
@@ -218,26 +227,26 @@ def _sum_classes(
     """Renumber the classes that are present from 0, and write down each one's share."""
     bits, n_present, mass = rules.counting.bits, 0, 0
     for k in range(here.size):
-        label, row_mass = U(data.labels[here[k]]), rows.by_row[U(2) * here[k] + U(1)]
-        if rows.place_of[label] < 0:
-            rows.place_of[label], rows.present[n_present] = n_present, label
+        label, row_mass = U(data.labels[here[k]]), rows.by_row[here[k]].mass
+        if rows.position_of[label] < 0:
+            rows.position_of[label], rows.present[n_present] = n_present, label
             class_totals[n_present] = 0
             n_present += 1
-        place = rows.place_of[label]
-        rows.pairs[2 * k], rows.pairs[2 * k + 1] = place, row_mass
-        class_totals[U(place)] += row_mass >> bits
+        position = rows.position_of[label]
+        rows.pairs[k].g, rows.pairs[k].mass = position, row_mass
+        class_totals[U(position)] += row_mass >> bits
         mass += row_mass
     for k in range(shares.size):
         shares[k] = 0
-    for place in range(n_present):
-        shares[rows.present[place]] = class_totals[place] / (mass >> bits)
-        rows.place_of[rows.present[place]] = -1
+    for position in range(n_present):
+        shares[rows.present[position]] = class_totals[position] / (mass >> bits)
+        rows.position_of[rows.present[position]] = -1
     if n_present != 2 or rules.entropy:
         return Totals(
             S(0), mass, n_present, rules.entropy, rules.counting, rules.min_weight
         ), n_present == 1
     for k in range(here.size):  # Two classes are left, so squared error serves.
-        rows.pairs[2 * k] *= rows.pairs[2 * k + 1] >> bits
+        rows.pairs[k].g *= rows.pairs[k].mass >> bits
     return Totals(
         class_totals[1], mass, S(0), rules.entropy, rules.counting, rules.min_weight
     ), False
@@ -258,15 +267,13 @@ def _arrange(
     if categorical:
         for k in range(size):
             b = order[k]
+            weight = tally.pairs[b].mass >> totals.counting.bits
             if rules.random_thresholds:
                 tally.keys[k] = uniform(key, 2 + b)
             elif totals.n_classes:
-                weight = tally.by_class[b * totals.n_classes + attempt]
-                tally.keys[k] = weight / (tally.pairs[2 * b + 1] >> totals.counting.bits)
+                tally.keys[k] = tally.by_class[b * totals.n_classes + attempt] / weight
             else:
-                tally.keys[k] = tally.pairs[2 * b] / (
-                    tally.pairs[2 * b + 1] >> totals.counting.bits
-                )
+                tally.keys[k] = tally.pairs[b].g / weight
         sort_by_key(tally.keys, order, size)
     elif attempt:  # The missing bin goes from the front to the back.
         for k in range(size - 1):
@@ -285,13 +292,13 @@ def _search_feature(
     tally: Tally,
     to_beat: float,
     node: Record,
-    place: Record,
+    span: Record,
     category_set: Array,
 ) -> float:
     """Make the feature's best split the node's if it beats the score. Return the best score."""
     order, categorical = tally.order, data.categorical[feature]
     has_missing = order[0] == 0
-    # Levels are ranked once per class. Missing numbers are tried on the left, then on the right.
+    # Categories are sorted once per class. Missing numbers are tried on the left, then the right.
     first, last, only = 0, max(totals.n_classes, 1) if categorical else 1 + has_missing, 0
     if rules.random_thresholds:
         first = 0 if categorical else below(key, 0, last)
@@ -304,26 +311,25 @@ def _search_feature(
         if score <= to_beat:
             continue
         to_beat, node.feature = score, feature
-        heavier = left_mass >= totals.mass - left_mass
         start, n_bins = data.starts[feature], data.starts[feature + 1] - data.starts[feature]
         if categorical:
-            place.split_bin = _BY_CATEGORY
+            span.split_bin = _BY_CATEGORY
             node.missing_left = write_category_set(
-                category_set, n_bins, order[:size], n_left, heavier
+                category_set, n_bins, order[:size], n_left, left_mass, totals.mass
             )
             continue
         if order[n_left - 1] == 0 or order[n_left] == 0:  # Missing against present.
-            place.split_bin, node.missing_left = n_bins - 1, False
+            span.split_bin, node.missing_left = n_bins - 1, False
         else:
-            place.split_bin = middle_bin(order[n_left - 1], order[n_left], n_bins)
-            node.missing_left = attempt == 0 if has_missing else heavier
-        node.threshold = data.edges[start + place.split_bin]
+            span.split_bin = middle_bin(order[n_left - 1], order[n_left], n_bins)
+            node.missing_left = missing_go_left(has_missing, attempt == 0, left_mass, totals.mass)
+        node.threshold = data.edges[start + span.split_bin]
     return to_beat
 
 
 @step
 def _random_prefix(order: Array, categorical: bool, key: int) -> int:
-    """Cut at a random bin between the lowest and the highest that are occupied."""
+    """Split at a random bin between the lowest and the highest that are occupied."""
     low, high = S(order[0] == 0), order.size - 1 - (order[-1] == 0)
     if categorical or low >= high:
         return 1 + below(key, 1, order.size - 1)
@@ -345,8 +351,8 @@ def _open_node(
     key: int,
 ) -> bool:
     """Sum a new node and find its best split. Return whether it has one."""
-    node, place = tree.nodes[index], tree.places[index]
-    here = rows.rows[place.start : place.stop]
+    node, span = tree.nodes[index], tree.spans[index]
+    here = rows.rows[span.start : span.stop]
     if rules.n_classes:
         totals, pure = _sum_classes(data, rules, rows, here, tally.class_totals, tree.values[index])
     else:
@@ -354,9 +360,9 @@ def _open_node(
     weight = float(totals.mass >> rules.counting.bits)
     if not rules.n_classes:
         tree.values[index, 0] = totals.target / weight
-    node.left, place.split_bin = 0, _PURE if pure else 0
+    node.left, span.split_bin = 0, _PURE if pure else 0
     tree.cover[index], tree.gain[index] = weight, 0
-    if pure or place.depth >= rules.max_depth or here.size < rules.min_rows_to_split:
+    if pure or span.depth >= rules.max_depth or here.size < rules.min_rows_to_split:
         return False
 
     best, n_features, n_screened = -np.inf, rows.features.size, 0
@@ -391,7 +397,7 @@ def _open_node(
                 tally,
                 best,
                 node,
-                place,
+                span,
                 tree.category_sets[index],
             )
         forget(size, totals, tally)
@@ -401,7 +407,7 @@ def _open_node(
         unsplit += class_term(tally.class_totals[label], weight, rules.entropy)
     as_squared_error = rules.n_classes and not totals.n_classes
     tree.gain[index] = max(best - unsplit / weight, 0.0) * (2 if as_squared_error else 1)
-    node.category_set = index if place.split_bin == _BY_CATEGORY else -1
+    node.category_set = index if span.split_bin == _BY_CATEGORY else -1
     return best > -np.inf
 
 
@@ -418,8 +424,8 @@ def _grow(
     signals: Array,
 ) -> int:
     """Grow a tree and return its size."""
-    places, waiting = tree.places, tree.waiting
-    places[0].start, places[0].stop, places[0].depth = 0, n_drawn, 0
+    spans, waiting = tree.spans, tree.waiting
+    spans[0].start, spans[0].stop, spans[0].depth = 0, n_drawn, 0
     n_opened, size, n_waiting = 0, 1, 0
     while True:
         for index in range(n_opened, size):
@@ -435,18 +441,18 @@ def _grow(
         parent = waiting[pick]
         waiting[pick] = waiting[n_waiting]
 
-        node, place = tree.nodes[parent], places[parent]
-        here = rows.rows[place.start : place.stop]
+        node, span = tree.nodes[parent], spans[parent]
+        here = rows.rows[span.start : span.stop]
         column = columns.dense[locate_column(columns, node.feature, here) :]
         split_bin, missing_left, category_set = (
-            S(place.split_bin),
+            S(span.split_bin),
             S(node.missing_left),
             tree.category_sets[parent],
         )
-        middle = place.start + partition_rows(
+        middle = span.start + partition_rows(
             column, S(1), split_bin, missing_left, category_set, here, rows.spare
         )
-        left, right = places[size], places[size + 1]
-        left.start, left.stop, right.start, right.stop = place.start, middle, middle, place.stop
-        left.depth = right.depth = place.depth + 1
+        left, right = spans[size], spans[size + 1]
+        left.start, left.stop, right.start, right.stop = span.start, middle, middle, span.stop
+        left.depth = right.depth = span.depth + 1
         node.left, n_opened, size = size, size, size + 2

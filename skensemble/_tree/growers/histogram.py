@@ -1,9 +1,9 @@
 """Growth from histograms, with a range of features per thread to search.
 
 A tall table is shared out by rows. For each new node, every thread adds its own rows into a
-histogram; the threads meet; and each merges and searches its own features. Where merging would
-cost more than it saves, every thread holds all rows but only its own features, and they need not
-meet for that. Either way they then meet to compare their best splits.
+histogram. After a barrier, each merges and searches its own features. Where merging would cost
+more than it saves, every thread holds all rows but only its own features, and needs no barrier
+for that. Either way they compare their best splits after another.
 """
 
 from typing import NamedTuple
@@ -25,6 +25,9 @@ from skensemble._tree.growers.frontier import (
 )
 from skensemble._tree.growers.node_search import Features, merge, search
 from skensemble._tree.histogram.binned_rows import SPARE_CELLS, ByColumn, ByRow
+from skensemble._tree.histogram.cells import (
+    CELL,
+)
 from skensemble._tree.histogram.shard import (
     RowPartition,
     Shard,
@@ -95,18 +98,20 @@ class HistogramGrower(Grower):
             else:
                 by_column = ByColumn.within(by_row) if is_huge else ByColumn.of(binned, rows)
             partition = RowPartition.of(rows.size, 2 * self.limits.max_leaves - 1)
-            pairs = self.pairs[2 * part.start : 2 * part.stop]
+            pairs = self.pairs[part]
             return Shard(by_row, by_column, partition, pairs, Tile.of(by_row))
 
         self.shards = self.pool.each(make_shard, range(n_threads))
         if is_huge:
             binned.free()
-        n_cells = 2 * binned.bins.edges.size
-        n_slots = max(2, min(self.limits.max_leaves, _MAX_SLOTS, CACHE_BYTES // (8 * n_cells)))
+        n_cells = binned.bins.edges.size
+        n_slots = max(
+            2, min(self.limits.max_leaves, _MAX_SLOTS, CACHE_BYTES // (CELL.itemsize * n_cells))
+        )
         self.owners = [np.empty(n_slots, np.int64) for _ in self.parts]
         self.buffers = SharedBuffers(
-            np.zeros((n_threads, n_cells + SPARE_CELLS), np.int64),
-            np.empty((n_slots, n_cells), np.int64),
+            np.zeros((n_threads, n_cells + SPARE_CELLS), CELL),
+            np.empty((n_slots, n_cells), CELL),
             np.empty((2, 2, n_threads), SPLIT),
             self.pool.signals,
             self.is_by_rows,

@@ -25,10 +25,13 @@ from skensemble._tree.growers.frontier import (
     worth_searching,
 )
 from skensemble._tree.growers.node_search import Features, merge, search
+from skensemble._tree.histogram.cells import (
+    CELL,
+)
 from skensemble._tree.histogram.fixed_point import Counting, Totals, Units
 from skensemble._tree.splitting.gradient import SPLIT, Penalties, Scratch
 
-_NO_PARENT = np.empty(0, np.int64)
+_NO_PARENT = np.empty(0, CELL)
 
 
 class Moves(NamedTuple):
@@ -68,7 +71,7 @@ class LevelwiseGrower:
         self.twins, self.wanted = np.empty((2, self.final.nodes.size), np.int64)
         (self.features,) = Features.shared(bins, 1)
         self.scratch, self.best = Scratch.of(0), np.empty(1, SPLIT)
-        self.n_cells, self.max_histograms = 2 * bins.edges.size, max(max_histograms, 2)
+        self.n_cells, self.max_histograms = bins.edges.size, max(max_histograms, 2)
 
     def grow(
         self,
@@ -109,7 +112,7 @@ class LevelwiseGrower:
                     self._search(histogram, node, sibling, penalties)
 
     def _search(self, histogram: Array, node: int, sibling: int, penalties: Penalties) -> None:
-        sums, states = np.empty(self.n_cells, np.int64), self.draft.states
+        sums, states = np.empty(self.n_cells, CELL), self.draft.states
         rest = _NO_PARENT if sibling < 0 else self.kept.pop(int(states[node]["parent"]))
         tools = self.features, self.draft_limits, penalties, self.scratch, self.best
         _search(self.draft, histogram[None], node, sums, sibling, rest, *tools)

@@ -5,8 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skensemble._data.bins import Bins
-from skensemble._runtime.jit import Array, Record, S, U, inline, step
-from skensemble._runtime.vectors import filled, load, store
+from skensemble._runtime.jit import Array, Record, S, inline, step
 from skensemble._tree.growers.frontier import (
     Frontier,
     Limits,
@@ -14,13 +13,21 @@ from skensemble._tree.growers.frontier import (
     begin_search,
     may_split,
 )
+from skensemble._tree.histogram.cells import (
+    add_to,
+    cumulate_into,
+    move_into,
+    subtract,
+)
 from skensemble._tree.splitting.gradient import (
     Penalties,
     Scratch,
-    middle_bin,
     next_occupied,
     search_categories,
     search_numbers,
+)
+from skensemble._tree.splitting.rules import (
+    middle_bin,
 )
 
 
@@ -46,29 +53,17 @@ class Features(NamedTuple):
 def merge(partials: Array, features: Features, node: Record, sums: Array, parent: Array) -> None:
     """Move the shards' histograms into `sums`, cumulated, and take that from `parent` if given."""
     for feature in range(features.first, features.last):
-        start, stop = 2 * features.starts[feature], 2 * features.starts[feature + 1]
+        start, stop = features.starts[feature], features.starts[feature + 1]
         own, first = sums[start:stop], partials[0][start:stop]
         for shard in range(1, len(partials)):
-            other = partials[shard][start:stop]
-            for cell in range(own.size):
-                first[cell] += other[cell]
-                other[cell] = 0
-        running = filled(load(first, 0, 2), 0)
-        for cell in range(0, own.size, 2):
-            running = running + load(first, cell, 2)
-            store(own, cell, running)
-        for cell in range(first.size):
-            first[cell] = 0
-        g, mass = own[-2], own[-1]
-        if mass != node.mass:  # The rest are the zeros that sparse rows leave out.
-            g, mass = node.g - g, node.mass - mass
-            for b in range(features.zero_bins[feature], own.size // 2):
-                own[U(2 * b)] += g
-                own[U(2 * b + 1)] += mass
+            move_into(first, partials[shard][start:stop])
+        cumulate_into(own, first)
+        g, mass = node.g - own[-1].g, node.mass - own[-1].mass
+        if mass:  # These are the zeros that sparse rows leave out.
+            for b in range(features.zero_bins[feature], own.size):
+                add_to(own, b, g, mass)
         if parent.size:
-            rest = parent[start:stop]
-            for cell in range(own.size):
-                rest[cell] -= own[cell]
+            subtract(parent[start:stop], own)
 
 
 @inline
@@ -90,7 +85,7 @@ def search(
     allow_features(frontier, node, limits)
     for feature in range(features.first, features.last):
         if frontier.allowed[feature]:
-            column = sums[2 * starts[feature] : 2 * starts[feature + 1]]
+            column = sums[starts[feature] : starts[feature + 1]]
             if features.categorical[feature]:
                 search_categories(column, feature, state, penalties, scratch, best)
             else:
@@ -98,6 +93,6 @@ def search(
                 search_numbers(column, feature, sign, state, penalties, scratch.scores, best)
     if best.feature >= 0 and best.split_bin >= 0:
         first, n_bins = starts[best.feature], starts[best.feature + 1] - starts[best.feature]
-        after = next_occupied(sums[2 * first : 2 * (first + n_bins)], best.split_bin)
+        after = next_occupied(sums[first : first + n_bins], best.split_bin)
         best.split_bin = middle_bin(best.split_bin, after, n_bins)
         best.threshold = features.edges[first + best.split_bin]

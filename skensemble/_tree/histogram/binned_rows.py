@@ -14,7 +14,7 @@ from skensemble._runtime.jit import Array, S, U, inline, kernel, step
 #: Rows are read this many words at a time, so that many must follow the last one.
 WORDS_AT_ONCE = 8
 #: A histogram is followed by this many cells, to which the padding of rows adds.
-SPARE_CELLS = 512
+SPARE_CELLS = 256
 
 _NO_STARTS, _NO_INDICES, _NO_BYTES = (np.empty(0, t) for t in (np.int64, np.uint32, np.uint8))
 _AHEAD = 32  # How many rows early a bin is asked for.
@@ -32,7 +32,7 @@ class ByRow(NamedTuple):
         offsets = offsets_of(binned.bins, columns)
         if binned.matrix.is_sparse:
             csr = _sparse_codes(binned)[rows][:, columns.start : columns.stop]
-            cells = offsets[csr.indices] + 2 * csr.data.astype(np.uint32)
+            cells = offsets[csr.indices] + csr.data.astype(np.uint32)
             return cls(_NO_INDICES, offsets, csr.indptr.astype(np.int64), cells)
         source, width = binned.codes[columns.start :], binned.matrix.n_columns
         return cls(as_words(source, width, rows, len(columns)), offsets)
@@ -77,7 +77,7 @@ def as_words(codes: Array, width: int, rows: Array, count: int) -> Array:
 
 def offsets_of(bins: Bins, columns: range) -> Array:
     padding = np.full(-len(columns) % 4, bins.starts[-1])
-    return 2 * np.append(bins.starts[columns.start : columns.stop], padding).astype(np.uint32)
+    return np.append(bins.starts[columns.start : columns.stop], padding).astype(np.uint32)
 
 
 def _sparse_codes(binned: Binned) -> sparse.csr_array:

@@ -1,6 +1,6 @@
 """Gradients and weights as integers, whose sums are exact and so the same in any order.
 
-A row is a pair of 64-bit integers: its gradient, and its *mass*. The mass is its Hessian or its
+A row is a pair of integers: its gradient, and its *mass*. The mass is its Hessian or its
 weight, and at least 1. Where rows must be counted too, the mass's low bits do the counting.
 """
 
@@ -76,11 +76,11 @@ def quantize(
     derivatives: Array, active: Array, counting: Counting, pairs: Array, pool: ThreadPool
 ) -> tuple[Units, Totals]:
     """Fill `pairs`, which may be the memory of the derivatives, and sum them."""
-    n_rows, rows = len(derivatives), pairs.reshape(-1, 2)
+    n_rows = len(derivatives)
     peaks = pool.blocks(lambda s: peaks_of(derivatives[s].ravel()), n_rows, _ROWS_PER_TASK)
     units = units_for(peaks, n_rows, counting)
     sums = pool.blocks(
-        lambda s: round_pairs(derivatives[s].ravel(), active[s], units, rows[s].ravel()),
+        lambda s: round_pairs(derivatives[s].ravel(), active[s], units, pairs[s]),
         n_rows,
         _ROWS_PER_TASK,
     )
@@ -89,7 +89,7 @@ def quantize(
 
 @kernel
 def peaks_of(derivatives: Array) -> tuple[float, float]:
-    """Return the largest gradient and Hessian, which take turns in the array."""
+    """Return the largest gradient and Hessian, which alternate in the array."""
     g = h = 0  # As bits, NaN is the largest of all.
     for i in range(derivatives.size // 2):
         g = max(g, bits_of(abs(derivatives[U(2 * i)])))
@@ -102,11 +102,11 @@ def round_pairs(derivatives: Array, active: Array, units: Units, pairs: Array) -
     """Fill `pairs`, with zeros for the rows that are not `active`, and return their `Totals`."""
     total_g = total_mass = n_active = squares = 0
     g_scale, h_scale = 1 / units.gradient, 1 / units.hessian
-    for i in range(pairs.size // 2):
+    for i in range(pairs.size):
         counts = active.size == 0 or active[i]
         g = S(derivatives[U(2 * i)] * g_scale) * counts
         mass = to_mass(derivatives[U(2 * i + 1)] * h_scale, units.count_bits) * counts
-        pairs[U(2 * i)], pairs[U(2 * i + 1)] = g, mass
+        pairs[i].g, pairs[i].mass = g, mass
         total_g, total_mass, n_active = total_g + g, total_mass + mass, n_active + counts
         coarse = abs(g) >> units.square_shift
         squares += coarse * coarse

@@ -1,4 +1,4 @@
-"""A shard owns some rows, and answers questions about them with sums that can be merged.
+"""A shard owns some rows, and gives sums over them that can be merged.
 
 Nothing here knows about other shards or decides anything about the tree.
 """
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._runtime.intrinsics import add_pair, prefetch
+from skensemble._runtime.intrinsics import prefetch
 from skensemble._runtime.jit import Array, Record, S, U, inline, step
 from skensemble._runtime.vectors import load, store
 from skensemble._tree.histogram.binned_rows import (
@@ -16,6 +16,11 @@ from skensemble._tree.histogram.binned_rows import (
     ByRow,
     locate_column,
     partition_rows,
+)
+from skensemble._tree.histogram.cells import (
+    CELL,
+    add_to,
+    copy_cell,
 )
 
 TILE_ROWS = 1024
@@ -48,7 +53,7 @@ class Tile(NamedTuple):
         n_words = by_row.offsets.size // 4 if by_row.words.size else 0
         # Bands are not a power of two apart, at which they would evict each other.
         shape = -(-n_words // WORDS_AT_ONCE), (TILE_ROWS + 2) * WORDS_AT_ONCE
-        return cls(np.empty(2 * TILE_ROWS, np.int64), np.empty(shape, np.uint32))
+        return cls(np.empty(TILE_ROWS, CELL), np.empty(shape, np.uint32))
 
 
 class Shard(NamedTuple):
@@ -138,7 +143,7 @@ def add_rows(by_row: ByRow, rows: Array, pairs: Array, tile: Tile, histogram: Ar
                 if run < wanted.size:  # Memory is idle while we add, so it can fetch the next tile.
                     prefetch(words, wanted[run] * width)
                     prefetch(words, wanted[run] * width + width - U(1))
-                    prefetch(pairs, wanted[run] * U(2))
+                    prefetch(pairs, U(wanted[run]))
                 for k in range(_RUN):
                     _add_word(cells, band, tile.pairs, U(run * _RUN + k))
             for k in range(n_runs * _RUN, here.size):
@@ -148,7 +153,7 @@ def add_rows(by_row: ByRow, rows: Array, pairs: Array, tile: Tile, histogram: Ar
 @inline
 def _gather_tile(words: Array, width: int, rows: Array, pairs: Array, tile: Tile) -> None:
     for k in range(rows.size):
-        store(tile.pairs, 2 * k, load(pairs, U(2) * rows[k], 2))
+        copy_cell(tile.pairs, k, pairs, rows[k])
     for band in range(len(tile.words)):
         source, target = words[band * WORDS_AT_ONCE :], tile.words[band]
         for k in range(rows.size):
@@ -157,11 +162,11 @@ def _gather_tile(words: Array, width: int, rows: Array, pairs: Array, tile: Tile
 
 @inline
 def _add_word(cells: tuple[Array, ...], band: Array, pairs: Array, k: int) -> None:
-    bins, g, mass = U(band[k * U(WORDS_AT_ONCE)]), pairs[U(2) * k], pairs[U(2) * k + U(1)]
-    add_pair(cells[0], U(2) * (bins & U(255)), g, mass)
-    add_pair(cells[1], U(2) * (bins >> U(8) & U(255)), g, mass)
-    add_pair(cells[2], U(2) * (bins >> U(16) & U(255)), g, mass)
-    add_pair(cells[3], U(2) * (bins >> U(24)), g, mass)
+    bins, g, mass = U(band[k * U(WORDS_AT_ONCE)]), pairs[k].g, pairs[k].mass
+    add_to(cells[0], bins & U(255), g, mass)
+    add_to(cells[1], bins >> U(8) & U(255), g, mass)
+    add_to(cells[2], bins >> U(16) & U(255), g, mass)
+    add_to(cells[3], bins >> U(24), g, mass)
 
 
 @inline
@@ -170,9 +175,9 @@ def _add_sparse(starts: Array, cells: Array, rows: Array, pairs: Array, histogra
     for k in range(count):
         if k + U(_AHEAD) < count:
             prefetch(starts, U(rows[k + U(_AHEAD)]))
-            prefetch(pairs, U(2) * rows[k + U(_AHEAD)])
+            prefetch(pairs, U(rows[k + U(_AHEAD)]))
             prefetch(cells, U(starts[rows[k + U(_AHEAD // 2)]]))
         row = U(rows[k])
-        g, mass = pairs[U(2) * row], pairs[U(2) * row + U(1)]
+        g, mass = pairs[row].g, pairs[row].mass
         for position in range(U(starts[row]), U(starts[row + U(1)])):
-            add_pair(histogram, U(cells[position]), g, mass)
+            add_to(histogram, U(cells[position]), g, mass)

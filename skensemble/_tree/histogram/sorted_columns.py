@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._data.bins import midpoint
 from skensemble._data.matrix import Matrix, lower_bound
-from skensemble._runtime.intrinsics import add_pair
 from skensemble._runtime.jit import Array, S, U, inline, step
 from skensemble._runtime.threads import ThreadPool
+from skensemble._tree.histogram.cells import (
+    add_to,
+    copy_cell,
+)
 
 
 class SortedColumns(NamedTuple):
@@ -38,20 +40,20 @@ def sort_columns(matrix: Matrix, n_categories: dict[int, int], pool: ThreadPool)
     def sort(column: int) -> tuple[Array, Array]:
         if matrix.is_sparse:
             span = slice(*table.indptr[column : column + 2])
-            values, places = table.data[span], table.indices[span]
+            values, rows = table.data[span], table.indices[span]
         else:
-            values, places = table[:, column], np.arange(matrix.n_rows)
+            values, rows = table[:, column], np.arange(matrix.n_rows)
         order = np.argsort(values)
         order = order[values[order] != 0]
-        return places[order].astype(np.uint32), values[order]
+        return rows[order].astype(np.uint32), values[order]
 
-    places, values = zip(*pool.each(sort, range(matrix.n_columns)))
+    rows, values = zip(*pool.each(sort, range(matrix.n_columns)))
     categories = np.array(
         [n_categories.get(column, -1) for column in range(matrix.n_columns)], np.int64
     )
-    starts = np.cumsum([0, *map(len, places)])
+    starts = np.cumsum([0, *map(len, rows)])
     return SortedColumns(
-        starts, np.concatenate(places), np.concatenate(values, dtype=float), categories
+        starts, np.concatenate(rows), np.concatenate(values, dtype=float), categories
     )
 
 
@@ -70,35 +72,30 @@ def accumulate(
     Zero always has a bin, which gets whatever of `totals` the listed rows do not hold.
     """
     present = values.size
-    first = second = 0
+    g = mass = 0
     while present and values[present - 1] != values[present - 1]:
         present -= 1
-        first, second = (
-            first + pairs[U(2) * rows[present]],
-            second + pairs[2 * S(rows[present]) + 1],
-        )
-    sums[0], sums[1] = first, second
+        g, mass = g + pairs[rows[present]].g, mass + pairs[rows[present]].mass
+    sums[0].g, sums[0].mass = g, mass
     if n_categories >= 0:
         zero_bin, n_bins = 1, n_categories + 1
-        for cell in range(2, 2 * n_bins):
-            sums[cell] = 0
+        for b in range(1, n_bins):
+            sums[b].g = sums[b].mass = 0
         for k in range(present):
-            cell = U(2) * rows[k]
-            add_pair(sums, U(2 * S(values[k]) + 2), pairs[cell], pairs[cell + U(1)])
-        for cell in range(2, 2 * n_bins):
-            sums[U(cell)] += sums[U(cell - 2)]
+            add_to(sums, S(values[k]) + 1, pairs[rows[k]].g, pairs[rows[k]].mass)
+        for b in range(1, n_bins):
+            add_to(sums, b, sums[U(b - 1)].g, sums[U(b - 1)].mass)
     else:
         negative = lower_bound(values, 0, present, 0.0)
         zero_bin = _run(rows[:negative], values, pairs, 0, sums, bin_values) + 1
-        sums[2 * zero_bin], sums[2 * zero_bin + 1] = sums[2 * zero_bin - 2], sums[2 * zero_bin - 1]
+        copy_cell(sums, zero_bin, sums, zero_bin - 1)
         bin_values[zero_bin] = 0
-        n_bins = (
-            _run(rows[negative:present], values[negative:], pairs, zero_bin, sums, bin_values) + 1
-        )
-    first, second = totals[0] - sums[2 * n_bins - 2], totals[1] - sums[2 * n_bins - 1]
-    if first or second:
+        positive = rows[negative:present]
+        n_bins = _run(positive, values[negative:], pairs, zero_bin, sums, bin_values) + 1
+    g, mass = totals[0] - sums[n_bins - 1].g, totals[1] - sums[n_bins - 1].mass
+    if g or mass:
         for b in range(zero_bin, n_bins):
-            add_pair(sums, U(2 * b), first, second)
+            add_to(sums, b, g, mass)
     return n_bins
 
 
@@ -107,18 +104,10 @@ def _run(
     rows: Array, values: Array, pairs: Array, last: int, sums: Array, bin_values: Array
 ) -> int:
     """Add bins after bin `last`, and return the new last one."""
-    first, second, b, previous = sums[2 * last], sums[2 * last + 1], U(last), 0.0
+    g, mass, b, previous = sums[last].g, sums[last].mass, U(last), 0.0
     for k in range(rows.size):
-        cell, value = U(2) * rows[k], values[k]
+        pair, value = pairs[rows[k]], values[k]
         b += U(value != previous)
-        first, second, previous = first + pairs[cell], second + pairs[cell + U(1)], value
-        sums[U(2) * b], sums[U(2) * b + U(1)], bin_values[b] = first, second, value
+        g, mass, previous = g + pair.g, mass + pair.mass, value
+        sums[b].g, sums[b].mass, bin_values[b] = g, mass, value
     return S(b)
-
-
-@inline
-def threshold_between(bin_values: Array, last_left: int, first_right: int, n_bins: int) -> float:
-    """Cut halfway between two bins, or after all bins if only missing values go right."""
-    if first_right == n_bins:
-        return np.inf
-    return midpoint(bin_values[last_left], bin_values[first_right])

@@ -9,8 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._runtime.intrinsics import add_pair, trailing_zeros
+from skensemble._runtime.intrinsics import trailing_zeros
 from skensemble._runtime.jit import Array, S, U, inline, step
+from skensemble._tree.histogram.cells import (
+    CELL,
+    add_to,
+)
 from skensemble._tree.histogram.fixed_point import Counting
 
 
@@ -32,7 +36,7 @@ class Tally(NamedTuple):
 
         classes = zeros(n_classes), zeros(n_classes)
         bins = np.zeros(4, np.uint64), zeros(257), np.empty(257)
-        return cls(zeros(512), zeros(256 * n_classes), *bins, *classes)
+        return cls(np.zeros(256, CELL), zeros(256 * n_classes), *bins, *classes)
 
 
 class Totals(NamedTuple):
@@ -55,8 +59,8 @@ def count_rows(column: Array, rows: Array, pairs: Array, totals: Totals, tally: 
     n_classes, occupied = U(totals.n_classes), tally.occupied
     is_small = rows.size < 96  # Otherwise it is quicker to look through all bins afterwards.
     for k in range(rows.size):
-        b, target, mass = U(column[rows[k]]), pairs[U(2 * k)], pairs[U(2 * k + 1)]
-        add_pair(tally.pairs, U(2) * b, target, mass)
+        b, target, mass = U(column[rows[k]]), pairs[k].g, pairs[k].mass
+        add_to(tally.pairs, b, target, mass)
         if n_classes:
             tally.by_class[b * n_classes + U(target)] += mass >> totals.counting.bits
         if is_small:
@@ -72,7 +76,7 @@ def count_rows(column: Array, rows: Array, pairs: Array, totals: Totals, tally: 
     else:
         for code in range(256):
             tally.order[size] = code
-            size += U(tally.pairs[2 * code + 1] != 0)
+            size += U(tally.pairs[code].mass != 0)
     return S(size)
 
 
@@ -80,7 +84,7 @@ def count_rows(column: Array, rows: Array, pairs: Array, totals: Totals, tally: 
 def forget(size: int, totals: Totals, tally: Tally) -> None:
     for k in range(size):
         b = U(tally.order[k])
-        tally.pairs[U(2) * b] = tally.pairs[U(2) * b + U(1)] = 0
+        tally.pairs[b].g = tally.pairs[b].mass = 0
         for label in range(totals.n_classes):
             tally.by_class[b * U(totals.n_classes) + U(label)] = 0
 
@@ -101,13 +105,13 @@ def best_prefix(
     best, best_size, best_mass = to_beat, 0, 0
     target = mass = 0
     for k in range(order.size - 1):
-        cell = U(2) * U(order[k])
-        target, mass = target + tally.pairs[cell], mass + tally.pairs[cell + U(1)]
+        cell = tally.pairs[U(order[k])]
+        target, mass = target + cell.g, mass + cell.mass
         rest = totals.mass - mass
         sl, sr = float(target), float(totals.target - target)
         wl, wr = float(mass >> bits), float(rest >> bits)
         above, below = sl * sl * wr + sr * sr * wl, wl * wr
-        if above > best * below and above / below > best:  # Most cuts are spared the division.
+        if above > best * below and above / below > best:  # Most are spared the division.
             counted = mass & mask >= least and rest & mask >= least
             if counted and min(wl, wr) >= totals.min_weight and only in (0, k + 1):
                 best, best_size, best_mass = above / below, k + 1, mass
@@ -130,7 +134,7 @@ def _best_class_prefix(
     for label in range(n_classes):
         left[label] = 0
     for k in range(order.size - 1):
-        mass += pairs[U(2 * order[k] + 1)]
+        mass += pairs[U(order[k])].mass
         rest = totals.mass - mass
         wl, wr = float(mass >> bits), float(rest >> bits)
         score_left = score_right = 0.0

@@ -1,6 +1,6 @@
 """A quick ranking of features in a forest's tiny nodes, eight at a time and without a branch.
 
-Among so few rows it is cheapest to try each row's bin as the cut and compare every row with it.
+Among so few rows it is cheapest to try each row's bin as the threshold, and compare all with it.
 Only the winning feature then needs the full search.
 """
 
@@ -38,11 +38,11 @@ def screen_features(
     categorical: Array,
     screen: Screen,
 ) -> None:
-    """Mark the best plain feature, and all that have levels or missing values, as wanted."""
+    """Mark the best plain feature, and all that have categories or missing values, as wanted."""
     bins, targets, weights, scores, wanted = screen
     target = weight = 0.0
     for k in range(rows.size):
-        targets[k], weights[k] = pairs[2 * k], pairs[2 * k + 1]
+        targets[k], weights[k] = pairs[k].g, pairs[k].mass
         target, weight = target + targets[k], weight + weights[k]
     for first in range(0, features.size, _LANES):
         for lane in range(min(_LANES, features.size - first)):
