@@ -102,7 +102,7 @@ def test_a_first_missing_value_joins_the_heavier_child(cls, values):
 
 @each(SUPERVISED)
 @pytest.mark.parametrize("n_levels", [10_000, 10**12])
-def test_very_many_levels_are_not_memorised(cls, n_categories):
+def test_very_many_categories_are_not_memorised(cls, n_categories):
     X, y = numbers(cls, 12_000, noise=1)
     X = pd.DataFrame(X, columns=list("abcd"))
     wide = X.assign(

@@ -182,9 +182,9 @@ def run(race, fitted):
                     else partial(model.predict_proba, rows)
                 )
                 times[name].append(timed(call))
-    judged = slice(200_000)
+    scored = slice(200_000)
     return {
-        n: (min(times[n]), test_loss(m, X_test[judged], y_test[judged])) for n, m in models.items()
+        n: (min(times[n]), test_loss(m, X_test[scored], y_test[scored])) for n, m in models.items()
     }
 
 

@@ -61,7 +61,7 @@ class TreeLearner:
         return TreeStage(tree), self.grid.along(tree, rows, counts) if self.grid else None
 
     def importances(self, stage: Any, rows: Dataset, shifts: Array) -> Array:
-        """Return the rise in each class's error when each column is rolled by its shift."""
+        """Return the increase in each class's error when each column is rolled by its shift."""
         return permutation_importance(stage.trees, rows, shifts, self.sources)
 
 

@@ -20,7 +20,7 @@ class MemberReport:
     left_out: Array
     responses: Array
     targets: Array | None  # Those in the nodes of a new regression tree.
-    importances: Array | None = None  # The rise in error, by class and permuted feature.
+    importances: Array | None = None  # The increase in error, by class and permuted feature.
 
 
 class OOBAccumulator:
@@ -70,7 +70,7 @@ class OOBAccumulator:
         return np.maximum(mean_square - self.losses, 0)
 
     def is_flat(self) -> bool:
-        """Judge by squared error, which unlike the error rate falls smoothly, as 1 / members."""
+        """Go by squared error, which unlike the error rate falls smoothly, as 1 / members."""
         size = len(self.loss_curve)
         if size < _MIN_MEMBERS or size % 10:
             return False

@@ -593,7 +593,7 @@ class NaturalBoostRegressor(BoostedRegressor):
         X : data frame, array or sparse matrix of shape (n_samples, n_features)
             The rows to predict.
         quantiles : float or array-like of floats in (0, 1)
-            The levels.
+            The probabilities, such as 0.5 for the median.
 
         Returns
         -------

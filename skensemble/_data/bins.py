@@ -50,7 +50,7 @@ class Bins:
 
     @property
     def n_categories(self) -> dict[int, int]:
-        """The number of levels of each categorical column, by position."""
+        """The number of categories of each categorical column, by position."""
         sizes = np.diff(self.starts) - 1
         return {int(column): int(sizes[column]) for column in np.flatnonzero(self.categorical)}
 
@@ -69,7 +69,7 @@ def learn_bins(
     max_bins: int,
     pool: ThreadPool,
 ) -> Bins:
-    """Give each level or distinct value a bin, or cut at weighted quantiles if there are more."""
+    """Give each category or distinct value a bin. If they are too many, cut at quantiles."""
     weight = None if weight is None else whole_weights(weight, weight.max())
     everything = sample = _Columns(matrix, rows, weight)
     if rows.size > SAMPLE_ROWS:
@@ -187,8 +187,10 @@ class _Columns:
         if not self.matrix.is_sparse:
             return Distinct.of(self.values[:, column][self.rows], self.weights)
         span = slice(*self.values.indptr[column : column + 2])
-        values, places = self.values.data[span], self.values.indices[span]
-        weights = np.ones(values.size, np.int64) if self.weights is None else self.weights[places]
+        values, positions = self.values.data[span], self.values.indices[span]
+        weights = (
+            np.ones(values.size, np.int64) if self.weights is None else self.weights[positions]
+        )
         if zeros := self.total - weights.sum():
             values, weights = np.append(values, 0), np.append(weights, zeros)
         return Distinct.of(values, weights)

@@ -11,14 +11,14 @@ from skensemble._data.text import KINDS, read_cell
 from skensemble._runtime.jit import Array
 
 MAX_CATEGORIES = 255
-#: Of more levels than this, a table that is read in parts can find only those that are common.
+#: Of more categories than this, a table that is read in parts can find only those that are common.
 MAX_COUNTED_CATEGORIES = 2**15
 _MANY_CATEGORIES = 50
 _COMMON = 20  # Rows.
 
 
 def category_name(value: Any) -> str:
-    """Name a level, so that 1, 1.0 and "1" are one level whichever way a file was parsed."""
+    """Name a category, so that 1, 1.0 and "1" are one category whichever way a file was parsed."""
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
@@ -66,19 +66,19 @@ def splittable(counts: Array, n_rows: int, has_statistics: bool, n_uncounted: in
         kept &= counts >= _COMMON  # Some set of many small categories fits any target.
     kept[np.argsort(-counts, kind="stable")[MAX_CATEGORIES:]] = False
     if n_distinct > MAX_CATEGORIES and counts[kept].sum() < n_rows / 2:
-        # Among so many levels some are frequent by chance alone, and a tree would memorise them.
+        # Among so many, some are frequent by chance alone, and a tree would memorise them.
         kept &= counts >= max(_COMMON, n_rows / 2000)
     return kept
 
 
 class Matcher:
-    """Finds a value among known levels, even if its file was parsed in another way."""
+    """Finds a value among known categories, even if its file was parsed in another way."""
 
     def __init__(self, categories: tuple[str, ...]) -> None:
         self.by_name = {category: code for code, category in enumerate(categories)}
 
     def code_of(self, value: Any) -> float:
-        """Return the position of the level with this name, or else this value; or NaN."""
+        """Return the position of the category with this name, or else this value; or NaN."""
         text = category_name(value)
         code = self.by_name.get(text, self.by_name.get(text.strip()))
         if code is None and self.by_value:
@@ -91,7 +91,7 @@ class Matcher:
 
     @cached_property
     def by_value(self) -> dict[Any, int | None]:
-        """Levels by the number or instant that they spell. None where several spell the same."""
+        """Categories by the number or instant that they spell. None if several spell it."""
         codes: dict[Any, int | None] = {}
         for code, (_, value) in enumerate(self.cells):
             if value is not None:
@@ -100,5 +100,5 @@ class Matcher:
 
     @cached_property
     def kinds(self) -> set[str | None]:
-        """What the levels spell. None stands for any other text."""
+        """What the categories spell. None stands for any other text."""
         return {KINDS.get(form) for form, _ in self.cells}

@@ -1,7 +1,7 @@
 """Whether a table's equal rows are copies of one observation, and their merging if so.
 
-A copy among the training rows would give its twin's answer away. But equal rows may as well be
-separate observations, such as two clicks on one ad, and then a model must be judged on the one
+A copy among the training rows would give its twin's target away. But equal rows may as well be
+separate observations, such as two clicks on one ad, and then a model must be scored on the one
 after seeing the other. This is decided once for the table, so no row's own target decides it.
 """
 

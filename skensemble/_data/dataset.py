@@ -79,7 +79,7 @@ class Dataset:
         return replace(self, matrix=matrix)
 
     def as_new(self) -> Self:
-        """Return the rows in the form in which they can judge a model that left them out."""
+        """Return the rows in the form in which they can score a model that left them out."""
         return self if self.matrix_as_new is None else self.on(self.matrix_as_new)
 
     def by_column(self) -> Self:

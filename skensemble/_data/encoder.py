@@ -66,7 +66,7 @@ class ColumnEncoding:
         raise _changed_kind(name, self.kind, column.kind, f"Convert it to {self.kind}.")
 
     def codes_of(self, values: list[Any]) -> Array:
-        """Return each value's position among the levels, and a last NaN for missing ones."""
+        """Return each value's position among the categories, and a last NaN for missing ones."""
         return np.array([*map(self.matcher.code_of, values), np.nan], float)
 
     def decode(self, value: float) -> Any:
@@ -86,10 +86,10 @@ class ColumnEncoding:
 
 @dataclass(frozen=True)
 class TargetEncoding:
-    """More columns for the matrix, whose values follow from the levels of one or two columns."""
+    """More columns for the matrix, which follow from the categories of one or two columns."""
 
     positions: tuple[int, ...]
-    columns: tuple[ColumnEncoding, ...]  # With more levels than trees can split on.
+    columns: tuple[ColumnEncoding, ...]  # With more categories than trees can split on.
     keys: Array  # The `category_keys` that have a row in `values`, ascending.
     values: Array  # Its last row is for any other key.
     counts: Array | None = None  # The training rows behind each row of `values`. Not in format 1.
@@ -100,21 +100,21 @@ class TargetEncoding:
         keys = category_keys(
             self.columns, [*map(ColumnEncoding.encode, self.columns, columns, names)]
         )
-        return self.values[self.places(keys)]
+        return self.values[self.indices(keys)]
 
-    def places(self, keys: Array) -> Array:
+    def indices(self, keys: Array) -> Array:
         """Return the row of `values` for each key."""
-        places = np.searchsorted(self.keys, keys)
-        return np.where(np.append(self.keys, -1)[places] == keys, places, self.keys.size)
+        indices = np.searchsorted(self.keys, keys)
+        return np.where(np.append(self.keys, -1)[indices] == keys, indices, self.keys.size)
 
     def combinations(self) -> list[tuple[str, ...]]:
-        """Return the level of each column, for each key."""
+        """Return the category of each column, for each key."""
         codes = np.unravel_index(self.keys, [len(field.categories) or 1 for field in self.columns])
         return list(zip(*([f.categories[c] for c in own] for f, own in zip(self.columns, codes))))
 
 
 def category_keys(columns: tuple[ColumnEncoding, ...], codes: list[Array]) -> Array:
-    """Number each combination of levels. It is -1 if any is missing."""
+    """Number each combination of categories. It is -1 if any is missing."""
     keys = np.zeros(len(codes[0]))
     for column, own in zip(columns, codes):
         keys = keys * len(column.categories) + own
@@ -150,7 +150,7 @@ class DataEncoder:
         return self._extend(assemble(table, plain, list(self.columns), encode_column), table)
 
     def _extend(self, matrix: Matrix, table: Table) -> Matrix:
-        """Append the lookups' columns."""
+        """Append the encodings' columns."""
         if not self.target_encodings:
             return matrix
         return with_columns(
@@ -192,7 +192,7 @@ class DataEncoder:
         return [*map(str, self.names)] if self.names else [f"x{j}" for j in range(self.n_columns)]
 
     def sides(self, node: Any, bins_left: Array | None) -> tuple[Any, Array]:
-        """Return the levels that a split divides, and whether each, then any other, goes left."""
+        """Return a split's categories, and whether each, then any other, goes left."""
         feature = node["feature"]
         if bins_left is not None:
             categories = self.columns[feature].categories
@@ -206,13 +206,13 @@ class DataEncoder:
         )
 
     def categorical(self) -> Array:
-        """Flag the matrix's columns that hold codes. Refuse a loaded schema that is unsound."""
+        """Flag the matrix's columns that hold codes. Refuse a loaded encoder that is unsound."""
         n_categories = self.n_categories
         in_range = all(
             0 <= j < self.n_columns and n <= MAX_CATEGORIES for j, n in n_categories.items()
         )
         if not in_range or any(set(k.positions) - set(n_categories) for k in self.target_encodings):
-            raise ValueError("The saved model is damaged: a column's levels are not valid.")
+            raise ValueError("The saved model is damaged: a column's categories are not valid.")
         return np.isin(np.arange(self.sources.size), list(n_categories))
 
     @property
@@ -229,7 +229,7 @@ class DataEncoder:
 
     @property
     def n_categories(self) -> dict[int, int]:
-        """The number of levels of each categorical column, by position."""
+        """The number of categories of each categorical column, by position."""
         return {j: len(f.categories) for j, f in self.columns.items() if f.kind == "categories"}
 
 

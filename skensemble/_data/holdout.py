@@ -1,4 +1,4 @@
-"""Which rows to keep from a model in order to judge it."""
+"""Which rows to keep from a model in order to validate it."""
 
 from dataclasses import dataclass
 
@@ -38,9 +38,9 @@ def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -
     order = order[np.argsort(stratum[order], kind="stable")]
     totals = np.bincount(stratum, size)
     before = (np.cumsum(totals) - totals)[stratum[order]]
-    place = np.empty(size.size)
-    place[order] = (np.cumsum(size[order]) - size[order] / 2 - before) / totals[stratum[order]]
-    return place[units]
+    position = np.empty(size.size)
+    position[order] = (np.cumsum(size[order]) - size[order] / 2 - before) / totals[stratum[order]]
+    return position[units]
 
 
 def assign_folds(dataset: Dataset, n_folds: int, stratify: bool, rng: np.random.Generator) -> Array:
@@ -65,15 +65,15 @@ def hold_out(dataset: Dataset, fraction: float, stratify: bool, rng: np.random.G
     """Flag about `fraction` of the rows: some of each class if it can spare them, but never all."""
     units = _units_to_split(dataset)
     strata = dataset.y if stratify else np.zeros(len(dataset), np.intp)
-    place = spread_units(units, strata, rng)
-    if not stratify:  # The error on a far-off target would drown out that on all other rows.
-        place[np.isin(units, units[is_outlier(dataset.y)])] = 1
-    held = place < fraction
-    for stratum in np.setdiff1d(strata, strata[held]):
-        held |= units == units[np.where(strata == stratum, place, 2).argmin()]
-    for stratum in np.setdiff1d(strata[held], strata[~held]):
-        held &= units != units[np.where(strata == stratum, place, -1).argmax()]
-    return held
+    position = spread_units(units, strata, rng)
+    if not stratify:  # The error on an outlying target would drown out that on all other rows.
+        position[np.isin(units, units[is_outlier(dataset.y)])] = 1
+    is_held_out = position < fraction
+    for stratum in np.setdiff1d(strata, strata[is_held_out]):
+        is_held_out |= units == units[np.where(strata == stratum, position, 2).argmin()]
+    for stratum in np.setdiff1d(strata[is_held_out], strata[~is_held_out]):
+        is_held_out &= units != units[np.where(strata == stratum, position, -1).argmax()]
+    return is_held_out
 
 
 @dataclass(frozen=True)

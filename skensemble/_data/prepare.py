@@ -156,8 +156,8 @@ def _encode(
     if not wanted:
         return dataset
 
-    encodings, places = number_categories(parsed, encoder, wanted, dataset.rows)
-    dataset = dataset.on(with_columns(matrix.unwrap(), places.astype(float)))
+    encodings, indices = number_categories(parsed, encoder, wanted, dataset.rows)
+    dataset = dataset.on(with_columns(matrix.unwrap(), indices.astype(float)))
     dataset = bin_and_sort(dataset, MAX_BINS, pool)
     targets, weight = config.transform(dataset)(dataset)
     if known:

@@ -71,7 +71,7 @@ def choose_columns(
 def number_categories(
     parsed: ParsedTable, encoder: DataEncoder, positions: list[tuple[int, ...]], rows: Array
 ) -> tuple[list[TargetEncoding], Array]:
-    """Return lookups that have their keys but no values yet, and each row's place in each."""
+    """Return encodings that have their keys but no values yet, and each row's index in each."""
 
     @functools.cache
     def numbered(j: int, is_alone: bool) -> tuple[ColumnEncoding, Array]:
@@ -79,7 +79,7 @@ def number_categories(
         field = EncodingConfig().field(found.names, found.counts(rows), direct)
         return field, parsed.codes(j, field)
 
-    target_encodings, places = [], []
+    target_encodings, indices = [], []
     for own in positions:
         own_columns, codes = zip(*(numbered(j, len(own) == 1) for j in own))
         keys = category_keys(own_columns, list(codes))
@@ -88,8 +88,8 @@ def number_categories(
         target_encodings.append(
             TargetEncoding(own, own_columns, kept, np.empty((kept.size + 1, 0)))
         )
-        places.append(target_encodings[-1].places(keys))
-    return target_encodings, np.column_stack(places)
+        indices.append(target_encodings[-1].indices(keys))
+    return target_encodings, np.column_stack(indices)
 
 
 @dataclass(frozen=True)
@@ -181,22 +181,24 @@ def with_values(
 
 @dataclass(frozen=True)
 class Statistics:
-    """A lookup, and its columns for the training rows."""
+    """An encoding, and its columns for the training rows."""
 
     encoding: TargetEncoding
     earlier: Array  # From the rows before each: to learn from.
-    others: Array  # From all other rows: like a new row's, and so to judge by.
+    others: Array  # From all other rows: like a new row's, and so fit to score by.
 
     @classmethod
     def learn(
-        cls, encoding: TargetEncoding, places: Array, terms: Array, folds: Array, with_counts: bool
+        cls, encoding: TargetEncoding, indices: Array, terms: Array, folds: Array, with_counts: bool
     ) -> Self:
-        """Rows of one turn, such as a group, know nothing of each other."""
+        """Rows of one fold, such as a group, know nothing of each other."""
         n_folds = folds.max() + 1
-        terms = terms * (places < encoding.keys.size)[:, None]  # Missing has no rows to learn from.
-        totals = sums_by(places, terms, encoding.keys.size + 1)
+        terms = (
+            terms * (indices < encoding.keys.size)[:, None]
+        )  # Missing has no rows to learn from.
+        totals = sums_by(indices, terms, encoding.keys.size + 1)
         prior = prior_rows(totals)
-        cells, cell = np.unique(places * n_folds + folds, return_inverse=True)
+        cells, cell = np.unique(indices * n_folds + folds, return_inverse=True)
         sums = sums_by(cell, terms, cells.size)
         before = np.cumsum(sums, axis=0) - sums
         before -= before[np.searchsorted(cells, cells // n_folds * n_folds)]
@@ -216,15 +218,15 @@ def with_statistics(
     with_counts: bool,
     keep_all: bool,
 ) -> tuple[list[TargetEncoding], Dataset]:
-    """Take a sample whose last columns are places in the lookups, and put statistics there."""
+    """Take rows whose last columns are indices into the encodings, and put statistics there."""
     table, width = dataset.matrix.unwrap(), dataset.matrix.n_columns - len(target_encodings)
-    places = table[:, width:].toarray() if dataset.matrix.is_sparse else table[:, width:]
+    indices = table[:, width:].toarray() if dataset.matrix.is_sparse else table[:, width:]
     terms = terms_of(targets - np.average(targets, 0, weight), weight / weight.mean())
     rng = np.random.default_rng(0)  # The rows' order is by their hashes, so any will do.
     units, kept = find_units(dataset), []
     earlier: list[Array] = []
     others: list[Array] = []
-    for encoding, own in zip(target_encodings, places.T.astype(np.intp)):
+    for encoding, own in zip(target_encodings, indices.T.astype(np.intp)):
         if keep_all or has_signal(sums_by(own[dataset.rows], terms, len(encoding.values))):
             folds = rng.permutation(units.max() + 1)[units]
             found = Statistics.learn(encoding, own[dataset.rows], terms, folds, with_counts)
@@ -239,7 +241,7 @@ def with_statistics(
 
 
 def refreshed(old: TargetEncoding, new: TargetEncoding) -> TargetEncoding:
-    """Give each category the statistics of whichever lookup saw more of its rows."""
+    """Give each category the statistics of whichever encoding saw more of its rows."""
     rows: dict[tuple[str, ...], tuple[int, Array]] = {}
     for encoding in (old, new):
         assert encoding.counts is not None
@@ -250,7 +252,7 @@ def refreshed(old: TargetEncoding, new: TargetEncoding) -> TargetEncoding:
         replace(a, categories=tuple(sorted({*a.categories, *b.categories})))
         for a, b in zip(old.columns, new.columns)
     )
-    known = sorted(rows)  # Which sorts the keys too, as the levels are sorted.
+    known = sorted(rows)  # Which sorts the keys too, as the categories are sorted.
     codes = [field.codes_of([names[k] for names in known])[:-1] for k, field in enumerate(columns)]
     counts, values = map(np.array, zip(*(rows[names] for names in known), (0, new.values[-1])))
     return TargetEncoding(new.positions, columns, category_keys(columns, codes), values, counts)

@@ -1,4 +1,4 @@
-"""The bins that the whole table would get, from each holder's summaries of single columns."""
+"""The bins that the whole table would get, from each worker's summaries of single columns."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -53,7 +53,7 @@ def learn_bins(
 def _store_sample(
     worker: Worker, reader: Reader, heaviest: float, groups: list[list[int]], n_rows: int
 ) -> int:
-    """Put the holder's part of the sample into its store, and count all of its rows."""
+    """Put the worker's part of the sample into its store, and count all of its rows."""
     n_seen = 0
 
     def picked(pool: ThreadPool) -> Iterator[Block]:

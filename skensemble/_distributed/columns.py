@@ -21,7 +21,7 @@ _MEASURES: tuple[Kind, ...] = ("numbers", "dates", "durations")
 
 @dataclass
 class CategoryCounts:
-    """Rows per level. Of too many levels the rare are dropped, and the others' counts fall short.
+    """Rows per category. Of too many, the rare are dropped and the others' counts fall short.
 
     It is Misra and Gries's summary, and keeps all with over one row in `MAX_COUNTED_CATEGORIES`.
     """

@@ -32,7 +32,7 @@ _N_FOLDS = 8
 def with_category_codes(
     encoder: DataEncoder, summary: DatasetSummary, config: EncodingConfig, n_copies: int
 ) -> DataEncoder:
-    """Add a lookup of plain codes for each column with many levels."""
+    """Add an encoding of plain codes for each column with many categories."""
     target_encodings = []
     for position in encoder.n_categories:
         found = summary.columns[position].categories

@@ -1,4 +1,4 @@
-"""A holder's binned rows, in pages that are each a shard, and passes over them."""
+"""A worker's binned rows, in pages that are each a shard, and passes over them."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ _SPAN_WORDS = 8  # A node's spans, in 32-bit words.
 
 @dataclass(frozen=True)
 class PageIndex:
-    """What a holder remembers of its pages."""
+    """What a worker remembers of its pages."""
 
     bounds: list[int]  # Page k has the rows from bounds[k] up to bounds[k + 1].
     names: list[str]  # Of the lasting arrays that each has.

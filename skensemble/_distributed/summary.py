@@ -1,4 +1,4 @@
-"""What a first look at the batches finds: their columns, levels, classes and weights."""
+"""What a first look at the batches finds: their columns, categories, classes and weights."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -165,7 +165,7 @@ def _look_at(
 
 
 def recount(worker: Worker, targets: TargetReader, wanted: dict[int, set[str]]) -> Array:
-    """Count exactly some levels of some columns. Return a `Counter` for each column."""
+    """Count exactly some categories of some columns. Return a `Counter` for each column."""
     counts = np.array([Counter() for _ in wanted], object)
     for batch in worker.batches():
         table, rows = Table(batch.X), targets.read(batch).rows

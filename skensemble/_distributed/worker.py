@@ -1,4 +1,4 @@
-"""Who holds the rows. A fit asks every holder the same question, and adds up the answers."""
+"""The workers that hold the rows. A fit maps a function over them, and adds up the results."""
 
 import functools
 import operator
@@ -18,7 +18,7 @@ PARTITIONS, PAIRS, SCORES, LASTING = range(4)
 
 @dataclass(frozen=True)
 class Budget:
-    """How a holder's memory is shared out. Reading is over before the passes begin."""
+    """How a worker's memory is shared out. Reading is over before the passes begin."""
 
     n_bytes: int
 
@@ -88,21 +88,21 @@ class Worker:
 
     @property
     def first_row(self) -> int:
-        """Where its rows' numbers start, so that no two holders draw alike."""
+        """Where its rows' numbers start, so that no two workers draw alike."""
         return self.number << 40
 
 
 class Cluster(Protocol):
-    """All holders of a table."""
+    """All workers of a table."""
 
     budget: Budget
-    n_results: int  # How many answers to one question are in the asker's memory at once.
+    n_results: int  # How many results of one `map` are in the client's memory at once.
 
     def map(self, function: Callable[[Worker], T]) -> Sequence[T]: ...
 
 
 def total(parts: Iterable[Any]) -> Any:
-    """Add up answers. None stands for no rows."""
+    """Add up results. None stands for no rows."""
     given = (part for part in parts if part is not None)
     return functools.reduce(operator.add, given, next(given, None))
 

@@ -1,4 +1,4 @@
-"""Fits of hosted members side by side, through joblib, with the cores shared out among them."""
+"""Fits of users' estimators side by side, through joblib, with the cores shared out among them."""
 
 import contextlib
 import functools

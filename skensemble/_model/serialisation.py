@@ -1,7 +1,7 @@
 """The saved format, which both pickles and model files carry.
 
 An estimator's state is a dict of its parameters, its public fitted attributes, and the `PARTS` of
-its model. Those are written as tagged dicts by the table `RECORDS`, so the names and places of our
+its model. Those are written as tagged dicts by the table `RECORDS`, so the names and modules of our
 classes and their attributes are free to change. To change what a released version wrote, raise
 `FORMAT` and add a step to `migrations.py`.
 """

@@ -30,7 +30,7 @@ FEW_CELLS = 10_000
 
 
 class CoreBudget:
-    """The cores that a host gives each of its parallel fits, and its means to stop them.
+    """The cores that an ensemble gives each of its parallel fits, and its means to stop them.
 
     Leaving the ``with`` block stops the fits that still run in this process, and waits for them.
     Only our own can be stopped, so the wait is short.
@@ -59,7 +59,7 @@ class CoreBudget:
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        """Run a fit in this thread under the share."""
+        """Run a fit in this thread within the budget."""
         with self._changed:
             self.check()
             self._running += 1
@@ -73,7 +73,7 @@ class CoreBudget:
                 self._changed.notify_all()
 
 
-CORE_BUDGET: ContextVar[CoreBudget | None] = ContextVar("share", default=None)
+CORE_BUDGET: ContextVar[CoreBudget | None] = ContextVar("core budget", default=None)
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -190,13 +190,13 @@ def aborted(signals: Array) -> bool:
 
 @inline
 def count_barriers(signals: Array, size: int) -> int:
-    """Return how often `size` threads have met. Between two meetings, all get the same answer."""
+    """Return how many barriers `size` threads have passed. Between two, all get the same count."""
     return atomic_load(signals, _ARRIVALS) // size
 
 
 @step
 def barrier(signals: Array, size: int) -> bool:
-    """Wait until `size` threads have arrived. Return False if the team was aborted instead."""
+    """Wait until `size` threads have arrived. Return False if the pool was aborted instead."""
     everyone = (atomic_increment(signals, _ARRIVALS) // size + 1) * size
     spins = 0
     while atomic_load(signals, _ARRIVALS) < everyone:

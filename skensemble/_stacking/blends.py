@@ -1,4 +1,4 @@
-"""Rules that weigh members by their out-of-fold answers, an array of members × rows × columns."""
+"""Rules that weigh members by their out-of-fold responses: members × rows × columns."""
 
 from collections.abc import Callable
 

@@ -65,7 +65,7 @@ def fit_and_respond(
 
 
 def has_oob(member: Any, method: str, data: MemberData) -> bool:
-    """Tell whether a fit on all rows will give honest out-of-bag answers by this method."""
+    """Tell whether a fit on all rows will give out-of-bag responses by this method."""
     records = isinstance(member, BaggedClassifier | BaggedRegressor) or getattr(
         member, "oob_score", False
     )
@@ -75,7 +75,7 @@ def has_oob(member: Any, method: str, data: MemberData) -> bool:
 
 
 def oob_responses(model: Any) -> Array:
-    """Return a member's out-of-bag answers, with NaN for rows that were never left out."""
+    """Return a member's out-of-bag responses, with NaN for rows that were never left out."""
     member = model.estimator
     if model.seen is None:
         responses = np.array(member.oob_prediction_, float)[:, None]

@@ -40,7 +40,7 @@ def check_trees(trees: Trees, categorical: Array, n_outputs: int) -> None:
     has_categories = categorical[features[by_category]].all()
     _need(
         has_categories and _within(category_sets[by_category], len(trees.category_sets)),
-        "a set of levels",
+        "a set of categories",
     )
     _need(not np.isnan(trees.nodes["threshold"]).any(), "a threshold")
 

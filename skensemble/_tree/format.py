@@ -20,7 +20,7 @@ NODE = np.dtype(
         ("missing_left", "i4"),
     ]
 )
-#: A level set has a bit for each bin that goes left: bit 0 for missing, bit c + 1 for level c.
+#: A category set has a bit for each bin that goes left: bit 0 for missing, c + 1 for category c.
 CATEGORY_SET_BYTES = 32
 
 
@@ -80,7 +80,7 @@ class Trees:
         return type(self)(*arrays, self.category_sets, starts, self.outputs[which])
 
     def categories_left(self, node: Record) -> Array | None:
-        """For a categorical split, return whether missing values, and each level, go left."""
+        """For a categorical split, return whether missing values, and each category, go left."""
         if node["category_set"] < 0:
             return None
         return np.unpackbits(self.category_sets[node["category_set"]], bitorder="little").astype(

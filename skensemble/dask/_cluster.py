@@ -1,4 +1,4 @@
-"""A holder on each worker that has rows, as one of Dask's actors."""
+"""A `Worker` on each of the cluster's workers that has rows, as one of Dask's actors."""
 
 import contextlib
 from collections import defaultdict
@@ -21,7 +21,7 @@ _PATIENCE = 0.5  # Seconds between checks that the workers are alive.
 
 
 class _Actor:
-    """The actor. Questions and answers travel in envelopes, which Dask does not take apart."""
+    """The actor. Calls and results travel in namespaces, which Dask does not take apart."""
 
     def __init__(self, number: int, batches: list[Batch], n_threads: int) -> None:
         self.local = Worker(number, batches, Store(), _BUDGET, count_threads(n_threads))
@@ -135,9 +135,9 @@ def _find_homes(
                 "The Dask cluster has no workers: they have died, or have yet to start. Call "
                 "client.wait_for_workers, and fit again."
             )
-        holders = [sorted(set(places.get(batch.key, ())) & set(threads)) for batch in batches]
-        if all(holders):
+        owners = [sorted(set(places.get(batch.key, ())) & set(threads)) for batch in batches]
+        if all(owners):
             homes: dict[str, list[Any]] = defaultdict(list)
-            for batch, workers in zip(batches, holders):
+            for batch, workers in zip(batches, owners):
                 homes[workers[np.argmin([len(homes.get(w, ())) for w in workers])]].append(batch)
             return homes, threads

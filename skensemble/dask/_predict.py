@@ -57,7 +57,7 @@ def predict_proba(estimator: Any, X: Any) -> Any:
 class _Request:
     estimator: Any
     method: str
-    empty: Array  # The answer for no rows.
+    empty: Array  # The response for no rows.
 
 
 def _map(estimator: Any, method: str, X: Any, empty: Array) -> Any:
@@ -68,18 +68,18 @@ def _map(estimator: Any, method: str, X: Any, empty: Array) -> Any:
         meta = _labelled_answer(X._meta, request)
         return X.map_partitions(_labelled_answer, lazy(request), meta=meta)
     shape = {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (X.chunks[0], empty.shape[1:])}
-    return X.map_blocks(_answer, lazy(request), meta=empty, **shape)
+    return X.map_blocks(_respond, lazy(request), meta=empty, **shape)
 
 
-def _answer(X: Any, request: _Request) -> Array:
+def _respond(X: Any, request: _Request) -> Array:
     with CoreBudget(1).claimed():  # Dask runs a task on each core.
         return getattr(request.estimator, request.method)(X) if count_rows(X) else request.empty
 
 
 def _labelled_answer(X: Any, request: _Request) -> Any:
-    pandas, answers = require("pandas", "dask"), _answer(X, request)
-    if answers.ndim == 1:
+    pandas, responses = require("pandas", "dask"), _respond(X, request)
+    if responses.ndim == 1:
         # Dask cannot tell from an empty column of objects that they will be text.
         is_text = isinstance(getattr(request.estimator, "classes_", [0])[0], str)
-        return pandas.Series(answers, X.index, "string" if is_text else None, "prediction")
-    return pandas.DataFrame(answers, X.index, request.estimator.classes_)
+        return pandas.Series(responses, X.index, "string" if is_text else None, "prediction")
+    return pandas.DataFrame(responses, X.index, request.estimator.classes_)

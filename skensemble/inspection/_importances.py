@@ -46,7 +46,7 @@ class ImportanceDisplay(Display):
         top = np.argsort(-values, kind="stable")[:max_features]
         errors = model.oob_importances_std_[top] / np.sqrt(model.n_estimators_) if is_oob else None
         names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(values.size)])
-        xlabel = "rise in out-of-bag error when permuted" if is_oob else "share of importance"
+        xlabel = "increase in out-of-bag error when permuted" if is_oob else "share of importance"
         return cls([names[j] for j in top], values[top], errors, xlabel).plot(ax)
 
     def _size(self) -> tuple[float, float]:

@@ -12,7 +12,7 @@ _LINE = 24  # Characters.
 
 @dataclass(eq=False)
 class TreeDisplay(Display):
-    """A tree, from left to right, with the real names of its columns and levels.
+    """A tree, from left to right, with the real names of its columns and categories.
 
     Parameters
     ----------

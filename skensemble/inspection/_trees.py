@@ -1,4 +1,4 @@
-"""Trees as a table and as text, in the user's own column names, levels and units."""
+"""Trees as a table and as text, in the user's own column names, categories and units."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Test:
 
     column: str
     threshold: Any
-    categories: list[Any] | None  # Those that part ways with missing values and unknown levels.
+    categories: list[Any] | None  # Those that do not go where missing and unknown values go.
     missing_left: bool
 
     def lines(self) -> list[str]:
@@ -136,9 +136,9 @@ def tree_table(model: Any, tree: int | None = None) -> dict[str, Any]:
     dict
         "tree" and "node" name a node; "left" and "right" are its children, or -1 in a leaf. A row
         goes left if its "feature" is at most "threshold", or is missing and "missing_left" is
-        true. Those in "levels" go the other way from missing values, and all other levels with
+        true. Those in "levels" go the other way from missing values, and all other categories with
         them. "value" is added to the raw score number "output", or has an entry for
-        each. A split on two columns' statistics names both, and its levels are pairs.
+        each. A split on two columns' statistics names both, and its categories are pairs.
         "cover" is the training weight or Hessian in the node, and "gain" that of the split.
     """
     trees, encoder = trees_of(model) if tree is None else one_tree(model, tree)

@@ -28,7 +28,7 @@ def add_matrix(graph: Graph, inputs: list[Any], encoder: DataEncoder) -> str:
         names = [graph("Gather", joined, [j], axis=1) for j in range(encoder.n_columns)]
 
     def positions(j: int, field: ColumnEncoding) -> str:
-        """Return each value's position among the levels, or their number if it is not one."""
+        """Return each value's position among the categories, or their number if it is not one."""
         if is_text[j]:
             found = _match_text(graph, names[j], field.matcher)
         else:
@@ -44,7 +44,7 @@ def add_matrix(graph: Graph, inputs: list[Any], encoder: DataEncoder) -> str:
         else:
             columns.append(_measures(graph, names[j], is_text[j], field, label))
     for encoding in encoder.target_encodings:
-        # Here missing is one more level, so the keys are numbered anew.
+        # Here missing is one more category, so the keys are numbered anew.
         sizes = np.array([len(field.categories) for field in encoding.columns])
         key = graph("Constant", value=np.array(0, np.int64))
         for j, field, size in zip(encoding.positions, encoding.columns, sizes):

@@ -95,7 +95,7 @@ def _node_rows(
                 node["threshold"],
             )
         ]
-    # A set is a chain of tests, for the levels that part ways with missing values. No code is 255.
+    # A set is a chain of tests, for the categories that leave the missing side. No code is 255.
     codes = np.flatnonzero(sides[1 : 1 + encoder.n_categories[feature]] != sides[0]).tolist() or [
         255
     ]

@@ -25,7 +25,7 @@ _POSTPROCESSORS = {
 def encode(model: Any, X: Any) -> Any:
     """Return X as the numbers that a model's trees test, which is what Treelite needs.
 
-    Levels become codes, dates become seconds, and target statistics are added as more columns. A
+    Categories become codes, dates become seconds, and target encodings are added as columns. A
     table of plain numbers stays as it is.
 
     Parameters

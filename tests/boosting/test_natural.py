@@ -94,7 +94,7 @@ def test_any_regressor_is_a_base_learner():
 
 
 @pytest.mark.parametrize("scorer", [neg_log_likelihood, neg_crps])
-def test_scorers_tune_a_pipeline_and_judge_rounds(scorer):
+def test_scorers_tune_a_pipeline_and_score_rounds(scorer):
     X, y = uneven_noise(400)
     pipeline = make_pipeline(
         StandardScaler(), NaturalBoostRegressor(scoring=scorer, n_folds=1, random_state=0)

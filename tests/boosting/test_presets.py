@@ -49,10 +49,10 @@ def test_what_was_chosen_is_visible_and_explicit_parameters_are_obeyed():
     given = {"max_depth": 2, "learning_rate": 0.3, "reg_lambda": 7, "splitter": "best"}
     model = NewtonBoostRegressor(random_state=0, **given).fit(X, y)
     assert len(model.settings_) == 3
-    assert all(given.items() <= recipe.items() for recipe in model.settings_)
+    assert all(given.items() <= candidate.items() for candidate in model.settings_)
     trees = model._model.trees
     assert np.diff(trees.starts).max() == 7
-    assert len(trees) == sum(recipe["n_estimators"] for recipe in model.settings_)
+    assert len(trees) == sum(candidate["n_estimators"] for candidate in model.settings_)
     assert (trees.cover[trees.starts[:-1]] == 1000).all()  # The last fits see every row.
     assert_array_equal(list(model.staged_predict(X))[-1], model.predict(X))
     assert model.set_params(n_estimators=37).fit(X, y).n_estimators_ == 37
@@ -69,7 +69,7 @@ def test_blend_weights_find_the_mix_and_drop_what_is_useless():
 
 
 @each(BOTH)
-def test_rare_levels_are_learned_from(cls):
+def test_rare_categories_are_learned_from(cls):
     (X, y), (X_new, y_new) = many_categories(cls), many_categories(cls, seed=1)
     auto, plain = (cls(preset=p, random_state=0).fit(X, y) for p in ("auto", "plain"))
     kept = X_new["shop"].isin(X["shop"][X["shop"].duplicated()]).to_numpy()
@@ -119,7 +119,7 @@ def test_whole_weights_are_repeats_in_the_statistics_too():
 
 
 @pytest.mark.parametrize("reason", ["warm start", "many rows", "far target"])
-def test_one_recipe_still_stops_early(reason, monkeypatch):
+def test_one_candidate_still_stops_early(reason, monkeypatch):
     X, y = numbers(NewtonBoostRegressor, noise=100)
     y[0] *= 1e4 if reason == "far target" else 1
     if reason == "many rows":

@@ -59,7 +59,7 @@ def test_it_learns_from_rows_in_any_order():
     assert model.score(X_new, y_new, qid=qid_new) > 0.95
 
 
-def test_early_stopping_judges_by_ndcg():
+def test_early_stopping_scores_by_ndcg():
     (X, y, qid), (X_val, y_val, qid_val) = queries(), queries(1)
     model = NewtonBoostRanker(n_estimators=2000, random_state=0)
     model.fit(X, y, qid=qid, X_val=X_val, y_val=y_val, qid_val=qid_val)

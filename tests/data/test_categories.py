@@ -21,7 +21,7 @@ from tests.distributed.common import cut
 DAYS = pd.date_range("2020-01-01", periods=3)
 
 
-def places(n_rows, n_places=600):
+def indices(n_rows, n_places=600):
     rng = np.random.default_rng(0)
     place = rng.integers(n_places, size=n_rows)
     X = pd.DataFrame({"zip": [f"z{k}" for k in place], "x": rng.normal(size=n_rows)})
@@ -30,7 +30,7 @@ def places(n_rows, n_places=600):
 
 @each(SUPERVISED)
 def test_many_categories_are_learned_as_after_a_target_encoder(cls):
-    X, place, rng = places(9000)
+    X, place, rng = indices(9000)
     y = target_for(cls, rng.normal(size=600)[place] + X["x"] / 2 + 0.3 * rng.normal(size=9000))
     encoder = TargetEncoder(cv=KFold(5, shuffle=True, random_state=0))
     columns = make_column_transformer((encoder, ["zip"]), remainder="passthrough")
@@ -44,7 +44,7 @@ def test_many_categories_are_learned_as_after_a_target_encoder(cls):
 @pytest.mark.parametrize("n_classes", [12, 30])
 @each([ske.NewtonBoost, ske.RandomForestOOB])
 def test_with_many_classes(cls, n_classes):
-    X, place, _ = places(7000)
+    X, place, _ = indices(7000)
     y = place % n_classes
     model = cls(n_estimators=15, random_state=0).fit(X[:6000], y[:6000])
     assert model.score(X[6000:], y[6000:]) > 0.9
@@ -52,14 +52,14 @@ def test_with_many_classes(cls, n_classes):
 
 @each([ske.NewtonBoostRegressor, ske.GradientBoostingTreeRegressor, ske.RandomForestOOBRegressor])
 def test_with_a_warm_start(cls):
-    X, place, rng = places(7000)
+    X, place, rng = indices(7000)
     y, model = rng.normal(size=600)[place], cls(n_estimators=5, warm_start=True, random_state=0)
     model.fit(X[:6000], y[:6000]).set_params(n_estimators=100).fit(X[:6000], y[:6000])
     assert model.score(X[6000:], y[6000:]) > 0.95
 
 
 def test_an_offset_does_as_well_as_a_rate_with_weights():
-    X, place, rng = places(18_000)
+    X, place, rng = indices(18_000)
     years = np.exp(1.5 * rng.normal(size=600)[place])
     y = rng.poisson(years * np.exp(0.5 * rng.normal(size=600)[place] - 1))
     train, test, model = (
@@ -108,7 +108,7 @@ def test_folders_named_for_timestamps(tmp_path):
 
 
 def test_a_batch_without_one_known_category_gets_a_warning():
-    X, place, _ = places(300, n_places=5)
+    X, place, _ = indices(300, n_places=5)
     X["unused"] = "same"
     model = ske.RandomForestOOBRegressor(5).fit(X, place)
     with pytest.warns(UserWarning, match="Column 'zip' holds no category that the model knows"):

@@ -80,7 +80,7 @@ def test_duplicate_sparse_entries_are_summed_in_a_copy():
     assert X.indices.tolist() == [1, 0, 1]
 
 
-def test_frequent_levels_are_kept_among_very_many():
+def test_frequent_categories_are_kept_among_very_many():
     values = [f"rare{k // 3}" for k in range(3000)] + ["common"] * 50
     assert_array_equal(encoded(column(values)).ravel(), [NAN] * 3000 + [0] * 50)
 
@@ -99,5 +99,5 @@ def test_reordered_columns_are_refused_when_names_are_numbers():
         RandomForestOOBRegressor(2).fit(X, [1, 2, 3]).predict(X[[2, 1, 0]])
 
 
-def test_one_level_too_many_costs_only_that_level():
+def test_one_category_too_many_costs_only_that_category():
     assert np.isnan(encoded(column([f"k{k}" for k in range(256)] * 4))).sum() == 4

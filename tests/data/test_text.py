@@ -115,7 +115,7 @@ def test_batches_are_read_as_the_whole_table_is():
     assert_same_model(model, plain(ske.NewtonBoostRegressor).fit(CLEAN, SIGNAL))
 
 
-def test_a_host_leaves_text_to_its_members():
+def test_an_ensemble_leaves_text_to_its_members():
     X = np.arange(400).astype(str)[:, None].astype(object)
     assert not hasattr(
         ske.BaggingOOBRegressor(Ridge(), n_estimators=2).fit(X, SIGNAL), "feature_types_"

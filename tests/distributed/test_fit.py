@@ -94,7 +94,7 @@ def test_class_weights(class_weight, weighted):
     assert_as_in_memory(plain(NewtonBoost, class_weight=class_weight), X, y.clip(0, 2), *weights)
 
 
-def test_a_class_and_a_level_that_only_one_batch_has():
+def test_a_class_and_a_category_that_only_one_batch_has():
     X, y = raw_frame(NewtonBoost)
     y = np.array(["no", "yes"], object)[y]
     X.loc[:9, "city"], y[:10] = "Rome", "perhaps"
@@ -125,7 +125,7 @@ def test_the_sample_behind_the_bins_follows_content_and_keeps_rare_values(monkey
     assert model.feature_importances_[2] > 0
 
 
-def test_nanosecond_stamps_and_more_levels_than_can_be_counted(monkeypatch):
+def test_nanosecond_stamps_and_more_categories_than_can_be_counted(monkeypatch):
     for module in (categories, columns):
         monkeypatch.setattr(module, "MAX_COUNTED_CATEGORIES", 300)
     monkeypatch.setattr(target_encoding, "_MOST_LOST", 1)  # Those are not the same to the bit.
@@ -148,7 +148,7 @@ def test_sampling_and_early_stopping_lose_under_half_a_percent(cls):
 
 
 @each(BOTH)
-def test_the_default_is_the_single_recipe_with_target_statistics(cls, tmp_path, monkeypatch):
+def test_the_default_is_the_single_candidate_with_target_statistics(cls, tmp_path, monkeypatch):
     monkeypatch.setattr(presets, "MAX_ROWS_FOR_TRIALS", 0)
     (X, y), test = many_categories(cls, 6000), many_categories(cls, 6000, seed=1)
     model = disk.fit(cls(random_state=0), cut(X, y))

@@ -19,7 +19,7 @@ def test_a_joblib_worker_takes_only_its_share():
     assert shares == [max(1, cores // 2)] * 2
 
 
-def test_a_host_limits_the_threads_of_its_members():
+def test_an_ensemble_limits_the_threads_of_its_members():
     with CoreBudget(1).claimed():
         assert count_threads(None) == count_threads(-1) == 1
 

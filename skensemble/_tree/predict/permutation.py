@@ -19,7 +19,7 @@ _BATCH = 1024
 
 
 def permutation_importance(tree: Trees, rows: Dataset, shifts: Array, sources: Array) -> Array:
-    """Return the rise in the summed weighted error, for each class (or in one row) and feature.
+    """Return the increase in the weighted error, for each class (or in one row) and feature.
 
     Row i borrows feature f from row ``(i + shifts[f]) % len(rows)``, in all columns of the matrix
     that have it as their source. The error is squared, or for classes 0 or 1.
@@ -27,15 +27,24 @@ def permutation_importance(tree: Trees, rows: Dataset, shifts: Array, sources: A
     matrix, y, weight = rows.matrix, rows.y, rows.weight_or_ones()
     n_classes = tree.values.shape[1] if y.dtype.kind == "i" else 0
     responses = tree.values.argmax(axis=1).astype(float) if n_classes else tree.values[:, 0].copy()
-    rise = np.zeros((max(n_classes, 1), shifts.size))
+    increase = np.zeros((max(n_classes, 1), shifts.size))
     left_at = np.full(matrix.n_columns, -1, np.int64)
     detours = np.empty(_BATCH + matrix.n_columns + 1, _DETOUR)
     own = Matrix.of(matrix.unwrap()[rows.rows])  # Side by side, lenders too are read in order.
     model = frozen(tree.nodes, None), frozen(tree.category_sets, np.uint8), responses
     _rise(
-        *model, own, y.astype(float), n_classes > 0, weight, shifts, sources, left_at, detours, rise
+        *model,
+        own,
+        y.astype(float),
+        n_classes > 0,
+        weight,
+        shifts,
+        sources,
+        left_at,
+        detours,
+        increase,
     )
-    return rise
+    return increase
 
 
 @inline
@@ -56,7 +65,7 @@ def _rise(
     sources: Array,
     left_at: Array,
     detours: Array,
-    rise: Array,
+    increase: Array,
 ) -> None:
     count = 0
     for row in range(y.size):
@@ -88,7 +97,7 @@ def _rise(
                 if node.left == 0:
                     target = y[detour.row]
                     change = _error(responses[detour.node], target, has_classes) - detour.error
-                    rise[S(target) if has_classes else 0, detour.feature] += (
+                    increase[S(target) if has_classes else 0, detour.feature] += (
                         change * weight[detour.row]
                     )
                     continue

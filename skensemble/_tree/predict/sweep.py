@@ -29,13 +29,13 @@ class Plan(NamedTuple):
 
     A numeric plane holds bins, and a row moves if ``bin + shift``, wrapped to a byte, is over
     `test`; the shift takes the missing bin to the proper end. A categorical plane holds eight
-    levels as one bit each, and a row moves if its bit is in `test`.
+    categories as one bit each, and a row moves if its bit is in `test`.
     """
 
     features: Array  # For each plane; the numeric ones come first.
     edges: Array
     edge_starts: Array
-    octets: Array  # Which eight levels each categorical plane holds.
+    octets: Array  # Which eight categories each categorical plane holds.
     moves: Array
     move_starts: Array
     values: Array  # For each tree and leaf.
@@ -90,22 +90,22 @@ def _numeric_moves(nodes: Array) -> tuple[Array, Bins, Array]:
     feature, threshold = nodes["feature"][order].astype(np.int64), nodes["threshold"][order]
     fresh = np.ones(order.size, bool)
     fresh[1:] = (feature[1:] != feature[:-1]) | (threshold[1:] != threshold[:-1])
-    cut = np.empty(order.size, np.intp)
-    cut[order] = np.cumsum(fresh) - 1
+    number = np.empty(order.size, np.intp)
+    number[order] = np.cumsum(fresh) - 1
     feature, threshold = feature[fresh], threshold[fresh]
     rank = (np.arange(feature.size) - np.searchsorted(feature, feature)) % _CUTS_PER_PLANE
     firsts = np.flatnonzero(rank == 0)
     edges = [np.append(part, np.inf) for part in np.split(threshold, firsts[1:])]
 
     moves = np.zeros(nodes.size, _MOVE)
-    moves["plane"] = (np.cumsum(rank == 0) - 1)[cut]
+    moves["plane"] = (np.cumsum(rank == 0) - 1)[number]
     missing_left = nodes["missing_left"] != 0
-    moves["shift"], moves["test"] = np.where(missing_left, 0, 255), rank[cut] + missing_left
+    moves["shift"], moves["test"] = np.where(missing_left, 0, 255), rank[number] + missing_left
     return feature[firsts], Bins.of(edges, np.zeros(len(edges), bool)), moves
 
 
 def _category_moves(nodes: Array, category_sets: Array) -> tuple[Array, Array, Array]:
-    """Make a move for each byte of a level set that sends some level to the right."""
+    """Make a move for each byte of a category set that sends some category to the right."""
     goes_right = ~category_sets[nodes["category_set"]]
     owners, octets = np.nonzero(goes_right)
     moves = np.zeros(owners.size, _MOVE)
