@@ -32,6 +32,14 @@ def catboost(X, is_regression):
     return model, X.fillna(dict.fromkeys(text, "missing"))
 
 
+def lightgbm(X, is_regression):
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    model = (LGBMRegressor if is_regression else LGBMClassifier)(verbose=-1, n_jobs=2)
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    return model, X.set_axis(range(X.shape[1]), axis=1)  # It refuses some characters in names.
+
+
 def ours(classifier, regressor):
     return lambda X, is_regression: (
         (regressor if is_regression else classifier)(random_state=0, n_jobs=2),
@@ -43,6 +51,7 @@ MODELS = {
     "NewtonBoost": ours(ske.NewtonBoost, ske.NewtonBoostRegressor),
     "KFoldStacker": ours(ske.KFoldStacker, ske.KFoldStackerRegressor),
     "catboost": catboost,
+    "lightgbm": lightgbm,
 }
 
 
@@ -104,7 +113,7 @@ def main():
     ratios = table.div(table.xs("catboost", level=1), level=0)
     summary = ratios.groupby(level=1).agg(geometric_mean).sort_values("loss")
     print("\nLoss over CatBoost's", ratios["loss"].unstack().round(3).to_string(), sep="\n")
-    print("\nGeometric means over CatBoost's", summary.round(3), sep="\n")
+    print("\nGeometric means over CatBoost's", summary.round(4), sep="\n")
     draw(summary, arguments.chart)
 
 

@@ -35,7 +35,6 @@ ENOUGH_SECONDS = 8  # A contestant is not repeated once it has had this long.
 @dataclass
 class Race:
     name: str
-    target: float
     data: Callable
     ours: object
     peers: dict
@@ -113,22 +112,20 @@ def races(folder):
     sizes = {f"{n:,}": synthetic(dense, n) for n in (1_000_000, 100_000, 10_000)}
     large, medium, small = sizes.values()
     for size, data in sizes.items():
-        yield Race(f"fit {size} × 28", 2.5 if data is large else 2, data, newton(), boosters())
-        yield Race(f"fit {size} × 28, depth 6", 2, data, newton(max_depth=6), boosters(6))
-    yield Race("fit wide", 1.5, synthetic(dense, 20_000, n_columns=1000), newton(), boosters())
-    yield Race(
-        "fit sparse", 1.5, synthetic(mostly_zero, 200_000), newton(), boosters(skip="scikit")
-    )
+        yield Race(f"fit {size} × 28", data, newton(), boosters())
+        yield Race(f"fit {size} × 28, depth 6", data, newton(max_depth=6), boosters(6))
+    yield Race("fit wide", synthetic(dense, 20_000, n_columns=1000), newton(), boosters())
+    yield Race("fit sparse", synthetic(mostly_zero, 200_000), newton(), boosters(skip="scikit"))
     for name, n_classes in [("adult", 2), ("letter", 26)] if folder else ():
         peers = boosters(n_classes=n_classes)
-        yield Race(f"fit {name}", 1.5, partial(real, folder, name), newton(), peers)
-    yield Race("predict 1,000,000 rows", 8, large, newton(), boosters(), "predict")
-    yield Race("predict one row, array", 4, small, newton(), boosters(), "one row")
-    yield Race("predict one row, frame", 4, as_frames(small), newton(), boosters(), "one row")
+        yield Race(f"fit {name}", partial(real, folder, name), newton(), peers)
+    yield Race("predict 1,000,000 rows", large, newton(), boosters(), "predict")
+    yield Race("predict one row, array", small, newton(), boosters(), "one row")
+    yield Race("predict one row, frame", as_frames(small), newton(), boosters(), "one row")
     for method in ("exact", "approx"):
         ours = newton(max_depth=6, tree_method=method, sketch_eps=0.01)
         peer = boosters(6, ("Light", "scikit"), tree_method=method, max_bin=115)  # As many cuts.
-        yield Race(f"fit {method}", 1.5, medium, ours, peer)
+        yield Race(f"fit {method}", medium, ours, peer)
 
     numbers = synthetic(dense, 100_000, classes=False)
     forest = ske.RandomForestOOB(n_jobs=THREADS, random_state=0)
@@ -142,21 +139,15 @@ def races(folder):
         ),
     ]:
         for peer, model in forests(task).items():
-            yield Race(
-                f"{name}, {peer}", 2.5 if peer == "intelex" else 12, data, ours, {peer: model}
-            )
+            yield Race(f"{name}, {peer}", data, ours, {peer: model})
     plain = {"scikit-learn": forests("Classifier")["scikit-learn"]}
-    yield Race("forest predict", 2, medium, forest, plain, "predict")
-    for name, target, ours, peer in [
-        ("AdaBoost fit", 40, ske.AdaBoostStumps, ensemble.AdaBoostClassifier),
-        (
-            "GradientBoostingTree fit",
-            50,
-            ske.GradientBoostingTree,
-            ensemble.GradientBoostingClassifier,
-        ),
-    ]:
-        yield Race(name, target, medium, ours(n_jobs=THREADS), {"scikit-learn": peer()})
+    yield Race("forest predict", medium, forest, plain, "predict")
+    peer = {"scikit-learn": ensemble.AdaBoostClassifier()}
+    yield Race("AdaBoost fit", medium, ske.AdaBoostStumps(n_jobs=THREADS), peer)
+    peer = {"scikit-learn": ensemble.GradientBoostingClassifier()}
+    for name, max_bins in [("binned", 255), ("exact", None)]:
+        ours = ske.GradientBoostingTree(max_bins=max_bins, n_jobs=THREADS)
+        yield Race(f"GradientBoostingTree fit, {name}", medium, ours, peer)
 
 
 def run(race, fitted):
@@ -190,14 +181,12 @@ def run(race, fitted):
 
 def draw(results, path):
     _, axes = plt.subplots(figsize=(8, 0.3 * len(results) + 1.2), layout="constrained")
-    names, ratios, targets = zip(*results)
+    names, ratios = zip(*results)
     bars = axes.barh(names, np.array(ratios) - 1, left=1, color="tab:blue")
     axes.bar_label(bars, [f"{ratio:.1f}×" for ratio in ratios], padding=3)
-    axes.scatter(targets, names, marker="|", s=180, color="tab:orange", label="target", zorder=3)
     axes.set(xscale="log", xlabel="the fastest peer's time over ours", xlim=(0.8, 2 * max(ratios)))
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.invert_yaxis()
-    axes.legend()
     plt.savefig(path, dpi=110)
 
 
@@ -220,10 +209,8 @@ def main():
             ours = found.pop("skensemble")
             fastest = min(found, key=found.get)
             ratio, change = found[fastest][0] / ours[0], ours[1] / found[fastest][1] - 1
-            print(
-                f"  {ratio:.2f}× {fastest} (target {race.target}×), loss {change:+.2%}", flush=True
-            )
-            results.append((race.name, ratio, race.target))
+            print(f"  {ratio:.2f}× {fastest}, loss {change:+.2%}", flush=True)
+            results.append((race.name, ratio))
     draw(results, arguments.chart)
 
 
