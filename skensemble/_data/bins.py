@@ -288,11 +288,13 @@ def apply_bins(matrix: Matrix, bins: Bins, pool: ThreadPool) -> tuple[Array, Arr
     """Return the bin of each stored value, row after row, and a hash of each row's bins."""
     size = matrix.columns.size if matrix.is_sparse else matrix.n_rows * matrix.n_columns
     codes, keys = np.empty(size, np.uint8), np.zeros(matrix.n_rows, np.uint64)
-    layout = bins.edges, bins.starts, bins.zero_bins
 
     def work(part: slice) -> None:
-        scratch = np.zeros(BLOCK), np.empty(BLOCK, np.uint8)
-        _bin_rows(matrix, part.start, part.stop, *layout, *scratch, codes, keys)
+        given = matrix, part.start, part.stop, bins.edges, bins.starts
+        if matrix.is_sparse:
+            _bin_sparse(*given, bins.zero_bins, codes, keys)
+        else:
+            _bin_dense(*given, np.zeros(BLOCK), np.empty(BLOCK, np.uint8), codes, keys)
 
     pool.blocks(work, matrix.n_rows, max(BLOCK, _CELLS_PER_TASK * matrix.n_rows // max(size, 1)))
     return codes, keys
@@ -323,33 +325,43 @@ def bin_block(
 
 
 @kernel
-def _bin_rows(
+def _bin_sparse(
     matrix: Matrix,
     start: int,
     stop: int,
     edges: Array,
     starts: Array,
     zero_bins: Array,
+    codes: Array,
+    keys: Array,
+) -> None:
+    key_of_zeros = U(0)
+    for column in range(matrix.n_columns):
+        key_of_zeros += zero_bins[column] * mix(0, column)
+    for row in range(start, stop):
+        keys[row] = key_of_zeros
+        for position in range(matrix.starts[row], matrix.starts[row + 1]):
+            column, value = matrix.columns[position], stored(matrix, position)
+            low, high = starts[column], starts[column + 1]
+            code = 0
+            if value == value and high > low + 1:
+                code = lower_bound(edges, low + 1, high, value) - low
+            codes[position] = code
+            keys[row] += U(code - S(zero_bins[column])) * mix(0, column)
+
+
+@kernel
+def _bin_dense(
+    matrix: Matrix,
+    start: int,
+    stop: int,
+    edges: Array,
+    starts: Array,
     values: Array,
     block: Array,
     codes: Array,
     keys: Array,
 ) -> None:
-    if matrix.starts.size:
-        key_of_zeros = U(0)
-        for column in range(matrix.n_columns):
-            key_of_zeros += zero_bins[column] * mix(0, column)
-        for row in range(start, stop):
-            keys[row] = key_of_zeros
-            for position in range(matrix.starts[row], matrix.starts[row + 1]):
-                column, value = matrix.columns[position], stored(matrix, position)
-                low, high = starts[column], starts[column + 1]
-                code = 0
-                if value == value and high > low + 1:
-                    code = lower_bound(edges, low + 1, high, value) - low
-                codes[position] = code
-                keys[row] += U(code - S(zero_bins[column])) * mix(0, column)
-        return
     width = matrix.n_columns
     for first in range(start, stop, BLOCK):
         count = min(BLOCK, stop - first)

@@ -23,7 +23,7 @@ _NO_STARTS, _NO_COLUMNS = frozen([], np.int64), frozen([], np.int32)
 class Matrix(NamedTuple):
     """One type for every layout, so that a kernel compiles once. Unused arrays are empty.
 
-    NaN is missing, and a category is the position of its level in the schema.
+    NaN is missing, and a category is the position among its column's categories.
     """
 
     n_rows: int
@@ -117,5 +117,6 @@ def hash_rows(matrix: Matrix, rows: Array, hashes: Array) -> None:
                 total += _hash_cell(stored(matrix, position), S(matrix.columns[position]))
         else:
             for column in range(matrix.n_columns):
-                total += _hash_cell(value_at(matrix, row, column), column)
+                position = row * matrix.row_step + column * matrix.column_step
+                total += _hash_cell(stored(matrix, position), column)
         hashes[k] = mix(total, 0)

@@ -80,7 +80,7 @@ class Worker:
     store: Store
     budget: Budget
     n_threads: int
-    state: Any = None  # What one question leaves for the next.
+    state: Any = None  # What one `map` leaves for the next.
 
     def batches(self) -> Iterator[Batch]:
         for batch in self.source:
@@ -99,6 +99,16 @@ class Cluster(Protocol):
     n_results: int  # How many results of one `map` are in the client's memory at once.
 
     def map(self, function: Callable[[Worker], T]) -> Sequence[T]: ...
+
+
+class LocalCluster:
+    """One worker, in this process."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker, self.budget, self.n_results = worker, worker.budget, worker.n_threads
+
+    def map(self, function: Callable[[Worker], T]) -> list[T]:
+        return [function(self.worker)]
 
 
 def total(parts: Iterable[Any]) -> Any:

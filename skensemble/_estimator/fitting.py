@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from sklearn.utils import check_random_state
@@ -14,6 +14,7 @@ from skensemble._estimator.parameters import check_parameters
 from skensemble._estimator.progress import Progress
 from skensemble._model.checkpoint import Checkpoint
 from skensemble._model.serialisation import PARTS
+from skensemble._runtime.compile_ahead import compiling_ahead
 from skensemble._runtime.threads import ThreadPool
 
 T = TypeVar("T")
@@ -45,8 +46,11 @@ class FitContext:
 
 
 @contextlib.contextmanager
-def fitting(estimator: Any, args: FitArgs) -> Iterator[FitContext]:
-    """Forget the last fit, unless this is a warm start. It comes back if this one fails."""
+def fitting(estimator: Any, args: FitArgs, needs_later: Sequence[str] = ()) -> Iterator[FitContext]:
+    """Forget the last fit, unless this is a warm start. It comes back if this one fails.
+
+    `needs_later` names parts of `_precompile.py` that spare cores may compile in the meantime.
+    """
     check_parameters(estimator)
     before = _take_fitted(estimator)
     try:
@@ -56,7 +60,11 @@ def fitting(estimator: Any, args: FitArgs) -> Iterator[FitContext]:
             seed, warm_start = before["_checkpoint"].seed, (before["_model"], before["_checkpoint"])
         else:
             seed = int(check_random_state(estimator.random_state).randint(2**31))
-        with thread_pool(estimator) as pool, Progress(estimator, args) as progress:
+        with (
+            thread_pool(estimator) as pool,
+            compiling_ahead(["prediction", *needs_later], pool.size - 1),
+            Progress(estimator, args) as progress,
+        ):
             yield (fit := FitContext(seed, pool, progress, *warm_start))
         if fit.earlier and fit.n_earlier == estimator._model.n_stages:
             _warn_of_idle_warm_start(estimator, fit.n_earlier)

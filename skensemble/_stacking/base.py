@@ -33,6 +33,11 @@ class NamedEstimators:
     def active(self) -> dict[str, Any]:
         return {name: member for name, member in self.named.items() if member != "drop"}
 
+    @property
+    def needs_later(self) -> list[str]:
+        """The default members' forests can be compiled while their booster is."""
+        return ["forests"] if self.given is None else []
+
     def check(self, reserved: Any) -> None:
         if not all(map(_is_pair, self.pairs)) or not self.active:
             raise ValueError(

@@ -4,13 +4,13 @@ import contextlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from skensemble._data.prepare import FitArgs
 from skensemble._distributed.fit import check_servable, fit_in_parts
-from skensemble._distributed.worker import Budget, Worker
+from skensemble._distributed.worker import Budget, LocalCluster, Worker
 from skensemble._estimator.rules import real
 from skensemble._runtime.executor import Executor
 from skensemble._runtime.threads import count_threads
@@ -87,18 +87,8 @@ def fit(
         roles = {"y": target, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         batches = open_source(source, roles, budget, Cache(folders, 0, reader))
         worker = Worker(0, batches, Cache(folders, budget.stored_bytes, reader), budget, n_threads)
-        fit_in_parts(estimator, _LocalCluster(worker), validation)
+        fit_in_parts(estimator, LocalCluster(worker), validation)
     return estimator
-
-
-class _LocalCluster:
-    """One worker, in this process."""
-
-    def __init__(self, worker: Worker) -> None:
-        self.worker, self.budget, self.n_results = worker, worker.budget, worker.n_threads
-
-    def map(self, function: Callable[[Worker], T]) -> list[T]:
-        return [function(self.worker)]
 
 
 def _existing_folders(given: Folder | Sequence[Folder] | None) -> list[Path]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._runtime.jit import Array, Record, S, U, inline, step
+from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
 from skensemble._runtime.seeds import draw_next, mix
 from skensemble._tree.format import NODE
 from skensemble._tree.splitting.gradient import SPLIT, Penalties, is_enough, leaf_score, leaf_value
@@ -201,7 +201,7 @@ def allow_features(frontier: Frontier, node: int, limits: Limits) -> None:
             allowed[shuffled[position]] = True
 
 
-@inline
+@on_demand
 def _limit_interactions(
     nodes: Array, states: Array, node: int, limits: Limits, allowed: Array
 ) -> None:

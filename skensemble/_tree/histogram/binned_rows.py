@@ -9,7 +9,7 @@ from skensemble._data.bins import Bins
 from skensemble._data.dataset import Binned
 from skensemble._data.matrix import lower_bound
 from skensemble._runtime.intrinsics import prefetch
-from skensemble._runtime.jit import Array, S, U, inline, kernel, step
+from skensemble._runtime.jit import Array, S, U, inline, kernel, on_demand, step
 
 #: Rows are read this many words at a time, so that many must follow the last one.
 WORDS_AT_ONCE = 8
@@ -116,7 +116,7 @@ def locate_column(columns: ByColumn, feature: int, rows: Array) -> int:
     return S(feature) * columns.column_step
 
 
-@step
+@on_demand
 def _unpack(columns: ByColumn, feature: int, rows: Array) -> None:
     start, stop = columns.starts[feature], columns.starts[feature + 1]
     zero_bin = columns.zero_bins[feature]

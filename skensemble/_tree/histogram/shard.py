@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skensemble._runtime.intrinsics import prefetch
-from skensemble._runtime.jit import Array, Record, S, U, inline, step
+from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
 from skensemble._runtime.vectors import load, store
 from skensemble._tree.histogram.binned_rows import (
     WORDS_AT_ONCE,
@@ -169,7 +169,7 @@ def _add_word(cells: tuple[Array, ...], band: Array, pairs: Array, k: int) -> No
     add_to(cells[3], bins >> U(24), g, mass)
 
 
-@inline
+@on_demand
 def _add_sparse(starts: Array, cells: Array, rows: Array, pairs: Array, histogram: Array) -> None:
     count = U(rows.size)
     for k in range(count):

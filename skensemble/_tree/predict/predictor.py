@@ -13,7 +13,7 @@ from skensemble._tree.predict.sweep import Plan, add_by_sweeping, make_plan
 from skensemble._tree.predict.walk import add_by_walking
 
 # Planning a sweep costs about as much as walking this many rows.
-_MIN_ROWS_TO_SWEEP = 2000
+MIN_ROWS_TO_SWEEP = 2000
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Predictor:
 
     def add_to(self, out: Array, matrix: Matrix, pool: ThreadPool) -> None:
         """Add the values of all trees to each row of `out`."""
-        if matrix.n_rows >= _MIN_ROWS_TO_SWEEP and not matrix.is_sparse and self._plan is not None:
+        if matrix.n_rows >= MIN_ROWS_TO_SWEEP and not matrix.is_sparse and self._plan is not None:
             add_by_sweeping(self._plan, matrix, out, pool)
         else:
             add_by_walking(self.trees, matrix, np.arange(matrix.n_rows), out, pool)

@@ -5,7 +5,7 @@ import numpy as np
 from skensemble._data.bins import BLOCK
 from skensemble._data.matrix import Matrix, frozen, value_at
 from skensemble._runtime.intrinsics import prefetch
-from skensemble._runtime.jit import Array, U, inline, kernel, step
+from skensemble._runtime.jit import Array, U, kernel, on_demand, step
 from skensemble._runtime.threads import ThreadPool
 from skensemble._runtime.vectors import where
 from skensemble._tree.format import Trees, goes_left
@@ -52,20 +52,27 @@ def _walk(
 ) -> None:
     """Write the leaf of each row into `at`. Each kind of matrix gets a loop of its own."""
     if matrix.starts.size:
-        for i in range(rows.size):
-            node = nodes[0]
-            at[i] = 0
-            while node.left:
-                value = value_at(matrix, rows[i], node.feature)
-                at[i] = node.left + (not goes_left(node, category_sets, value))
-                node = nodes[at[i]]
+        _walk_sparse(nodes, category_sets, matrix, rows, at)
     elif matrix.singles.size:
         _walk_dense(nodes, category_sets, matrix, matrix.singles, rows, lists, at)
     else:
         _walk_dense(nodes, category_sets, matrix, matrix.doubles, rows, lists, at)
 
 
-@inline
+@on_demand
+def _walk_sparse(
+    nodes: Array, category_sets: Array, matrix: Matrix, rows: Array, at: Array
+) -> None:
+    for i in range(rows.size):
+        node = nodes[0]
+        at[i] = 0
+        while node.left:
+            value = value_at(matrix, rows[i], node.feature)
+            at[i] = node.left + (not goes_left(node, category_sets, value))
+            node = nodes[at[i]]
+
+
+@on_demand
 def _walk_dense(
     nodes: Array,
     category_sets: Array,

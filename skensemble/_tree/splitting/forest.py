@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skensemble._runtime.intrinsics import trailing_zeros
-from skensemble._runtime.jit import Array, S, U, inline, step
+from skensemble._runtime.jit import Array, S, U, inline, on_demand
 from skensemble._tree.histogram.cells import (
     CELL,
     add_to,
@@ -118,7 +118,7 @@ def best_prefix(
     return best, best_size, best_mass
 
 
-@step
+@on_demand
 def _best_class_prefix(
     order: Array,
     only: int,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._runtime.jit import Array, Record, S, U, inline, step
+from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
 from skensemble._runtime.seeds import below, mix
 from skensemble._tree.format import CATEGORY_SET_BYTES
 from skensemble._tree.histogram.cells import (
@@ -117,6 +117,25 @@ def _fraction(
     return gl * gl * hr + gr * gr * hl, hl * hr
 
 
+@on_demand
+def _score_constrained(
+    sums: Array,
+    g_out: int,
+    mass_out: int,
+    node: Record,
+    sign: int,
+    penalties: Penalties,
+    scores: Array,
+) -> None:
+    for i in range(sums.size):
+        g, mass = sums[i].g - g_out, sums[i].mass - mass_out
+        left = leaf_value(g, mass, node, penalties)
+        right = leaf_value(node.g - g, node.mass - mass, node, penalties)
+        score = leaf_score(g, mass, left, penalties)
+        score += leaf_score(node.g - g, node.mass - mass, right, penalties)
+        scores[i] = score if sign * (right - left) >= 0 else 0.0
+
+
 @step
 def _best_threshold(
     sums: Array,
@@ -143,23 +162,17 @@ def _best_threshold(
     if sign == 0 and penalties.l1 == 0 and node.lower == -np.inf and node.upper == np.inf:
         # Most columns cannot win, which shows without a division.
         bar, may_win = to_beat * (1 - 1e-12), False
-        for i in range(U(count)):
+        for i in range(count):
             g, mass = sums[i].g - g_out, sums[i].mass - mass_out
             above, under = _fraction(g, mass, g_all, mass_all, penalties)
             may_win |= above > bar * under
         count *= may_win
-        for i in range(U(count)):
+        for i in range(count):
             g, mass = sums[i].g - g_out, sums[i].mass - mass_out
             above, under = _fraction(g, mass, g_all, mass_all, penalties)
             scores[i] = above / under
     else:
-        for i in range(U(count)):
-            g, mass = sums[i].g - g_out, sums[i].mass - mass_out
-            left = leaf_value(g, mass, node, penalties)
-            right = leaf_value(g_all - g, mass_all - mass, node, penalties)
-            score = leaf_score(g, mass, left, penalties)
-            score += leaf_score(g_all - g, mass_all - mass, right, penalties)
-            scores[i] = score if sign * (right - left) >= 0 else 0.0
+        _score_constrained(sums[: max(count, 0)], g_out, mass_out, node, sign, penalties, scores)
     for i in range(count):
         best = max(best, bits_of(scores[i]))
     return S(best).view(np.float64), first
@@ -209,7 +222,7 @@ def next_occupied(sums: Array, split_bin: int) -> int:
     return after
 
 
-@step
+@on_demand
 def search_categories(
     sums: Array, feature: int, node: Record, penalties: Penalties, scratch: Scratch, best: Record
 ) -> None:

@@ -6,7 +6,7 @@ Bin 0 holds a column's missing values. If a node has any, a search tries them on
 import numpy as np
 
 from skensemble._data.bins import midpoint
-from skensemble._runtime.jit import Array, U, inline, step
+from skensemble._runtime.jit import Array, U, inline, on_demand
 from skensemble._tree.format import set_category
 
 
@@ -30,7 +30,7 @@ def threshold_between(bin_values: Array, last_left: int, first_right: int, n_bin
     return midpoint(bin_values[last_left], bin_values[first_right])
 
 
-@step
+@on_demand
 def sort_by_key(keys: Array, items: Array, size: int) -> None:
     """Shell-sort the first `size` categories by their keys. The best set is then a prefix."""
     for gap in (57, 23, 10, 4, 1):
@@ -42,7 +42,7 @@ def sort_by_key(keys: Array, items: Array, size: int) -> None:
             keys[U(j)], items[U(j)] = key, item
 
 
-@step
+@on_demand
 def write_category_set(
     category_set: Array, n_bins: int, order: Array, n_left: int, left_weight: int, weight: int
 ) -> bool:

@@ -1,0 +1,109 @@
+"""Tiny fits and predictions that between them reach every kernel, in each of its signatures."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import skensemble as ske
+from skensemble._data.matrix import Matrix
+from skensemble._data.prepare import FitArgs
+from skensemble._distributed.batches import Batch
+from skensemble._distributed.fit import fit_in_parts
+from skensemble._distributed.worker import Budget, LocalCluster, Store, Worker
+from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import ThreadPool
+from skensemble._tree.format import CATEGORY_SET_BYTES, NODE, Trees
+from skensemble._tree.predict.predictor import MIN_ROWS_TO_SWEEP, Predictor
+
+_FEW: dict[str, Any] = {"n_estimators": 5, "n_jobs": 1, "random_state": 0}
+_CONSTRAINED: dict[str, Any] = {"monotonic_cst": [1, 0, 0], "interaction_cst": "pairwise"}
+
+
+def _tables() -> Iterator[tuple[Any, Array]]:
+    """Yield one table in each layout, with a target. Its last column holds whole numbers."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.lognormal(size=(600, 2)) ** 3, rng.integers(4, size=600)])
+    y = np.log(X[:, 0]) + X[:, 2] % 2 * 9 + rng.normal(size=600)
+    return ((table, y) for table in (X, X.astype(np.float32), sparse.csr_array(X)))
+
+
+def _fit_all(classifier: Any, regressor: Any, **params: Any) -> list[tuple[Any, Any]]:
+    """Return a model and its table for each layout, and for numbers, two classes and three."""
+    fitted = []
+    for X, y in _tables():
+        for cls, target in [
+            (regressor, y),
+            (classifier, y > 4),
+            (classifier, np.digitize(y, [0, 9])),
+        ]:
+            model = cls(categorical_features=[2], **_FEW | params)
+            model.fit(X, target, 1 + np.arange(y.size) % 2).predict(X)
+            fitted.append((model, X))
+    return fitted
+
+
+def _prediction() -> None:
+    """This needs no fit, so it can go on beside the first one."""
+    nodes = np.zeros(3, NODE)
+    nodes[0], nodes["category_set"] = (0.0, 0, 1, -1, 0), -1
+    no_sets, ones = np.empty((0, CATEGORY_SET_BYTES), np.uint8), np.ones(3)
+    predictor = Predictor(Trees.one(nodes, ones[:, None], ones, ones, no_sets))
+    for dtype in (np.float64, np.float32):
+        for n_rows in (1, MIN_ROWS_TO_SWEEP):
+            X, out = np.zeros((n_rows, 1), dtype), np.zeros((n_rows, 1))
+            predictor.add_to(out, Matrix.of(X), ThreadPool(1))
+
+
+def _forests() -> None:
+    _fit_all(ske.RandomForestOOB, ske.RandomForestOOBRegressor)
+
+
+def _forest_tools() -> None:
+    classes = ske.RandomForestOOB, ske.RandomForestOOBRegressor
+    for model, X in _fit_all(*classes, oob_importance=True, bootstrap=False):
+        model.nearest_rows(X[:5], X)
+        ske.inspection.shap_values(model, X[:5])
+        if hasattr(model, "predict_interval"):
+            model.predict_interval(X[:5])
+
+
+def _boosters() -> None:
+    _fit_all(ske.NewtonBoost, ske.NewtonBoostRegressor, subsample=0.5)
+    _fit_all(ske.GradientBoostingTree, ske.GradientBoostingTreeRegressor)
+    for X, y in _tables():
+        ske.NewtonBoostRegressor(**_CONSTRAINED, **_FEW).fit(X, y)
+        ske.NewtonBoostRanker(**_FEW).fit(X, y > 4, qid=np.arange(y.size) % 9)
+        ske.NaturalBoostRegressor(**_FEW).fit(X, y)
+
+
+def _exact_boosters() -> None:
+    for method in ("exact", "approx"):
+        _fit_all(ske.NewtonBoost, ske.NewtonBoostRegressor, tree_method=method)
+        for X, y in _tables():
+            ske.NewtonBoostRegressor(tree_method=method, **_CONSTRAINED, **_FEW).fit(X, y)
+
+
+def _adaboost() -> None:
+    _fit_all(ske.AdaBoostStumps, ske.AdaBoostStumpsRegressor)
+
+
+def _paged() -> None:
+    X, y = next(_tables())
+    for settings in ({"categorical_features": [2], "subsample": 0.5}, _CONSTRAINED):
+        worker = Worker(0, [Batch("rows", X, y)], Store(), Budget(2**30), 1)
+        model = ske.NewtonBoostRegressor(**settings, **_FEW)
+        fit_in_parts(model, LocalCluster(worker), FitArgs(None, None))
+
+
+#: The slowest first, so that processes finish together.
+PARTS: dict[str, Callable[[], None]] = {
+    "boosters": _boosters,
+    "forests": _forests,
+    "exact": _exact_boosters,
+    "paged": _paged,
+    "adaboost": _adaboost,
+    "forest-tools": _forest_tools,
+    "prediction": _prediction,
+}
