@@ -1,8 +1,10 @@
 """A pool of threads that works for as long as its caller does.
 
-The standard library's refuses work once the main script has ended, though other threads go on.
+The standard library's refuses work once the main script has ended, though other threads go on. Nor
+does it promise that calls run at the same time, which those that wait at a barrier must.
 """
 
+import contextvars
 import functools
 import queue
 import threading
@@ -10,6 +12,8 @@ from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Future
 from typing import Any
+
+import sklearn
 
 
 class Executor(futures.Executor):
@@ -24,7 +28,10 @@ class Executor(futures.Executor):
         future: Future[Any] = Future()
         self._calls.put((future, functools.partial(function, *args, **kwargs)))
         if len(self._threads) < self._size:
-            thread = threading.Thread(target=self._work, name="skensemble", daemon=True)
+            work = functools.partial(
+                contextvars.copy_context().run, self._work, sklearn.get_config()
+            )
+            thread = threading.Thread(target=work, name="skensemble", daemon=True)
             thread.start()
             self._threads.append(thread)
         return future
@@ -35,7 +42,8 @@ class Executor(futures.Executor):
         for thread in self._threads if wait else ():
             thread.join()
 
-    def _work(self) -> None:
+    def _work(self, config: dict[str, Any]) -> None:
+        sklearn.set_config(**config)  # Each thread has its own.
         while self._run_next():
             pass
         self._calls.put(None)  # For the next thread.
