@@ -11,7 +11,7 @@ from skensemble._boosting.newton_config import NewtonConfig
 from skensemble._boosting.objective import LossObjective
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import split_off
-from skensemble._estimator.parallel import BLAS
+from skensemble._estimator.native_threads import one_blas_thread
 from skensemble._model.running_sum import RunningSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
@@ -69,7 +69,7 @@ def blend_weights(loss: Loss, rows: Dataset, baseline: Array, sums: Array) -> Ar
         total = (loss.value(rows.y, scores) * weight).sum() + _PRIOR_ROWS * (distance**2).sum() / 2
         return total, (sums * pull).reshape(len(sums), -1).sum(axis=1) + _PRIOR_ROWS * distance
 
-    with BLAS.limited(1):  # Once woken, its threads would spin beside ours for a while.
+    with one_blas_thread():  # Once woken, its threads would spin beside ours for a while.
         weights = minimize(objective, equal, jac=True, bounds=[(0, 1.5)] * len(sums)).x
     weights = weights if weights.any() else equal * _LEAST_TRUST
     kept = np.where(weights >= _LEAST_SHARE * weights.sum(), weights, 0)

@@ -1,19 +1,16 @@
 """Fits of users' estimators side by side, through joblib, with the cores shared out among them."""
 
 import contextlib
-import functools
 import inspect
-import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import ThreadpoolController
 
 from skensemble._estimator.members import parts_of
+from skensemble._estimator.native_threads import count_openmp_threads, lowered, one_blas_thread
 from skensemble._runtime.threads import CORE_BUDGET, CoreBudget, count_threads
 
 T = TypeVar("T")
@@ -28,17 +25,18 @@ def in_parallel(
     budget = CoreBudget(cores // workers)
     if cluster_threads(n_jobs):  # Each of its threads takes one member.
         workers, budget = -1, CoreBudget(1)
-    calls = (delayed(_within)(budget, function, item) for item in items)
-    with BLAS.limited(budget.cores), budget:
-        results = Parallel(workers, prefer="threads", return_as="generator")(calls)
+    # A limit on OpenMP holds only in the thread that set it, so the user's is passed on.
+    n_openmp = count_openmp_threads(budget.cores)
+    calls = (delayed(_within)(budget, n_openmp, function, item) for item in items)
+    return_as = "generator" if get_active_backend()[0].supports_return_generator else "list"
+    with one_blas_thread(), budget:
+        results = Parallel(workers, prefer="threads", return_as=return_as)(calls)
         try:
             for result in results:  # noqa: UP028 - `yield from` would close it before we can.
                 yield result
         finally:
-            if inspect.getgeneratorstate(results) == inspect.GEN_SUSPENDED:
-                with warnings.catch_warnings(
-                    action="ignore"
-                ):  # That results go unused is our wish.
+            if inspect.isgenerator(results) and results.gi_suspended:
+                with warnings.catch_warnings(action="ignore"):  # We mean to leave results unused.
                     results.close()
 
 
@@ -53,9 +51,8 @@ def cluster_threads(n_jobs: int | None) -> int:
     return max(1, backend.effective_n_jobs(-1))
 
 
-def _within(budget: CoreBudget, function: Callable[[Any], T], item: Any) -> T:
-    # OpenMP's limit, unlike that of BLAS, belongs to the thread that sets it.
-    with budget.claimed(), _libraries(len(sys.modules), "openmp").limit(limits=budget.cores):
+def _within(budget: CoreBudget, n_openmp: int, function: Callable[[Any], T], item: Any) -> T:
+    with budget.claimed(), one_blas_thread(), lowered("openmp", n_openmp):
         return function(item)
 
 
@@ -73,38 +70,3 @@ def within_budget(member: Any) -> Iterator[None]:
     yield
     for part, n_jobs in changed:
         part.set_params(n_jobs=n_jobs)
-
-
-@functools.lru_cache(maxsize=2)
-def _libraries(n_modules: int, api: str) -> ThreadpoolController:
-    """Looking for thread pools is slow, so look again only after an import."""
-    return ThreadpoolController().select(user_api=api)
-
-
-class _BlasLimit:
-    """One limit for the whole process: the lowest that any of its concurrent users wants."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.wanted: list[int] = []
-
-    @contextlib.contextmanager
-    def limited(self, cores: int) -> Iterator[None]:
-        libraries = _libraries(len(sys.modules), "blas")
-        with self.lock:
-            limiter = libraries.limit(limits=min([cores, *self.wanted]))
-            if not self.wanted:
-                self.first = limiter
-            self.wanted.append(cores)
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.wanted.remove(cores)
-                if self.wanted:
-                    libraries.limit(limits=min(self.wanted))
-                else:
-                    self.first.restore_original_limits()
-
-
-BLAS = _BlasLimit()

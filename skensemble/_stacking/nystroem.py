@@ -17,7 +17,7 @@ from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._estimator.base import BaseEnsemble
 from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_rows, read_training
-from skensemble._estimator.parallel import BLAS
+from skensemble._estimator.native_threads import one_blas_thread
 from skensemble._model.kernel import KernelModel, RBFExpansion
 from skensemble._model.serialisation import saved_as
 from skensemble._runtime.jit import Array
@@ -57,7 +57,7 @@ def _at_most(count: int, n_rows: int) -> Array:
 
 
 def _fit(estimator: Any, args: FitArgs) -> None:
-    with fitting(estimator, args) as fit, BLAS.limited(1):  # Its last bits depend on its threads.
+    with fitting(estimator, args) as fit, one_blas_thread():  # Its last bits depend on its threads.
         train = read_training(estimator, args, config_from(InputConfig, estimator), fit)
         assert train.binned and train.encoder
         bins, encoder = train.binned.bins, train.encoder
