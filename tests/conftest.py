@@ -26,3 +26,10 @@ settings.load_profile("seeded")
 def seeded_global_generator():
     """Estimators without a `random_state` draw their seed from it."""
     np.random.seed(0)  # noqa: NPY002
+
+
+@pytest.fixture
+def eight_cores(monkeypatch):
+    """`n_jobs` is cut down to the cores, so only this starts more threads than there are."""
+    monkeypatch.setattr("skensemble._runtime.threads._count_cores", lambda process: 8)
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)

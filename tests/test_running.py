@@ -11,8 +11,24 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import OpenBLASController, threadpool_info, threadpool_limits
 
-from skensemble import NewtonBoost, RandomForestOOB
+from skensemble import (
+    BaggingOOB,
+    BaggingOOBRegressor,
+    KFoldStacker,
+    NaturalBoostRegressor,
+    NewtonBoost,
+    RandomForestOOB,
+)
 from tests.common import (
     BAGGERS,
     BOOSTERS,
@@ -27,6 +43,7 @@ from tests.common import (
 
 
 @each(SUPERVISED)
+@pytest.mark.usefixtures("eight_cores")
 def test_threads_and_row_order_do_not_change_a_bit(cls):
     X, y = raw_frame(cls, 20_000)  # Enough rows for every kernel to use its threads.
     order = np.random.default_rng(0).permutation(len(y))
@@ -54,6 +71,74 @@ def test_joblib_workers():
     classes = [NewtonBoost, RandomForestOOB]
     found = joblib.Parallel(2)(joblib.delayed(fit_and_predict)(cls) for cls in classes)
     assert_array_equal(found, [fit_and_predict(cls) for cls in classes])
+
+
+@pytest.mark.parametrize(
+    "model", [BaggingOOB(GaussianNB(), n_estimators=4), quick(KFoldStacker)], ids=["bag", "stack"]
+)
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_members_under_joblibs_multiprocessing_backend(model):
+    (X, y), model = numbers(KFoldStacker, 3000), clone(model).set_params(n_jobs=2, random_state=0)
+    expected = output(clone(model).fit(X, y), X)
+    with joblib.parallel_config(backend="multiprocessing"):
+        assert_array_equal(output(model.fit(X, y), X), expected)
+
+
+@pytest.mark.parametrize("n_rows", [1000, 4000])
+def test_learners_see_scikit_learns_settings_in_any_thread(n_rows):
+    X, y = numbers(NaturalBoostRegressor, n_rows)
+    by_name = make_column_transformer(("passthrough", ["x0", "x1"]))
+    learner = make_pipeline(StandardScaler(), by_name, Ridge())
+    with config_context(transform_output="pandas"):
+        model = NaturalBoostRegressor(estimator=learner, n_estimators=2, n_jobs=2).fit(X, y)
+        assert model.score(X, y) > 0
+
+
+def pool_sizes():
+    return {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
+
+
+class Calling(DummyRegressor):
+    """Calls a function as it is fitted."""
+
+    def __init__(self, function=None):
+        super().__init__()
+        self.function = function
+
+    def fit(self, X, y):
+        self.function()
+        return super().fit(X, y)
+
+
+def bag(function, n_estimators=1):
+    model = BaggingOOBRegressor(Calling(function), n_estimators=n_estimators, n_jobs=-1)
+    return model.fit(*numbers(BaggingOOBRegressor))
+
+
+@pytest.mark.parametrize("first_to_end", [0, 1])
+def test_overlapping_fits_leave_blas_as_it_was(first_to_end):
+    began, may_end = ([threading.Event() for _ in range(2)] for _ in range(2))
+    with threadpool_limits(2), ThreadPoolExecutor(2) as pool:
+        OpenBLASController.clear_controlling_thread()  # Or it would ignore all other threads.
+        before, fits = pool_sizes(), []
+        for k in range(2):
+            fits.append(pool.submit(bag, lambda k=k: (began[k].set(), may_end[k].wait(60))))
+            assert began[k].wait(300)
+        assert {
+            pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+        } == {1}
+        for k in (first_to_end, 1 - first_to_end):
+            may_end[k].set()
+            fits[k].result()
+        assert pool_sizes() == before
+
+
+@pytest.mark.usefixtures("eight_cores")
+def test_a_users_limit_on_blas_and_openmp_is_never_raised():
+    seen = []
+    with threadpool_limits(1):
+        bag(lambda: seen.extend(pool_sizes().values()), n_estimators=2)
+    assert set(seen) == {1}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")

@@ -3,6 +3,7 @@
 `_distributed/backend.py` does the same for rows that are on disk or on other machines.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -71,10 +72,10 @@ class InMemory:
 
     def grow_trees(self, keys: list[int]) -> list[Trees]:
         trees: list[Any] = [None] * len(keys)
-        outputs = iter(range(len(keys)))
+        tickets = itertools.count()  # Unlike other iterators, it is safe to share among threads.
 
         def work(grower: Any) -> None:
-            for k in outputs:
+            while (k := next(tickets)) < len(keys):
                 self.pool.check()
                 trees[k] = grower.grow(self.derivatives[k], self.drawn, keys[k], self.leaves[k])
 

@@ -10,12 +10,14 @@ from skensemble._estimator.inputs import read_rows
 from skensemble._estimator.rules import real
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.jit import Array
+from skensemble._runtime.threads import ThreadPool
 
 
 def raw_scores(estimator: Any, X: Any, offset: Any = None) -> Array:
     """Return the model's scores, with a column per output."""
     rows = read_rows(estimator, X, offset)
-    with thread_pool(estimator) as pool:
+    # Even counting the cores would take a tenth of one row's time.
+    with thread_pool(estimator) if len(rows) > 1 else ThreadPool(1) as pool:
         return estimator._model.raw(rows, pool)
 
 

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import itertools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from typing import Any, Self, TypeVar
 
 import joblib
 import numpy as np
+from joblib.parallel import get_active_backend
 
 from skensemble._runtime.executor import Executor
 from skensemble._runtime.intrinsics import atomic_increment, atomic_load, yield_core
@@ -81,9 +83,19 @@ def count_threads(n_jobs: int | None) -> int:
     cores = _count_cores(os.getpid())
     if budget := CORE_BUDGET.get():
         cores = min(cores, budget.cores)
-    if n_jobs is None:  # joblib sets this variable in its workers, to each one's share.
-        return min(cores, int(os.environ.get("NUMBA_NUM_THREADS", cores)))
-    return max(1, min(cores, n_jobs if n_jobs > 0 else cores + 1 + n_jobs))
+    if n_jobs is not None:
+        return max(1, min(cores, n_jobs if n_jobs > 0 else cores + 1 + n_jobs))
+    if share := os.environ.get("NUMBA_NUM_THREADS"):  # joblib's default backend sets it in workers.
+        return min(cores, int(share))
+    return 1 if not budget and _is_one_of_many_tasks() else cores
+
+
+def _is_one_of_many_tasks() -> bool:
+    """Other backends of joblib, and Dask, run a task per core and say nothing of a share."""
+    if distributed := sys.modules.get("distributed"):
+        with contextlib.suppress(ValueError):
+            return distributed.get_worker() is not None
+    return bool(get_active_backend()[0].nesting_level)
 
 
 @functools.cache

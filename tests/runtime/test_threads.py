@@ -1,6 +1,7 @@
 import joblib
 import numpy as np
 import pytest
+import sklearn
 
 from skensemble._runtime.jit import kernel
 from skensemble._runtime.threads import CoreBudget, ThreadPool, barrier, count_threads
@@ -51,3 +52,34 @@ def test_a_thread_that_is_called_off_does_not_hide_the_error_that_did_it():
 
     with ThreadPool(3) as pool, pytest.raises(ZeroDivisionError):
         pool.together(work, range(3))
+
+
+@pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.usefixtures("eight_cores")
+def test_under_other_backends_each_task_takes_one_core(backend):
+    tasks = [joblib.delayed(count_threads)(None)] * 2
+    with joblib.parallel_config(backend=backend):
+        assert joblib.Parallel(2)(tasks) == [1, 1]
+        assert joblib.Parallel(1)(tasks) == [8, 8]
+
+
+def test_more_threads_than_cores_all_reach_each_barrier():
+    wait, size = kernel(barrier), 4 * joblib.cpu_count()
+    for _ in range(20):
+        with ThreadPool(size) as pool:
+            pool.each(abs, range(3))  # Idle threads must not be counted on for two calls.
+            for _ in range(5):
+                assert all(pool.together(lambda _: wait(pool.signals, size), range(size)))
+
+
+def test_threads_have_their_callers_settings():
+    def settings(_):
+        return sklearn.get_config()["transform_output"], np.geterr()["over"]
+
+    with (
+        sklearn.config_context(transform_output="pandas"),
+        np.errstate(over="raise"),
+        ThreadPool(3) as pool,
+    ):
+        assert set(pool.together(settings, range(3))) == {("pandas", "raise")}
