@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV
@@ -54,6 +55,19 @@ def test_raw_frame_in_a_pipeline_under_grid_search(cls):
     grid = {f"{cls.__name__.lower()}__random_state": [0, 1]}
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, y)
     assert search.best_score_ > (0.75 if hasattr(search, "classes_") else 0.3)
+
+
+@pytest.mark.skipif(
+    "enable_metadata_auto_requests" not in get_config(), reason="new in scikit-learn 1.10"
+)
+@each(SUPERVISED)
+def test_a_search_routes_weights_without_being_asked(cls):
+    X, y = raw_frame(cls)
+    weight = np.arange(len(y)) % 3
+    with config_context(enable_metadata_routing=True):
+        search = GridSearchCV(quick(cls), {"random_state": [0]}, cv=2, error_score="raise")
+        search.fit(X, y, sample_weight=weight)
+    assert_array_equal(output(search, X), output(quick(cls).fit(X, y, weight), X))
 
 
 @each(SUPERVISED)

@@ -22,6 +22,8 @@ class BaseEnsemble(CallbackSupportMixin, BaseEstimator):
     n_features_in_: int
     feature_names_in_: Array
     _model: Any
+    # All that `AutoRequestMixin` is, which scikit-learn has only from 1.10 on.
+    _auto_request_sample_weight = True
 
     @property
     def feature_types_(self) -> Array:
