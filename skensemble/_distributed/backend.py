@@ -1,6 +1,9 @@
 """The training rows' side of a round, for rows that are in pages on disk or on workers."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +45,7 @@ class Paged:
         bins: Bins,
         n_rows: int,
         n_held_out: int,
+        make_pages: Callable[..., Any],
     ) -> None:
         self.cluster, self.n_outputs = cluster, objective.baseline.size
         self.n_rows, self.n_training = n_rows, n_rows - n_held_out
@@ -55,6 +59,8 @@ class Paged:
         self._waiting: list[Step] = [InitScores(objective.baseline)]
         self._measured: Measured | None = None
         self._grown: list[Grown] = []
+        self._stages: list[TreeStage] = []
+        self._make_pages, self._baseline = make_pages, objective.baseline
 
     def draw_rows(self, share: float, key: int) -> None:
         self._draw = min(1.0, max(float(share), _FEWEST_DRAWN / self.n_training)), key
@@ -70,6 +76,7 @@ class Paged:
         for output, grown in enumerate(self._grown):
             values = stage.trees.values[stage.trees.starts[output] + grown.homes, 0]
             self._waiting += [Move(output, grown.moves), AddValues(output, grown.leaves, values)]
+        self._stages.append(stage)
         self._measured = None
 
     def scores(self) -> tuple[float | None, float | None]:
@@ -79,7 +86,12 @@ class Paged:
 
     def _measure(self) -> Measured:
         """One pass gives both this round's scores and the next one's gradients."""
-        self._measured = self._measured or self._pass(self._differentiate).result
+        if self._measured is None:
+            self._measured = self._pass(self._differentiate).result
+            remake = partial(self._make_pages, so_far=([*self._stages], self._baseline))
+            self.cluster.checkpoint(
+                [remake, partial(make_pass, steps=[self._differentiate], n_histograms=0)]
+            )
         return self._measured
 
     def _grow(self, output: int, key: int) -> Grown:

@@ -116,19 +116,16 @@ def fit_in_parts(estimator: Any, cluster: Cluster, val: FitArgs) -> None:
         hold_out = (
             _hold_out(stopping, summary, extremes, fit.seed) if stops and not validation else None
         )
-        write = partial(
-            map_reduce,
-            cluster,
-            make_pages,
-            reader=reader,
-            bins=bins,
-            n_outputs=extremes.n_outputs,
-            n_rows=summary.n_rows,
-        )
-        n_rows, n_held_out, *sums = write(hold_out=hold_out)
+        layout: dict[str, Any] = {
+            "bins": bins,
+            "n_outputs": extremes.n_outputs,
+            "n_rows": summary.n_rows,
+        }
+        write = partial(make_pages, reader=reader, hold_out=hold_out, **layout)
+        n_rows, n_held_out, *sums = map_reduce(cluster, write)
         check_same_rows(n_rows, summary)
         if n_held_out == n_rows:
-            n_held_out = write(hold_out=None)[1]
+            n_held_out = map_reduce(cluster, write := partial(write, hold_out=None))[1]
         stops = stops and bool(n_held_out or validation)
 
         rows = sample or condensed(np.array(sums, object), extremes.classes)
@@ -144,7 +141,7 @@ def fit_in_parts(estimator: Any, cluster: Cluster, val: FitArgs) -> None:
         params = config.tree_params(encoder, objective)
 
         def rounds(seed: int, pool: ThreadPool) -> Iterator[Round]:
-            backend = Paged(cluster, objective, params, bins, n_rows, n_held_out)
+            backend = Paged(cluster, objective, params, bins, n_rows, n_held_out, write)
             return newton_rounds(backend, config, seed)
 
         def totals(model: TreeEnsemble) -> Array:

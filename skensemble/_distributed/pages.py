@@ -1,7 +1,7 @@
 """A worker's binned rows, in pages that are each a shard, and passes over them."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,8 @@ from skensemble._data.holdout import KeyedHoldOut
 from skensemble._distributed.batches import Block, regroup
 from skensemble._distributed.reader import Reader
 from skensemble._distributed.worker import PAIRS, PARTITIONS, SCORES, Worker, total
+from skensemble._model.running_sum import RunningSum
+from skensemble._model.trees import TreeStage
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.histogram.binned_rows import (
@@ -28,6 +30,7 @@ from skensemble._tree.histogram.cells import (
 )
 from skensemble._tree.histogram.shard import RowPartition, Tile
 
+RAW = ("raw", None)
 _RANKS = {"partition": PARTITIONS, "pairs": PAIRS, "raw": SCORES}
 _SPAN_WORDS = 8  # A node's spans, in 32-bit words.
 
@@ -49,8 +52,12 @@ def make_pages(
     hold_out: KeyedHoldOut | None,
     n_outputs: int,
     n_rows: int,
+    so_far: tuple[Sequence[TreeStage], Array] | None = None,
 ) -> Array:
-    """Bin the rows into the store. Return their number, that held out, and `target_sums`."""
+    """Bin the rows into the store. Return their number, that held out, and `target_sums`.
+
+    A worker that joins in the middle of a fit is given the stages `so_far`, and their baseline.
+    """
     width, classes = bins.categorical.size, reader.targets.classes
     n_classes, changing = 0 if classes is None else len(classes), 28 * n_outputs
     sums = np.zeros(2 + (n_classes or 2), object)
@@ -58,7 +65,7 @@ def make_pages(
     def binned(pool: ThreadPool) -> Iterator[Block]:
         for chunk in reader.chunks(worker, pool, keyed=hold_out is not None):
             dataset = chunk.dataset
-            block = {
+            block: dict[Any, Array] = {
                 "y": dataset.y,
                 "words": apply_bins(dataset.matrix, bins, pool)[0].reshape(-1, width),
             }
@@ -66,6 +73,8 @@ def make_pages(
             block |= {name: array for name, array in optional.items() if array is not None}
             if hold_out:
                 block["held out"] = hold_out.flags(dataset, chunk.keys)
+            if so_far:
+                block[RAW] = RunningSum.after(*so_far, dataset, pool).sums
             sums[:] += [
                 len(dataset),
                 int(np.sum(block.get("held out", 0))),

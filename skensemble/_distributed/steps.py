@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from skensemble._boosting.objective import LossObjective
-from skensemble._distributed.pages import Page, Workspace
+from skensemble._distributed.pages import RAW, Page, Workspace
 from skensemble._model.links import squeezed
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.seeds import uniform
@@ -25,8 +25,6 @@ from skensemble._tree.histogram.shard import (
 )
 from skensemble.losses._base import Loss
 
-_RAW = ("raw", None)
-
 
 @dataclass(frozen=True)
 class InitScores:
@@ -35,9 +33,9 @@ class InitScores:
     baseline: Array
 
     def __call__(self, page: Page, workspace: Workspace) -> None:
-        page[_RAW] = np.tile(self.baseline, (page.n_rows, 1))
+        page[RAW] = np.tile(self.baseline, (page.n_rows, 1))
         if (offset := page.get("offset")) is not None:
-            page[_RAW][:, 0] += offset
+            page[RAW][:, 0] += offset
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class Differentiate:
     stride: int  # Of so many training rows, one is scored.
 
     def __call__(self, page: Page, workspace: Workspace) -> Measured:
-        y, raw, weight, loss = page["y"], page[_RAW], page.get("weight"), self.objective.loss
+        y, raw, weight, loss = page["y"], page[RAW], page.get("weight"), self.objective.loss
         derivatives = np.empty((raw.shape[1], len(raw), 2))
         self.objective.write_derivatives(loss, y, raw, weight, derivatives)
         for output, own in enumerate(derivatives):
@@ -156,8 +154,8 @@ class AddValues:
 
     def __call__(self, page: Page, workspace: Workspace) -> None:
         partition = page.partition(self.output, workspace)
-        _add_values(partition, self.leaves, self.values, page[_RAW], self.output)
-        page.changed.add(_RAW)
+        _add_values(partition, self.leaves, self.values, page[RAW], self.output)
+        page.changed.add(RAW)
 
 
 _gather_at_root = kernel(gather_at_root)

@@ -100,6 +100,9 @@ class Cluster(Protocol):
 
     def map(self, function: Callable[[Worker], T]) -> Sequence[T]: ...
 
+    def checkpoint(self, calls: Sequence[Callable[[Worker], Any]]) -> None:
+        """Note calls that would bring a new worker to the state that all have now."""
+
 
 class LocalCluster:
     """One worker, in this process."""
@@ -109,6 +112,9 @@ class LocalCluster:
 
     def map(self, function: Callable[[Worker], T]) -> list[T]:
         return [function(self.worker)]
+
+    def checkpoint(self, calls: Sequence[Callable[[Worker], Any]]) -> None:
+        """It cannot be lost."""
 
 
 def total(parts: Iterable[Any]) -> Any:

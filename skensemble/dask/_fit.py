@@ -47,7 +47,8 @@ def fit(
     Raises
     ------
     RuntimeError
-        If a worker that holds rows is lost. The estimator is then as it was before.
+        If a worker is lost, and its rows cannot be computed again. The estimator is then as it
+        was before.
     """
     require("distributed", "dask")
     validation = FitArgs(X_val, y_val, sample_weight_val, offset_val)

@@ -6,6 +6,8 @@ import os
 import pickle
 import signal
 import sys
+import time
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -23,17 +25,22 @@ from sklearn.naive_bayes import GaussianNB
 
 import skensemble as ske
 from skensemble import NewtonBoost, NewtonBoostRegressor
-from skensemble._distributed.backend import Paged
+from skensemble._distributed.pages import make_pass
+from skensemble._runtime.threads import count_threads
 from skensemble.dask._cluster import DaskCluster
 from tests.common import each, numbers, output, raw_frame
 from tests.distributed.common import assert_same_model, loss, plain
 
 
+def local_cluster(**options):
+    options |= {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # Not its fixed port.
+    return LocalCluster(**options)
+
+
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # Not its fixed port.
-    with LocalCluster(n_workers=2, processes=True, **options) as cluster:
+    with local_cluster(n_workers=2, processes=True) as cluster:
         yield cluster
 
 
@@ -113,7 +120,7 @@ def test_what_travels_for_a_tree_does_not_grow_with_the_rows(client, monkeypatch
 
     def measured(self, question):
         found = original(self, question)
-        if question.func.__name__ == "make_pass":
+        if getattr(question, "func", None) is make_pass:
             sizes[-1] += len(pickle.dumps([question, found[0]]))
         return found
 
@@ -181,26 +188,95 @@ def test_members_spread_over_the_cluster_through_joblib(client, model):
     assert_array_equal(output(found, X), output(model.fit(X, y), X))
 
 
-def test_a_killed_worker_fails_the_fit_and_the_next_one_works(client, monkeypatch):
+def before_call(monkeypatch, number, action):
+    """Do something just before the workers get their call of this number."""
+    original, calls = DaskCluster.map, itertools.count()
+
+    def act_then_map(self, function):
+        if next(calls) == number:
+            action(self)
+        return original(self, function)
+
+    monkeypatch.setattr(DaskCluster, "map", act_then_map)
+
+
+def kill_a_worker(cluster):
+    victim = cluster.shares[-1].address
+    os.kill(cluster.client.run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
+
+
+@pytest.mark.parametrize("call", [2, 24], ids=["while reading", "in a later round"])
+def test_a_killed_workers_rows_are_computed_again_and_give_the_same_model(
+    client, monkeypatch, call
+):
+    X, y = raw_frame(NewtonBoostRegressor, 900)
+    table = dd.from_pandas(X.assign(y=np.digitize(y, [1, 3])), 4)
+    model = NewtonBoost(n_estimators=4, max_depth=3, subsample=0.7, random_state=0)
+    # Draws depend on which partitions share a worker.
+    monkeypatch.setattr(
+        "skensemble.dask._cluster._find_homes",
+        lambda _, client, parts: dict(zip(sorted(client.nthreads()), [parts[:1], parts[1:]])),
+    )
+    expected = ske.dask.fit(clone(model), table[list(X)], table["y"])
+    before = client.nthreads()
+    before_call(monkeypatch, call, kill_a_worker)
+    assert_same_model(ske.dask.fit(model, table[list(X)], table["y"]), expected)
+    assert_array_equal(model.validation_score_, expected.validation_score_)
+    assert client.nthreads() != before
+
+
+def test_rows_that_cannot_be_computed_again_fail_the_fit(client, monkeypatch):
     X, y = raw_frame(NewtonBoost, 900)
-    table, grow = placed(client, X.assign(y=y), [0, 400, 900]), Paged.grow_trees
-    victim, process = client.run(os.getpid).popitem()
-
-    rounds = itertools.count()
-
-    def kill_then_grow(self, keys):
-        if next(rounds) == 2:
-            os.kill(process, signal.SIGKILL)
-        return grow(self, keys)
-
-    monkeypatch.setattr(Paged, "grow_trees", kill_then_grow)
-    with pytest.raises(RuntimeError, match=f"{victim} was lost"):
+    table = placed(client, X.assign(y=y), [0, 400, 900])
+    before_call(monkeypatch, 12, kill_a_worker)
+    with pytest.raises(RuntimeError, match=r"tcp://\S+ was lost .* cannot compute again"):
         ske.dask.fit(model := plain(NewtonBoost), table[list(X)], table["y"])
     assert not hasattr(model, "n_estimators_")
 
-    monkeypatch.undo()
-    table = dd.from_pandas(X.assign(y=y), 3)
-    assert_same_model(ske.dask.fit(model, table[list(X)], table["y"]), plain(NewtonBoost).fit(X, y))
+
+def test_rows_that_come_out_differently_fail_the_fit(client, monkeypatch):
+    X = da.ones((400, 2), chunks=(100, 2))
+    y = X[:, 0].map_blocks(lambda ones: np.random.default_rng().random(len(ones)), dtype=float)
+    before_call(monkeypatch, 2, kill_a_worker)
+    with pytest.raises(RuntimeError, match="came out differently"):
+        ske.dask.fit(plain(NewtonBoostRegressor), X, y)
+
+
+def test_an_adaptive_cluster_keeps_its_workers_until_the_fit_ends(monkeypatch):
+    X, y = numbers(NewtonBoost, 900)
+
+    def idle(cluster):
+        before = cluster.client.nthreads().keys() & {share.address for share in cluster.shares}
+        time.sleep(2)  # The cluster decides twenty times.
+        assert cluster.client.nthreads().keys() >= before > set()
+
+    before_call(monkeypatch, 5, idle)
+    with local_cluster(n_workers=0, processes=False, protocol="tcp") as cluster, Client(cluster):
+        cluster.adapt(minimum=0, maximum=2, interval="100ms", target_duration="1ms", wait_count=3)
+        found = ske.dask.fit(plain(NewtonBoost), da.from_array(X, (100, 4)), da.from_array(y, 100))
+        assert not [name for name in cluster.scheduler.plugins if "skensemble" in name]
+    assert_same_model(found, plain(NewtonBoost).fit(X, y))
+
+
+def test_dask_knows_the_size_of_the_rows(client, monkeypatch):
+    X, sizes = da.random.default_rng(0).random((50_000, 4), chunks=(25_000, 4)), []
+
+    def measure(cluster):
+        keys = [part.key for share in cluster.shares for part in share.parts]
+        sizes.extend(client.nbytes(keys, summary=False).values())
+
+    before_call(monkeypatch, 1, measure)
+    ske.dask.fit(plain(NewtonBoostRegressor, n_estimators=1), X, X[:, 0])
+    assert sum(sizes) == pytest.approx(X.nbytes * 1.25, rel=0.01)
+
+
+def test_a_task_takes_one_core(client):
+    def count(_):
+        with mock.patch.dict(os.environ, clear=True):
+            return count_threads(None)
+
+    with joblib.parallel_config(backend="dask"):
+        assert joblib.Parallel()(map(joblib.delayed(count), range(2))) == [1, 1]
 
 
 def test_without_a_client_it_says_so():
