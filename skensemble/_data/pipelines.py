@@ -10,5 +10,7 @@ def unwrap(model: Any, X: Any = None) -> tuple[Any, Any]:
     if hasattr(model, "best_estimator_"):
         return unwrap(model.best_estimator_, X)
     if isinstance(model, Pipeline):
-        return unwrap(model[-1], X if X is None or len(model) == 1 else model[:-1].transform(X))
+        for _, step in model.steps[:-1]:
+            X = X if X is None or step in (None, "passthrough") else step.transform(X)
+        return unwrap(model[-1], X)
     return model, X

@@ -1,34 +1,33 @@
-"""Export to ONNX, as a converter for skl2onnx."""
+"""Export to ONNX."""
 
-import importlib
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
+from sklearn.pipeline import Pipeline
 
 from skensemble._data.pipelines import unwrap
 from skensemble._data.table import Table, as_array, is_frame
-from skensemble._estimator.base import BaseEnsemble
 from skensemble._estimator.inputs import read_rows
 from skensemble._runtime.extras import require
-from skensemble.io._exportable import exportable, predicts_first
-from skensemble.io._onnx_graph import add_model
-from skensemble.io._onnx_nodes import Graph
-
-# The first opsets in which strings can be taken apart, and in which trees hold doubles.
-OPSETS = {"": 20, "ai.onnx.ml": 3}
+from skensemble.io._exportable import exportable
+from skensemble.io._onnx_graph import add_model, outputs_of
+from skensemble.io._onnx_nodes import DOUBLE, FLOAT, ML, OPSETS, STRING, Graph, Tensor, unique_name
+from skensemble.io._skl2onnx import convert_pipeline
 
 
 def to_onnx(model: Any, X_sample: Any) -> Any:
     """Convert a model, or a `Pipeline` that ends in one, to ONNX. It needs the ``onnx`` extra.
 
-    An array makes one input, "X". A data frame makes an input of shape (n, 1) for each column:
-    strings for text, in which any unknown string is missing, and otherwise doubles, in which NaN
-    is. Dates, also those that were text, are doubles: seconds since 1970 in UTC. Durations are
-    seconds. A classifier's outputs are "label" and "probabilities". A regressor's is "variable";
-    and `NaturalBoostRegressor` also gives its distribution's "parameters". Thresholds are exact,
-    but ONNX rounds the sum of the trees to single precision.
+    An array makes one input, "X". A data frame makes an input of shape (n, 1) for each column, with
+    the column's name. Text is strings, of which any unknown one is missing. All else is doubles,
+    with NaN for missing. Dates, also those that were text, are seconds since 1970 in UTC, and
+    durations are seconds.
+
+    A classifier's outputs are "label" and "probabilities". A regressor's is "variable";
+    and `NaturalBoostRegressor` also gives its distribution's "parameters". If a column has one
+    of those names, the output's gets a 1 appended.
 
     Parameters
     ----------
@@ -41,79 +40,62 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     -------
     onnx.ModelProto
     """
-    skl2onnx = require("skl2onnx", "onnx")
-    register_with_skl2onnx()
+    helper = require("onnx.helper", "onnx")
     model = getattr(model, "best_estimator_", model)
     last, reaching = unwrap(model, X_sample)
-    encoder = exportable(last).encoder
+    ensemble, classes = exportable(last), getattr(last, "classes_", None)
     read_rows(last, reaching)
+    encoder = ensemble.encoder
     times = [
         encoder.labels[j] for j, f in encoder.columns.items() if f.kind in ("dates", "durations")
     ]
-    inputs = _input_types(X_sample, times)
-    return skl2onnx.convert_sklearn(model, "skensemble", inputs, target_opset=OPSETS)
+    inputs = _inputs_of(X_sample, times)
+    if isinstance(model, Pipeline):
+        return convert_pipeline(model, inputs)
+
+    names = {tensor.name for tensor in inputs}
+    graph = Graph(unique_name("skensemble", {name.split("/")[0] for name in names}))
+    outputs = [
+        own._replace(name=unique_name(own.name, names)) for own in outputs_of(ensemble, classes)
+    ]
+    for result, output in zip(add_model(graph, inputs, ensemble, classes), outputs):
+        graph.rename(result, output.name)
+    return _as_proto(helper, graph, inputs, outputs)
 
 
-def register_with_skl2onnx() -> None:
-    """Let skl2onnx's own functions convert our estimators, with ``ai.onnx.ml`` opset 3.
-
-    Inputs of strings also need opset 20.
-    """
-    skl2onnx, package = require("skl2onnx", "onnx"), importlib.import_module("skensemble")
-    for cls in map(vars(package).get, package.__all__):
-        if isinstance(cls, type) and issubclass(cls, BaseEnsemble):
-            alias = f"Skensemble{cls.__name__}"
-            options = {"zipmap": [True, False], "nocl": [False]}
-            skl2onnx.update_registered_converter(
-                cls, alias, _set_shapes, _convert, parser=_parse, options=options
-            )
-
-
-def _input_types(X: Any, times: list[str]) -> list[tuple[str, Any]]:
-    types = require("skl2onnx.common.data_types", "onnx")
+def _inputs_of(X: Any, times: list[str]) -> list[Tensor]:
     if not is_frame(X):
         table = X if sparse.issparse(X) else as_array(X)
         if table.dtype.kind not in "biuf":
             raise ValueError("An ONNX input has one type. Pass X_sample as a data frame.")
-        kind = types.FloatTensorType if table.dtype == np.float32 else types.DoubleTensorType
-        return [("X", kind([None, table.shape[1]]))]
+        return [Tensor("X", FLOAT if table.dtype == np.float32 else DOUBLE, table.shape[1:])]
     table, inputs = Table(X), []
     for position, (name, dtype) in enumerate(table.frame.schema.items()):
         values = getattr(table.column(position, categorical=False), "values", [])
         is_text = dtype == nw.String or any(isinstance(value, str) for value in values)
-        is_text &= str(name) not in times
         inputs.append(
-            (str(name), (types.StringTensorType if is_text else types.DoubleTensorType)([None, 1]))
+            Tensor(str(name), STRING if is_text and str(name) not in times else DOUBLE, (1,))
+        )
+    if len({tensor.name for tensor in inputs} - {""}) < len(inputs):
+        raise ValueError(
+            "Columns name the ONNX inputs, so their names must differ and not be empty."
         )
     return inputs
 
 
-def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list[Any]:
-    types = require("skl2onnx.common.data_types", "onnx")
-    operator = scope.declare_local_operator(f"Skensemble{type(model).__name__}", model)
-    operator.inputs = inputs
-    ensemble, outputs = exportable(model), {"variable": types.DoubleTensorType([None, 1])}
-    if predicts_first(ensemble):
-        outputs["parameters"] = types.DoubleTensorType([None, ensemble.baseline.size])
-    if hasattr(model, "classes_"):
-        label = (
-            types.StringTensorType if isinstance(model.classes_[0], str) else types.Int64TensorType
+def _as_proto(helper: Any, graph: Graph, inputs: list[Tensor], outputs: list[Tensor]) -> Any:
+    nodes = [
+        helper.make_node(
+            *node[:3], node.outputs[0], domain=ML if node.ml_version else "", **node.attributes
         )
-        outputs = {
-            "label": label([None]),
-            "probabilities": types.DoubleTensorType([None, len(model.classes_)]),
-        }
-    for name, kind in outputs.items():
-        operator.outputs.append(scope.declare_local_variable(name, kind))
-    return list(operator.outputs)
-
-
-def _set_shapes(operator: Any) -> None:
-    """`_parse` has set them."""
-
-
-def _convert(scope: Any, operator: Any, container: Any) -> None:
-    model, graph = operator.raw_operator, Graph(scope, container)
-    results = add_model(graph, operator.inputs, exportable(model), getattr(model, "classes_", None))
-    for result, output in zip(results, operator.outputs):
-        container.add_node("Identity", [result], [output.full_name])
+        for node in graph.nodes
+    ]
+    ends = (
+        [helper.make_tensor_value_info(own.name, own.type, [None, *own.shape]) for own in tensors]
+        for tensors in (inputs, outputs)
+    )
+    return helper.make_model_gen_version(
+        helper.make_graph(nodes, "skensemble", *ends),
+        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        producer_name="skensemble",
+    )

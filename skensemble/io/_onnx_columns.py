@@ -9,17 +9,16 @@ import numpy as np
 from skensemble._data.categories import Matcher
 from skensemble._data.encoder import ColumnEncoding, DataEncoder
 from skensemble._data.text import KINDS
-from skensemble.io._onnx_nodes import DOUBLE, Graph
+from skensemble.io._onnx_nodes import DOUBLE, STRING, Graph, Tensor
 
 #: What a Cast can read, without a number so large that it would stop with an error.
 _NUMBER = r"(?i)[-+]?(\d{1,100}\.?\d*|\.\d+|(\d{1,8}\.?\d*|\.\d+)e[-+]?[012]?\d?\d|inf(inity)?)"
 
 
-def add_matrix(graph: Graph, inputs: list[Any], encoder: DataEncoder) -> str:
-    is_text = [type(variable.type).__name__ == "StringTensorType" for variable in inputs]
+def add_matrix(graph: Graph, inputs: list[Tensor], encoder: DataEncoder) -> str:
+    is_text = [tensor.type == STRING for tensor in inputs]
     names = [
-        v.full_name if text else graph("Cast", v.full_name, to=DOUBLE)
-        for v, text in zip(inputs, is_text)
+        v.name if text else graph("Cast", v.name, to=DOUBLE) for v, text in zip(inputs, is_text)
     ]
     if not encoder.columns and not any(is_text):
         return graph("Concat", *names, axis=1)

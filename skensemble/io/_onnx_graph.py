@@ -1,7 +1,9 @@
 """The ONNX nodes of one model: the trees, and the link."""
 
 import itertools
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,25 +12,28 @@ from skensemble._data.encoder import DataEncoder
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.jit import Array, Record
 from skensemble._tree.format import Trees
+from skensemble.io._exportable import predicts_first
 from skensemble.io._onnx_columns import add_matrix
-from skensemble.io._onnx_nodes import DOUBLE, Graph
+from skensemble.io._onnx_nodes import DOUBLE, INT64, STRING, Graph, Tensor
+
+
+def outputs_of(ensemble: TreeEnsemble, classes: Array | None) -> list[Tensor]:
+    if classes is not None:
+        label = Tensor("label", STRING if isinstance(classes[0], str) else INT64, ())
+        return [label, Tensor("probabilities", DOUBLE, (len(classes),))]
+    parameters = Tensor("parameters", DOUBLE, (ensemble.baseline.size,))
+    return [Tensor("variable", DOUBLE, (1,)), *[parameters] * predicts_first(ensemble)]
 
 
 def add_model(
-    graph: Graph, inputs: list[Any], ensemble: TreeEnsemble, classes: Array | None
+    graph: Graph, inputs: list[Tensor], ensemble: TreeEnsemble, classes: Array | None
 ) -> list[str]:
     """Name the prediction and the raw scores, or else the label and the probabilities."""
-    summed = graph(
-        "TreeEnsembleRegressor",
-        add_matrix(graph, inputs, ensemble.encoder),
-        ml_version=3,
-        **_ensemble(ensemble),
-    )
-    raw = graph(
-        "Add",
-        graph("Mul", graph("Cast", summed, to=DOUBLE), float(ensemble.scale)),
-        ensemble.baseline,
-    )
+    matrix = add_matrix(graph, inputs, ensemble.encoder)
+    parts = graph("TreeEnsembleRegressor", matrix, ml_version=3, **_ensemble(ensemble))
+    parts, coarse = graph("Cast", parts, to=DOUBLE), 2 * np.arange(ensemble.baseline.size)
+    summed = graph("Add", *(graph("Gather", parts, coarse + k, axis=1) for k in range(2)))
+    raw = graph("Add", graph("Mul", summed, float(ensemble.scale)), ensemble.baseline)
     if ensemble.formula.bounds is not None:
         raw = graph(
             "Min", graph("Max", raw, ensemble.formula.bounds[0]), ensemble.formula.bounds[1]
@@ -47,7 +52,7 @@ def add_model(
 
 def _ensemble(ensemble: TreeEnsemble) -> dict[str, Any]:
     """Return the attributes of a TreeEnsembleRegressor."""
-    trees, nodes, leaves = ensemble.trees, [], []
+    trees, nodes, leaves = _in_two_parts(ensemble.trees), [], []
     for number in range(len(trees)):
         tree = trees[number : number + 1]
         spare_ids = itertools.count(tree.nodes.size)
@@ -56,9 +61,8 @@ def _ensemble(ensemble: TreeEnsemble) -> dict[str, Any]:
                 (number, *row) for row in _node_rows(key, node, tree, ensemble.encoder, spare_ids)
             ]
             if not node["left"]:
-                leaves += [
-                    (number, key, *pair) for pair in enumerate(tree.values[key], tree.outputs[0])
-                ]
+                values = enumerate(tree.values[key], tree.outputs[0])
+                leaves += [(number, key, k, value) for k, value in values if value or not k % 2]
     names = (
         "treeids",
         "nodeids",
@@ -74,7 +78,20 @@ def _ensemble(ensemble: TreeEnsemble) -> dict[str, Any]:
     attributes |= {name: [*column] for name, column in zip(names_of_leaves, zip(*leaves))}
     for name in ("nodes_values", "target_weights"):  # As lists, they would be single precision.
         attributes[f"{name}_as_tensor"] = np.array(attributes.pop(name), float)
-    return attributes | {"n_targets": ensemble.baseline.size}
+    return attributes | {"n_targets": 2 * ensemble.baseline.size}
+
+
+def _in_two_parts(trees: Trees) -> Trees:
+    """Make two outputs of each, as ONNX rounds their sums to single precision.
+
+    The first holds multiples of a unit so coarse that any sum of them fits in 24 bits. The second
+    holds the rest, whose rounding is then ten million times smaller.
+    """
+    most = np.maximum.reduceat(abs(trees.values).max(axis=1), trees.starts[:-1]).sum()
+    unit = 2.0 ** (math.frexp(most)[1] - 23)
+    coarse = (trees.values / unit).round() * unit
+    values = np.stack([coarse, trees.values - coarse], axis=2).reshape(len(coarse), -1)
+    return replace(trees, values=values, outputs=2 * trees.outputs)
 
 
 def _node_rows(

@@ -1,23 +1,42 @@
 """A way to write ONNX nodes as nested calls."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Container
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skensemble._runtime.extras import require
 
-DOUBLE = 11
-_ML = "ai.onnx.ml"
-_STRING_OPSETS = {"RegexFullMatch": 20, "StringSplit": 20}
+# ONNX's numbers for the types of tensors.
+FLOAT, INT64, STRING, DOUBLE = 1, 7, 8, 11
+ML = "ai.onnx.ml"
+#: The first opsets in which strings can be taken apart, and in which trees hold doubles.
+OPSETS = {"": 20, ML: 3}
 
 
-@dataclass(frozen=True)
+class Tensor(NamedTuple):
+    """An input or an output. Its rows are not counted in its shape."""
+
+    name: str
+    type: int
+    shape: tuple[int, ...]
+
+
+class Node(NamedTuple):
+    operation: str
+    inputs: list[str]
+    outputs: list[str]
+    ml_version: int  # 0 if it is not of the domain `ML`.
+    attributes: dict[str, Any]
+
+
+@dataclass
 class Graph:
-    """Adds nodes through skl2onnx. Arrays among inputs and attributes become tensors."""
+    """Arrays among inputs and attributes become tensors. Nodes' outputs start with `prefix`."""
 
-    scope: Any
-    container: Any
+    prefix: str
+    nodes: list[Node] = field(default_factory=list)
 
     def __call__(self, operation: str, *inputs: Any, ml_version: int = 0, **attributes: Any) -> str:
         names = [x if isinstance(x, str) else self("Constant", value=np.asarray(x)) for x in inputs]
@@ -25,12 +44,19 @@ class Graph:
         attributes = {
             k: as_tensor(v) if isinstance(v, np.ndarray) else v for k, v in attributes.items()
         }
-        if ml_version:
-            attributes |= {"op_domain": _ML, "op_version": ml_version}
-        if operation in _STRING_OPSETS:
-            attributes["op_version"] = _STRING_OPSETS[operation]
-        output = self.scope.get_unique_variable_name(operation.lower())
-        name = self.scope.get_unique_operator_name(operation)
-        unused = [f"{output}_lengths"] * (operation == "StringSplit")
-        self.container.add_node(operation, names, [output, *unused], name=name, **attributes)
+        output = f"{self.prefix}/{len(self.nodes)}"
+        unused = [f"{output}/lengths"] * (operation == "StringSplit")
+        self.nodes.append(Node(operation, names, [output, *unused], ml_version, attributes))
         return output
+
+    def rename(self, result: str, name: str) -> None:
+        self.nodes.append(Node("Identity", [result], [name], 0, {}))
+
+
+def unique_name(name: str, taken: Container[str]) -> str:
+    """Keep a name as it is, unless it needs a number to differ."""
+    unique, number = name, 0
+    while unique in taken:
+        number += 1
+        unique = f"{name}{number}"
+    return unique

@@ -1,14 +1,17 @@
+import sys
+
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-import skl2onnx
 import treelite
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 import skensemble as ske
 from skensemble.io import encode, register_with_skl2onnx, to_onnx, to_treelite
@@ -29,7 +32,8 @@ def run_onnx(exported, X):
     if not isinstance(X, pd.DataFrame):
         return session.run(None, {"X": X})
     feed = {}
-    for given, name in zip(session.get_inputs(), X):
+    for given, name in zip(session.get_inputs(), X, strict=True):
+        assert given.name == str(name)
         kind, missing = (object, "") if "string" in given.type else (float, np.nan)
         column = X[name]
         if kind is float and name == "when":
@@ -158,7 +162,65 @@ def test_the_ranker():
     check_treelite(model, X)
 
 
-def test_pipelines_go_through_skl2onnx():
+@pytest.fixture
+def skl2onnx():
+    """It does not import with every version of scikit-learn."""
+    return pytest.importorskip("skl2onnx", exc_type=ImportError)
+
+
+def test_a_model_exports_without_skl2onnx(monkeypatch):
+    monkeypatch.setitem(sys.modules, "skl2onnx", None)
+    X, y = raw_frame(ske.NewtonBoost)
+    check_onnx(model := ske.NewtonBoost(n_estimators=5).fit(X, y), X)
+    onnx.checker.check_model(to_onnx(model, X), full_check=True)
+    with pytest.raises(ImportError, match="Only the steps before"):
+        to_onnx(make_pipeline("passthrough", model), X)
+
+
+NAMES = ["unit price", "unit_price", "größe/m²", "label"]
+
+
+def test_inputs_have_the_names_of_the_columns():
+    X, y = numbers(ske.NewtonBoost)
+    model = ske.NewtonBoost(n_estimators=5).fit(X := pd.DataFrame(X, columns=NAMES), y)
+    check_onnx(model, X)
+    assert [own.name for own in to_onnx(model, X).graph.output] == ["label1", "probabilities"]
+
+
+@pytest.mark.parametrize("shift", [1e9, [0, 1e9]], ids=["all", "half"])
+def test_large_targets_keep_their_small_differences(shift):
+    X, y = numbers(ske.NewtonBoostRegressor)
+    model = ske.RandomForestOOBRegressor(20).fit(X, y + np.take(shift, X[:, 2] > 0, mode="clip"))
+    assert_allclose(run_onnx(to_onnx(model, X), X)[0][:, 0], model.predict(X), rtol=0, atol=1e-3)
+
+
+@pytest.mark.usefixtures("skl2onnx")
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"strategy": "median", "add_indicator": True}, {"keep_empty_features": True}],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:Skipping features")
+def test_pipelines_with_imputers(options):
+    X, y = numbers(ske.NewtonBoost)
+    X[::3, 0], X[:, 2] = np.nan, np.nan
+    check_onnx(make_pipeline(SimpleImputer(**options), ske.RandomForestOOB(5)).fit(X, y), X)
+    X = pd.DataFrame(X, columns=NAMES).assign(city=np.array(["a", "b", np.nan], object)[y * 2])
+    X.loc[::4, "city"] = "b"
+    text = make_pipeline(SimpleImputer(strategy="constant", fill_value="none"), OneHotEncoder())
+    columns = make_column_transformer((SimpleImputer(**options), NAMES), (text, ["city"]))
+    check_onnx(make_pipeline(columns, ske.RandomForestOOB(5)).fit(X, y), X)
+
+
+@pytest.mark.usefixtures("skl2onnx")
+def test_a_step_that_converts_badly_is_refused():
+    X, y = numbers(ske.NewtonBoost)
+    model = make_pipeline(PolynomialFeatures(), ske.RandomForestOOB(2)).fit(X, y)
+    with pytest.raises(ValueError, match="invalid graph"):
+        to_onnx(model, X)
+
+
+def test_pipelines_go_through_skl2onnx(skl2onnx):
     X, y = numbers(ske.NewtonBoost)
     model = make_pipeline(StandardScaler(), ske.NewtonBoost(n_estimators=5)).fit(X, y)
     check_onnx(model, X)
