@@ -5,7 +5,7 @@ import json
 import os
 import pkgutil
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
@@ -14,6 +14,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from skensemble._model.serialisation import FORMAT, check_format
 from skensemble._runtime.public_names import public_module
+from skensemble.io._plain import with_plain_parameters
 
 # Our public classes and functions, and plain data that skops does not trust by itself.
 _PUBLIC = ("skensemble", "skensemble.losses", "skensemble.distributions")
@@ -43,15 +44,12 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     import skops.io  # Importing it takes a second, which only those who save should pay.
 
     target = Path(path).resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-        draft = Path(folder, target.name)
-        with draft.open("wb") as file:
-            skops.io.dump(
-                {"skensemble": FORMAT, "model": model},
-                file,
-                compression=ZIP_DEFLATED,
-                compresslevel=1,
-            )
+    # Not through `tempfile`, whose files and folders only their owner may read.
+    draft = target.with_name(f".saving-{uuid.uuid4().hex}")
+    try:
+        with draft.open("xb") as file:
+            content = {"skensemble": FORMAT, "model": with_plain_parameters(model)}
+            skops.io.dump(content, file, compression=ZIP_DEFLATED, compresslevel=1)
             file.flush()
             os.fsync(file.fileno())
         for name in skops.io.get_untrusted_types(file=draft):
@@ -59,6 +57,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _check_findable(name: str) -> None:

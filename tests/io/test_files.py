@@ -1,11 +1,13 @@
 import gzip
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -74,6 +76,45 @@ def test_the_keys_of_class_weights_come_back_in_any_member(keys, tmp_path):
     save(model, tmp_path / "file")
     loaded = load(tmp_path / "file")
     assert loaded.class_weight == loaded.estimators_[0].class_weight == weights
+
+
+FRAME = pd.DataFrame(np.random.default_rng(0).integers(4, size=(60, 3)), columns=[*"abc"])
+BY_INDEX = make_pipeline(
+    make_column_transformer((StandardScaler(), FRAME.columns[:2])), LogisticRegression()
+)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ske.RandomForestOOB(2, categorical_features=FRAME.columns[:1]),
+        ske.RandomForestOOB(2, categorical_features=FRAME.max() > 0),
+        ske.RandomForestOOB(2, categorical_features=range(2)),
+        ske.NewtonBoost(n_estimators=2, interaction_cst=[FRAME.columns[:2]]),
+        ske.KFoldStacker([("linear", BY_INDEX)], cv=[(FRAME.index[:30], FRAME.index[30:])]),
+    ],
+    ids=["index", "series", "range", "nested", "in a member"],
+)
+def test_parameters_from_a_frame_are_saved_as_lists(model, tmp_path):
+    before = repr(model.fit(FRAME, FRAME["a"] % 2))
+    save(model, tmp_path / "file")
+    assert repr(model) == before
+    assert_array_equal(load(tmp_path / "file").predict_proba(FRAME), model.predict_proba(FRAME))
+
+
+def test_a_file_is_made_in_its_own_folder_like_any_other(model, tmp_path, monkeypatch):
+    """On Windows, it would keep the permissions of a private folder that it was moved out of."""
+    drafts, dump = [], skops.io.dump
+
+    def spy(content, file, **options):
+        drafts.append(Path(file.name))
+        dump(content, file, **options)
+
+    monkeypatch.setattr(skops.io, "dump", spy)
+    save(model, tmp_path / "file")
+    (tmp_path / "other").touch()
+    assert [draft.parent for draft in drafts] == [tmp_path]
+    assert (tmp_path / "file").stat().st_mode == (tmp_path / "other").stat().st_mode
 
 
 def test_other_types_must_be_trusted_by_name(tmp_path):
