@@ -3,8 +3,10 @@
 import contextlib
 import os
 import re
+import signal
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,7 +58,8 @@ def fit(
         How much memory the fit may take: bytes, or text such as "500MB" or "2GiB".
     cache_dirs : path or list of paths, optional
         Existing folders over which to spread the pages that do not fit. None is the system's
-        temporary folder. Whatever the fit writes there is removed, however it ends.
+        temporary folder. Whatever the fit writes there is removed when it ends, also by an
+        error, Ctrl-C or SIGTERM.
     X_val, y_val, sample_weight_val, offset_val : optional
         Validation rows, in memory, to use instead of holding some out.
 
@@ -78,7 +81,7 @@ def fit(
     budget = Budget(_count_bytes(memory_budget))
     n_threads = min(count_threads(estimator.n_jobs), budget.open_pages - ITEMS_AHEAD)  # type: ignore[attr-defined]
     parents = _existing_folders(cache_dirs)
-    with contextlib.ExitStack() as stack:
+    with _cleaning_up_on_sigterm(), contextlib.ExitStack() as stack:
         folders = [
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skensemble-", dir=parent)))
             for parent in parents
@@ -89,6 +92,26 @@ def fit(
         worker = Worker(0, batches, Cache(folders, budget.stored_bytes, reader), budget, n_threads)
         fit_in_parts(estimator, LocalCluster(worker), validation)
     return estimator
+
+
+@contextlib.contextmanager
+def _cleaning_up_on_sigterm() -> Iterator[None]:
+    """SIGTERM would end the process at once. Let it do so after the block's `finally` clauses."""
+
+    def unwind(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A second one must not cut that short.
+        raise SystemExit(128 + signal.SIGTERM)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGTERM, signal.SIG_DFL) == signal.SIG_IGN:
+            signal.raise_signal(signal.SIGTERM)
 
 
 def _existing_folders(given: Folder | Sequence[Folder] | None) -> list[Path]:

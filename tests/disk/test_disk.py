@@ -2,6 +2,7 @@ import errno
 import itertools
 import os
 import signal
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -156,6 +157,27 @@ def test_a_full_disk_is_named(monkeypatch, folders):
 def test_ctrl_c_leaves_nothing_behind(monkeypatch, folders):
     with pytest.raises(KeyboardInterrupt):
         fit_with(monkeypatch, folders, lambda _: signal.default_int_handler(signal.SIGINT, None))
+
+
+TERMINATED = """
+import os, pathlib, signal, sys, numpy as np, skensemble as ske
+from skensemble._distributed.backend import Paged
+
+def terminate(*_):
+    print(len([*pathlib.Path(sys.argv[1]).rglob("*.page")]), flush=True)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+Paged.grow_trees = terminate
+X = np.random.default_rng(0).random((30_000, 5))
+ske.disk.fit(ske.NewtonBoost(), [(X, X[:, 0] > 0.5)], memory_budget="1MB", cache_dirs=sys.argv[1])
+"""
+
+
+def test_sigterm_leaves_nothing_behind_and_still_ends_the_process(tmp_path):
+    done = subprocess.run([sys.executable, "-c", TERMINATED, tmp_path], capture_output=True)
+    assert done.returncode == -signal.SIGTERM
+    assert int(done.stdout) > 0
+    assert not [*tmp_path.iterdir()]
 
 
 def test_the_cache_keeps_to_its_room_and_packs_what_lasts(tmp_path):
