@@ -10,9 +10,10 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.metrics import log_loss, mean_squared_error
 
-from skensemble import GridSearchOOB, RandomForestOOB
+from skensemble import BaggingOOB, GridSearchOOB, KFoldStacker, RandomForestOOB
 from tests.common import (
     BOOSTERS,
     CLASSIFIERS,
@@ -101,7 +102,7 @@ def test_a_first_missing_value_joins_the_heavier_child(cls, values):
 
 
 @each(SUPERVISED)
-@pytest.mark.parametrize("n_levels", [10_000, 10**12])
+@pytest.mark.parametrize("n_categories", [10_000, 10**12])
 def test_very_many_categories_are_not_memorised(cls, n_categories):
     X, y = numbers(cls, 12_000, noise=1)
     X = pd.DataFrame(X, columns=list("abcd"))
@@ -277,3 +278,33 @@ def test_balanced_designs_are_learned(cls, design):
     a, b, c = X.T
     y = {"xor": a ^ b, "parity": a ^ b ^ c}.get(design, (a ^ b) + 2 * c)
     assert quick(cls).fit(X, y).score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128], ids=str)
+def test_integers_of_128_bits(dtype):
+    X = pl.DataFrame({"a": [1, 2, None, 3] * 20, "b": [0, 1] * 40})
+    found = RandomForestOOB(5, random_state=0).fit(X.cast(dtype), X["b"].cast(dtype))
+    expected = RandomForestOOB(5, random_state=0).fit(X, X["b"])
+    assert_array_equal(found.predict_proba(X.cast(dtype)), expected.predict_proba(X))
+    assert found.classes_.tolist() == [0, 1]
+    huge = pl.DataFrame({"a": pl.Series([2**100, 2**101] * 40, dtype=dtype)})
+    assert RandomForestOOB(5).fit(huge, X["b"]).score(huge, X["b"]) == 1
+
+
+@pytest.mark.parametrize("in_pandas", [False, True], ids=["Arrow", "pandas"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        RandomForestOOB(5),
+        KFoldStacker([("forest", RandomForestOOB(5))]),
+        BaggingOOB(RandomForestOOB(2), n_estimators=3, oob_importance=True),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_arrows_string_view(model, in_pandas):
+    def predictions(dtype):
+        X = pa.table({"a": pa.array(["u", "v", None, "w"] * 20, dtype), "b": np.arange(80) % 7})
+        X = X.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else X
+        return clone(model).set_params(random_state=0).fit(X, [0, 1] * 40).predict_proba(X)
+
+    assert_array_equal(predictions(pa.string_view()), predictions(pa.string()))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._data.dataset import Dataset
-from skensemble._data.table import is_frame
+from skensemble._data.table import is_frame, take_rows
 from skensemble._estimator.members import MemberData, fit_member, seeded_clone
 from skensemble._estimator.parallel import within_budget
 from skensemble._estimator.rules import count_of
@@ -100,11 +100,12 @@ def _borrow(X: Any, column: int, lenders: Array) -> Any:
     """Return a copy of X in which row i has one column from row ``lenders[i]``."""
     if hasattr(X, "iloc"):
         X = X.copy()
-        X.isetitem(column, X.iloc[lenders, column].array)
+        X.isetitem(column, take_rows(X.iloc[:, [column]], lenders).iloc[:, 0].array)
         return X
     if is_frame(X):
         frame = nw.from_native(X, eager_only=True)
-        return frame.with_columns(frame[frame.columns[column]][lenders]).to_native()
+        permuted = nw.from_native(take_rows(frame[:, [column]].to_native(), lenders))
+        return frame.with_columns(permuted[frame.columns[column]]).to_native()
     if sparse.issparse(X):
         parts = X[:, :column], X[:, [column]][lenders], X[:, column + 1 :]
         return sparse.hstack(parts, X.format)

@@ -13,6 +13,9 @@ from skensemble._runtime.jit import Array
 
 Kind = Literal["numbers", "dates", "durations", "categories"]
 
+#: NumPy has no such types, so these are read as Python's integers.
+WIDE_INTEGERS = (nw.Int128, nw.UInt128)
+
 _LOW_BITS = 11  # Without them, a 64-bit integer fits a float exactly.
 _NUMBERS = (numbers.Real, Decimal, np.bool_)
 
@@ -89,7 +92,7 @@ def read_series(series: nw.Series[Any], categorical: bool) -> Column:
         return replace(_series_labels(series), is_text=dtype == nw.String and not categorical)
     if dtype.is_float() and not categorical:
         return Measures("numbers", series.cast(nw.Float64).to_numpy())
-    if dtype.is_integer() or dtype == nw.Boolean:
+    if (dtype.is_integer() and dtype not in WIDE_INTEGERS) or dtype == nw.Boolean:
         if categorical:
             return _series_labels(series)
         if not series.null_count():

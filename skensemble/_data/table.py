@@ -13,6 +13,7 @@ from skensemble._runtime.jit import Array
 #: Past this, floats no longer tell neighbouring integers apart.
 EXACT_INTEGERS = 2**53
 _FEW_ROWS = 100
+_VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
 
 
 class Table:
@@ -127,6 +128,28 @@ def count_rows(X: Any) -> int:
 
 def take_rows(X: Any, rows: Any) -> Any:
     """Select rows by position or by a slice, keeping the container's type."""
+    try:
+        return _take_rows(X, rows)
+    except NotImplementedError:
+        return _take_rows(_without_views(X), rows)
+
+
+def _without_views(X: Any) -> Any:
+    """Arrow cannot select from its `string_view` and `binary_view`, so convert such columns."""
+    if hasattr(X, "iloc"):
+        X = X.copy(deep=False)
+        for position, dtype in enumerate(X.dtypes):
+            if large := _VIEWS.get(str(dtype).removesuffix("[pyarrow]")):
+                array = X.iloc[:, position].array
+                X.isetitem(position, type(array)(array.__arrow_array__().cast(large)))
+        return X
+    for position, field in enumerate(X.schema):
+        if large := _VIEWS.get(str(field.type)):
+            X = X.set_column(position, field.name, X.column(position).cast(large))
+    return X
+
+
+def _take_rows(X: Any, rows: Any) -> Any:
     if hasattr(X, "iloc"):
         return X.iloc[rows]
     if sparse.issparse(X):

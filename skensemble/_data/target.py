@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from skensemble._data.columns import Labels, Measures, factorize, read_array
+from skensemble._data.columns import WIDE_INTEGERS, Labels, Measures, factorize, read_array
 from skensemble._runtime.jit import Array
 
 MAX_CLASSES = 10_000
@@ -18,7 +18,9 @@ MAX_TARGET = 1e100
 def read_vector(values: Any, name: str, n_rows: int) -> Array:
     """Return a one-dimensional array with one element per row."""
     wrapped = nw.from_native(values, series_only=True, pass_through=True)
-    array = np.asarray(wrapped.to_numpy() if isinstance(wrapped, nw.Series) else values)
+    if isinstance(wrapped, nw.Series):
+        values = wrapped.to_list() if wrapped.dtype in WIDE_INTEGERS else wrapped.to_numpy()
+    array = np.asarray(values)
     if isinstance(values, list | tuple) and array.dtype.kind == "U":
         objects = np.array(values, object)  # NumPy would spell a NaN among text as "nan".
         array = array if (objects == array).all() else objects
