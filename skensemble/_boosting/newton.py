@@ -142,7 +142,7 @@ def newton_run(
 
         def robust_steps(trees: list[Trees]) -> list[Array]:
             """A loss without a useful Hessian sets the leaves itself, within the same limits."""
-            limit = config.max_delta_step or np.inf
+            limit = params.max_step
             steps = [step.clip(-limit, limit) for step in backend.best_steps(trees)]
             if params.monotonic is None:
                 return steps
@@ -190,8 +190,8 @@ class NewtonBoost(LossClassifier):
     gamma : float in [0, inf), default=0.0
         The least gain of a split. As in the XGBoost library, the gain has no factor of ½.
     max_delta_step : float in [0, inf] or None, default=None
-        The largest size of a leaf's value before shrinkage. None or 0 is 1 for losses with a
-        log link, and otherwise no limit.
+        The largest size of a leaf's value before shrinkage. 0 is no limit. None is 1 for
+        losses with a log link, and otherwise no limit.
     colsample_bytree : float in (0, 1], default=1.0
         The share of columns drawn for each tree.
     colsample_bylevel : float in (0, 1], default=1.0
@@ -438,8 +438,8 @@ class NewtonBoostRegressor(LossRegressor):
     gamma : float in [0, inf), default=0.0
         The least gain of a split. As in the XGBoost library, the gain has no factor of ½.
     max_delta_step : float in [0, inf] or None, default=None
-        The largest size of a leaf's value before shrinkage. None or 0 is 1 for losses with a
-        log link, and otherwise no limit.
+        The largest size of a leaf's value before shrinkage. 0 is no limit. None is 1 for
+        losses with a log link, and otherwise no limit.
     colsample_bytree : float in (0, 1], default=1.0
         The share of columns drawn for each tree.
     colsample_bylevel : float in (0, 1], default=1.0

@@ -1,5 +1,6 @@
 """The settings of Newton boosting, and the trees that they stand for."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -72,6 +73,7 @@ class NewtonConfig:
         per_tree = count_of(float(self.colsample_bytree), encoder.sources.size, "colsample_bytree")
         per_level = count_of(float(self.colsample_bylevel), per_tree, "colsample_bylevel")
         per_node = count_of(float(self.colsample_bynode), per_level, "colsample_bynode")
+        max_step = objective.loss.max_step if self.max_delta_step is None else self.max_delta_step
         return TreeParams(
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
@@ -80,7 +82,7 @@ class NewtonConfig:
             l2=self.reg_lambda,
             l1=self.reg_alpha,
             min_gain=self.gamma,
-            max_step=self.max_delta_step or objective.loss.max_step,
+            max_step=max_step or math.inf,
             category_cost=self.category_penalty,
             category_smoothing=_CATEGORY_SMOOTHING * self.category_penalty,
             random_thresholds=self.splitter == "random",

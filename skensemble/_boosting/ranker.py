@@ -128,8 +128,8 @@ class NewtonBoostRanker(BaseEnsemble):
     gamma : float in [0, inf), default=0.0
         The least gain of a split. As in the XGBoost library, the gain has no factor of ½.
     max_delta_step : float in [0, inf] or None, default=None
-        The largest size of a leaf's value before shrinkage. None or 0 is 1 for losses with a
-        log link, and otherwise no limit.
+        The largest size of a leaf's value before shrinkage. 0 is no limit. None is 1 for
+        losses with a log link, and otherwise no limit.
     colsample_bytree : float in (0, 1], default=1.0
         The share of columns drawn for each tree.
     colsample_bylevel : float in (0, 1], default=1.0

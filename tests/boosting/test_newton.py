@@ -185,3 +185,11 @@ def test_an_offset_is_an_exposure(cls):
     assert model.score(X, y, offset=offset) > model.score(X, y)
     with pytest.raises(ValueError, match="offset and offset_val go together"):
         model.fit(X, y, offset=offset, X_val=X, y_val=y)
+
+
+@pytest.mark.parametrize(("limit", "step"), [(None, 1), (0.5, 0.5), (0, 9)])
+def test_a_max_delta_step_of_zero_is_no_limit(limit, step):
+    X, y = [[0]] * 90 + [[1]] * 10, [0] * 90 + [10] * 10
+    settings = {"n_estimators": 1, "learning_rate": 1, "reg_lambda": 0, "preset": "plain"}
+    model = NewtonBoostRegressor(loss="poisson", max_delta_step=limit, **settings).fit(X, y)
+    assert model._model.trees.values.max() == pytest.approx(step)
