@@ -43,8 +43,6 @@ class Objective(Protocol):
     def link(self) -> Link: ...
     @property
     def has_classes(self) -> bool: ...
-    @property
-    def earlier(self) -> Sequence[Any]: ...
     def accumulator(self, rows: Dataset, pool: ThreadPool) -> RunningSum: ...
     def differentiator(self, rows: Dataset) -> Differentiator: ...
     def scorer(self, rows: Dataset) -> Scorer: ...
@@ -113,8 +111,6 @@ class LossObjective:
             def work(part: slice) -> None:
                 weight = None if rows.weight is None else rows.weight[part]
                 self.write_derivatives(loss, rows.y[part], raw[part], weight, out, part.start)
-                if self.breaks_ties:
-                    _jitter(out, part.start, part.stop)
 
             pool.blocks(work, len(rows), CELLS_PER_TASK // len(out))
             return loss
@@ -130,6 +126,8 @@ class LossObjective:
         arrays = gradient, hessian, () if weight is None else weight
         gradient, hessian, weight = (np.ascontiguousarray(array, float) for array in arrays)
         _interleave(gradient.reshape(raw.shape), hessian.reshape(raw.shape), weight, out, first)
+        if self.breaks_ties:
+            _jitter(out, first, first + len(y))
 
     def curvature(self, hessian: Array) -> Array:
         """Return what the trees are to take as each row's Hessian."""

@@ -129,7 +129,9 @@ def fit_in_parts(estimator: Any, cluster: Cluster, val: FitArgs) -> None:
         stops = stops and bool(n_held_out or validation)
 
         rows = sample or condensed(np.array(sums, object), extremes.classes)
-        objective = LossObjective.starting_on(loss, rows, scoring=estimator.scoring)
+        objective = LossObjective.starting_on(
+            loss, rows, scoring=estimator.scoring, breaks_ties=is_auto
+        )
         if sample:
             objective = _with_exact_baseline(objective, cluster)
         else:

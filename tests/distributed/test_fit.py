@@ -302,3 +302,9 @@ def test_groups_stay_on_one_side_of_the_hold_out():
     model = NewtonBoostRegressor(n_estimators=60, random_state=0)
     assert disk.fit(model, as_dicts(X=X, y=y)).n_estimators_ > 50
     assert disk.fit(model, as_dicts(X=X, y=y, groups=groups.astype(str))).n_estimators_ < 20
+
+
+def test_the_default_learns_a_balanced_xor():
+    X = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (50, 1))
+    y = X[:, 0] ^ X[:, 1]
+    assert disk.fit(NewtonBoost(early_stopping=False, random_state=0), cut(X, y)).score(X, y) == 1
