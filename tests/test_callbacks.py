@@ -75,6 +75,12 @@ def test_steps_are_the_stages_of_the_model():
     assert_array_equal([m.predict(X) for m in watcher.models], list(model.staged_predict(X)))
 
 
+@each([ske.AdaBoostStumps, ske.AdaBoostStumpsRegressor])
+def test_a_perfect_first_round_is_the_only_step(cls):
+    cls().set_callbacks(watcher := Watcher()).fit([[0], [1]] * 9, [0, 1] * 9)
+    assert len(watcher.models) == 1
+
+
 def test_the_ranker_and_a_fit_from_disk_can_be_stopped():
     X, y = numbers(ske.NewtonBoost)
     ranker = ske.NewtonBoostRanker().set_callbacks(Watcher(last=3))

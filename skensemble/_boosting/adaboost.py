@@ -85,12 +85,8 @@ def samme_rounds(
     train: Dataset, config: AdaBoostConfig, seed: int, pool: ThreadPool
 ) -> Iterator[Round]:
     """For classes: fit a learner to weighted rows, and move weight to those that it got wrong."""
-    (fit_learner, rows), y, n_classes = (
-        config.learner(train, pool),
-        train.y,
-        max(train.n_classes, 2),
-    )
-    is_real = config.algorithm == "real"
+    fit_learner, rows = config.learner(train, pool)
+    y, n_classes, is_real = train.y, max(train.n_classes, 2), config.algorithm == "real"
     log_weight = np.log(train.weight_or_ones())  # As logs, they cannot underflow.
     weight, log_bound, total_alpha = _normalized(log_weight), 0.0, 0.0
 
@@ -126,11 +122,8 @@ def samme_rounds(
             "estimator_errors_": error,
             "training_error_bound_": bound,
         }
-        yield Round(
-            weak.scaled(np.full(train.n_outputs, alpha)), np.exp(min(log_bound, 700)), history
-        )
-        if is_last:
-            return
+        stage = weak.scaled(np.full(train.n_outputs, alpha))
+        yield Round(stage, np.exp(min(log_bound, 700)), history, is_last=is_last)
 
 
 def r2_rounds(
@@ -161,9 +154,8 @@ def r2_rounds(
             return
         log_weight -= alpha * (1 - loss)
         total_alpha += alpha
-        yield Round((weak, alpha), error, {"estimator_weights_": alpha, "estimator_errors_": error})
-        if is_last:
-            return
+        history = {"estimator_weights_": alpha, "estimator_errors_": error}
+        yield Round((weak, alpha), error, history, is_last=is_last)
 
 
 def _real_margins(output: Array, y: Array) -> Array:

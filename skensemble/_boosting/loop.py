@@ -25,6 +25,7 @@ class Round:
     train_loss: float | None
     history: dict[str, float] = field(default_factory=dict)  # Fitted attributes, a value per round.
     validation_score: float | None = None  # If only the backend can reach the validation rows.
+    is_last: bool = False  # If the algorithm has no more to add.
 
 
 #: Takes a seed and threads.
@@ -47,7 +48,7 @@ class Run:
         self.stopping.begin(pool)
         for new in itertools.islice(self.algorithm(seed, pool), self.n_rounds):
             self.rounds.append(new)
-            is_last = self.stopping.update(new.stage, new.validation_score, pool)
+            is_last = self.stopping.update(new.stage, new.validation_score, pool) or new.is_last
             yield is_last or len(self.rounds) == self.n_rounds
             if is_last:
                 return
