@@ -69,29 +69,24 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
             loss, train, fit, scoring=estimator.scoring, breaks_ties=is_auto
         )
         publish = newton_publisher(objective, train.encoder, totals_in_memory(train, fit.pool), fit)
+        stops = stopping.is_on(by_default=is_auto or validation is not None)
 
-        stops, splits = stopping.is_on(is_auto or validation is not None), []
         settings = presets.PLAIN
         if is_auto:
             shape = presets.shape_of(train, objective, train.matrix.n_columns)
-            if (
-                stops
-                and validation is None
-                and not estimator.warm_start
-                and presets.allows_trials(shape)
-            ):
-                splits = trial_splits(train, stopping.validation_fraction, fit.seed)
-                stops = bool(splits)  # A tiny table spares no rows.
-            settings = presets.all_round(shape, stops)
+            may_tune = stops and validation is None and not estimator.warm_start
+            if may_tune and presets.allows_trials(shape):
+                if splits := trial_splits(train, stopping.validation_fraction, fit.seed):
+                    candidates = [*map(config.resolved, presets.candidates(shape))]
+                    runs = _try_and_refit(candidates, objective, train, splits, publish, fit)
+                    return publish(estimator, runs)
+                stops = False  # The table is too small to hold any rows out.
+            settings = presets.single_model(shape, stops)
 
-        if splits:
-            candidates = [*map(config.resolved, presets.candidates(shape))]
-            runs = _try_and_refit(candidates, objective, train, splits, publish, fit)
-        else:
-            rows = stopping.split(train, validation, stops, fit.seed)
-            runs = [newton_run(config.resolved(settings), objective, *rows, stops, fit)]
-            boost(runs, publish, fit)
-        publish(estimator, runs)
+        rows = stopping.split(train, validation, stops, fit.seed)
+        runs = [newton_run(config.resolved(settings), objective, *rows, fit, stops=stops)]
+        boost(runs, publish, fit)
+        return publish(estimator, runs)
 
 
 def _try_and_refit(
@@ -103,21 +98,25 @@ def _try_and_refit(
     fit: FitContext,
 ) -> list[Run]:
     """Stop each candidate on held-out rows and weigh it there. Then fit it on all rows."""
-    equal = 1 / (len(candidates) * len(splits))
+    unscored = {"weight": 1 / (len(candidates) * len(splits)), "is_scored": False}
     trials = [
-        [newton_run(config, objective, *split, True, fit, equal, False) for split in splits]
+        [newton_run(config, objective, *split, fit, stops=True, **unscored) for split in splits]
         for config in candidates
     ]
     all_trials = [*itertools.chain(*trials)]
-    if boost(all_trials, publish, fit, splits[0][0].n_cells, "tuning"):
-        return all_trials  # A callback has ended the fit, with the model that it was shown.
+    is_stopped_by_callback = boost(all_trials, publish, fit, splits[0][0].n_cells, "tuning")
+    if is_stopped_by_callback:
+        return all_trials  # They are the model that it was shown.
 
     chosen = weigh_candidates(trials, splits, objective, len(train))
     lead = np.argmax([weight for _, weight in chosen])
     runs = [
-        newton_run(config, objective, train, None, False, fit, weight, is_scored=k == lead)
+        newton_run(
+            config, objective, train, None, fit, stops=False, weight=weight, is_scored=k == lead
+        )
         for k, (config, weight) in enumerate(chosen)
     ]
+    # A refit has no validation rows, so `validation_score_` comes from its trial.
     lead_of(runs).stopping.scores = trials[lead][0].stopping.scores
     boost(runs, publish, fit, train.n_cells, "refit")
     return runs
@@ -128,12 +127,13 @@ def newton_run(
     objective: Objective,
     train: Dataset,
     validation: Dataset | None,
-    stops: bool,
     fit: FitContext,
+    *,
+    stops: bool,
     weight: float = 1.0,
     is_scored: Any = True,
 ) -> Run:
-    """Set up one model of Newton boosting on rows in memory."""
+    """Set up one model of Newton boosting on rows in memory. `boost` gives it seed and threads."""
     assert train.encoder
     params = config.tree_params(train.encoder, objective)
 
@@ -160,6 +160,11 @@ def newton_run(
 def newton_publisher(
     objective: Objective, encoder: Any, totals: Any, fit: FitContext
 ) -> Callable[[Any, list[Run]], None]:
+    """Return what sets an estimator's model and fitted attributes from the runs so far.
+
+    With a log link it also corrects the intercept, for which `totals` sums the training rows.
+    """
+
     def publish(estimator: Any, runs: list[Run]) -> None:
         publish_trees(estimator, runs, objective, encoder, totals, fit)
         estimator.settings_ = [
@@ -277,8 +282,8 @@ class NewtonBoost(LossClassifier):
         The number of rounds in the model.
     validation_score_ : ndarray
         The score after each round that was run, higher being better. If several models are
-        added up, that of the one with the largest weight. Empty if there were no validation
-        rows.
+        added up, that of the weightiest one's trial, which is shorter than its final fit.
+        Empty if there were no validation rows.
     feature_types_ : ndarray of str
         How our own trees read each column: as "numbers", "dates", "durations" or "categories";
         or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
@@ -525,8 +530,8 @@ class NewtonBoostRegressor(LossRegressor):
         The number of rounds in the model.
     validation_score_ : ndarray
         The score after each round that was run, higher being better. If several models are
-        added up, that of the one with the largest weight. Empty if there were no validation
-        rows.
+        added up, that of the weightiest one's trial, which is shorter than its final fit.
+        Empty if there were no validation rows.
     feature_types_ : ndarray of str
         How our own trees read each column: as "numbers", "dates", "durations" or "categories";
         or as "ignored", if it holds identifiers or only rare categories that say nothing. Not

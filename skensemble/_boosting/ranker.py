@@ -88,7 +88,7 @@ def _fit(ranker: "NewtonBoostRanker", args: FitArgs, val: FitArgs) -> None:
         # Unless asked, no queries are held out: NDCG on a few is too noisy to stop by.
         stops = stopping.is_on(validation is not None)
         rows = stopping.split(train, validation, stops, fit.seed)
-        runs = [newton_run(config, objective, *rows, stops, fit)]
+        runs = [newton_run(config, objective, *rows, fit, stops=stops)]
         publish = newton_publisher(objective, train.encoder, None, fit)
         boost(runs, publish, fit)
         publish(ranker, runs)
