@@ -88,27 +88,27 @@ class EstimatorLearner:
             labels = rows.y if rows.n_classes else np.zeros(len(rows), np.intp)
             return np.bincount(labels, errors * rows.weight_or_ones(), member.n_classes)
 
-        lenders = (np.roll(np.arange(len(rows)), -shift) for shift in shifts)
-        permuted = [error(_borrow(X, column, rows)) for column, rows in enumerate(lenders)]
+        permutations = (np.roll(np.arange(len(rows)), -shift) for shift in shifts)
+        permuted = [error(_permuted(X, column, rows)) for column, rows in enumerate(permutations)]
         return np.column_stack(permuted) - error(X)[:, None]
 
 
 Learner = TreeLearner | EstimatorLearner
 
 
-def _borrow(X: Any, column: int, lenders: Array) -> Any:
-    """Return a copy of X in which row i has one column from row ``lenders[i]``."""
+def _permuted(X: Any, column: int, permutation: Array) -> Any:
+    """Return a copy of X in which row i has one column from row ``permutation[i]``."""
     if hasattr(X, "iloc"):
         X = X.copy()
-        X.isetitem(column, take_rows(X.iloc[:, [column]], lenders).iloc[:, 0].array)
+        X.isetitem(column, take_rows(X.iloc[:, [column]], permutation).iloc[:, 0].array)
         return X
     if is_frame(X):
         frame = nw.from_native(X, eager_only=True)
-        permuted = nw.from_native(take_rows(frame[:, [column]].to_native(), lenders))
+        permuted = nw.from_native(take_rows(frame[:, [column]].to_native(), permutation))
         return frame.with_columns(permuted[frame.columns[column]]).to_native()
     if sparse.issparse(X):
-        parts = X[:, :column], X[:, [column]][lenders], X[:, column + 1 :]
+        parts = X[:, :column], X[:, [column]][permutation], X[:, column + 1 :]
         return sparse.hstack(parts, X.format)
     X = np.array(X, None if isinstance(X, np.ndarray) else object)
-    X[:, column] = X[lenders, column]
+    X[:, column] = X[permutation, column]
     return X

@@ -95,6 +95,6 @@ def calibrate_quantiles(
         targets,
         oob.rows.take(chosen).by_column(),
         left_out=lambda tree: bootstrap.counts(derive(seed, tree))[chosen] == 0,
-        rival=partial(residuals.quantiles, means[some], variances[some]),
+        other_method=partial(residuals.quantiles, means[some], variances[some]),
     )
     return replace(quantiles, residuals=residuals, forest=Deferred(None, work))

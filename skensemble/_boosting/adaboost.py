@@ -204,26 +204,26 @@ def _publish(booster: Any, run: Run, train: Dataset, config: AdaBoostConfig) -> 
     record_history(booster, run)
     for name in run.rounds[0].history:
         setattr(booster, name, getattr(booster, name)[: len(stages)])
-    booster.n_estimators_, say = len(stages), booster.estimator_weights_
+    booster.n_estimators_, weights = len(stages), booster.estimator_weights_
     if config.has_classes:
         booster._model = model = ensemble_of(
             stages, train.encoder, np.zeros(train.n_outputs), _VOTES
         )
     else:
         model = ensemble_of([weak for weak, _ in stages], train.encoder, np.zeros(1), IDENTITY)
-        booster._model = MedianEnsemble(model, say)
+        booster._model = MedianEnsemble(model, weights)
 
     if isinstance(model, EstimatorEnsemble):
         if not all(hasattr(member, "feature_importances_") for member in model.estimators):
             return
-        totals = say @ [member.feature_importances_ for member in model.estimators]
+        totals = weights @ [member.feature_importances_ for member in model.estimators]
     else:
         at_roots = model.trees.starts[:-1]
         if config.algorithm == "real":  # All have the same α, but not the same effect.
-            say = model.trees.gain[at_roots]
+            weights = model.trees.gain[at_roots]
         roots, encoder = model.trees.nodes[at_roots], model.encoder
         totals = np.bincount(
-            encoder.sources[roots["feature"]], say * (roots["left"] > 0), encoder.n_columns
+            encoder.sources[roots["feature"]], weights * (roots["left"] > 0), encoder.n_columns
         )
     booster.feature_importances_ = totals / (totals.sum() or 1.0)
 

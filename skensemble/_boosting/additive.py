@@ -49,13 +49,13 @@ def publish_trees(
     kept = [lead, *(run for run in runs if run.weight and run is not lead)]
     stages = add_up(kept, [np.full(baseline.size, run.weight) for run in kept])
     model = TreeEnsemble.of(fit.earlier_stages() + stages, encoder, baseline, objective.link)
-    estimator._model = balanced(model, totals)
+    estimator._model = with_corrected_intercept(model, totals)
     estimator._checkpoint = Checkpoint(fit.seed, baseline, objective.scored_loss)
     estimator.n_estimators_, estimator.feature_importances_ = model.n_stages, model.importances()
     record_history(estimator, lead, fit.n_earlier)
 
 
-def balanced(model: Ensemble, totals: Totals) -> Ensemble:
+def with_corrected_intercept(model: Ensemble, totals: Totals) -> Ensemble:
     """Shift a model with a log link so that it predicts the total of its training rows.
 
     Shrinkage, penalties and the gamma and Tweedie losses themselves all leave that total short.

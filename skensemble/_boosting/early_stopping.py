@@ -11,7 +11,7 @@ from skensemble._estimator.scoring import Scorer
 from skensemble._runtime.threads import ThreadPool
 
 # A smaller gain, as a share of the score or for classes outright, does not renew the patience.
-_LEAST_GAIN = 1e-4
+_TOLERANCE = 1e-4
 VALIDATION_FRACTION = 0.1
 
 
@@ -83,6 +83,6 @@ class EarlyStopping:
         if self.best is None or self.patience is None or score > self.best:
             self.best, self.n_kept = score, self.n_rounds
             self.best_raw = None if self.rows is None else self._accumulator.raw.copy()
-        if self.best - self._mark > _LEAST_GAIN * max(abs(self.best), self.objective.has_classes):
+        if self.best - self._mark > _TOLERANCE * max(abs(self.best), self.objective.has_classes):
             self._mark, self._n_marked = self.best, self.n_rounds
         return self.patience is not None and self.n_rounds - self._n_marked >= self.patience

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone, is_classifier
 from sklearn.callback import with_callbacks
 
-from skensemble._boosting.additive import add_up, balanced, totals_in_memory
+from skensemble._boosting.additive import add_up, totals_in_memory, with_corrected_intercept
 from skensemble._boosting.base import BoostedClassifier, BoostedRegressor
 from skensemble._boosting.base_learners import BaseLearner, estimator_learner, tree_learner
 from skensemble._boosting.early_stopping import EarlyStopping, StoppingConfig
@@ -164,7 +164,7 @@ def _publish(
             forecasts.append((rows, link.distribution.frozen(width.apply(link.theta(raw)))))
     baseline = objective.baseline + np.sum(shifts, axis=0)
     model = ensemble_of(add_up(runs, factors), train.encoder, baseline, link)
-    booster._model = model = balanced(model, totals_in_memory(train, fit.pool))
+    booster._model = model = with_corrected_intercept(model, totals_in_memory(train, fit.pool))
     if not objective.has_classes:
         booster._quantiles = DistributionQuantiles.learn(
             forecasts, model.baseline - baseline, fit.seed

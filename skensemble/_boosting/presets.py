@@ -81,7 +81,7 @@ def _greedy_depth(shape: Shape) -> int:
     return min(max(round(math.log2(shape.n_rows)) - 6, 4), 8)
 
 
-def all_round(shape: Shape, stops: bool) -> Settings:
+def single_model(shape: Shape, stops: bool) -> Settings:
     """Return the settings to use, for when there can be no trials."""
     settings = _usual(shape) | {
         "max_depth": _greedy_depth(shape),

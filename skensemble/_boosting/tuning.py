@@ -20,7 +20,7 @@ from skensemble.losses._base import ClassificationLoss, Loss
 _TRIAL_FRACTION = 0.2
 _PRIOR_ROWS = 10  # How many rows' worth of evidence it takes to move the weights away from equal.
 _LEAST_SHARE = 0.15  # A candidate with less of the weight is not worth fitting again.
-_CHANCE, _LEAST_TRUST = 4, 0.05  # A squared t-statistic that noise reaches; a factor.
+_CHANCE, _LEAST_FACTOR = 4, 0.05  # A squared t-statistic that noise reaches; a factor.
 
 Split = tuple[Dataset, Dataset]
 
@@ -65,18 +65,18 @@ def blend_weights(loss: Loss, rows: Dataset, baseline: Array, sums: Array) -> Ar
 
     def objective(weights: Array) -> tuple[float, Array]:
         scores, distance = raw(weights), weights - equal
-        pull = (loss.derivatives(rows.y, scores)[0].T * weight).T
+        gradient = (loss.derivatives(rows.y, scores)[0].T * weight).T
         total = (loss.value(rows.y, scores) * weight).sum() + _PRIOR_ROWS * (distance**2).sum() / 2
-        return total, (sums * pull).reshape(len(sums), -1).sum(axis=1) + _PRIOR_ROWS * distance
+        return total, (sums * gradient).reshape(len(sums), -1).sum(axis=1) + _PRIOR_ROWS * distance
 
     with one_blas_thread():  # Once woken, its threads would spin beside ours for a while.
         weights = minimize(objective, equal, jac=True, bounds=[(0, 1.5)] * len(sums)).x
-    weights = weights if weights.any() else equal * _LEAST_TRUST
+    weights = weights if weights.any() else equal * _LEAST_FACTOR
     kept = np.where(weights >= _LEAST_SHARE * weights.sum(), weights, 0)
-    return kept * weights.sum() / kept.sum() * _trust(loss, rows, baseline, raw(weights))
+    return kept * weights.sum() / kept.sum() * _shrinkage(loss, rows, baseline, raw(weights))
 
 
-def _trust(loss: Loss, rows: Dataset, baseline: Array, raw: Array) -> float:
+def _shrinkage(loss: Loss, rows: Dataset, baseline: Array, raw: Array) -> float:
     """Shrink a model whose gain on the rows could be chance (James and Stein, 1961).
 
     These rows chose its rounds and weights, so even on pure noise it would seem to gain a little.
@@ -90,4 +90,4 @@ def _trust(loss: Loss, rows: Dataset, baseline: Array, raw: Array) -> float:
     )
     chance = _CHANCE * min(len(rows) / 120, 1)  # A handful of rows could never prove a gain.
     signal, noise = (after - before).sum() ** 2, chance * np.square(after).sum()
-    return max(1 - noise / signal, _LEAST_TRUST) if signal else 1.0
+    return max(1 - noise / signal, _LEAST_FACTOR) if signal else 1.0

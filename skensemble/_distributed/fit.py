@@ -55,7 +55,7 @@ from skensemble.losses._names import make_loss
 MAX_LEAVES = 2**12
 
 
-def check_servable(estimator: Any, val: FitArgs) -> None:
+def check_supported(estimator: Any, val: FitArgs) -> None:
     """Refuse, before any row is read, what needs all rows in one place."""
     if not isinstance(estimator, NewtonBoost | NewtonBoostRegressor):
         raise TypeError(
@@ -83,7 +83,7 @@ def check_servable(estimator: Any, val: FitArgs) -> None:
     ]:
         if is_refused:
             value = getattr(estimator, name)
-            raise ValueError(f"{name}={value!r} cannot be served from disk or on Dask. {advice}")
+            raise ValueError(f"{name}={value!r} is not supported from disk or on Dask. {advice}")
 
 
 @with_callbacks
@@ -139,7 +139,7 @@ def fit_in_parts(estimator: Any, cluster: Cluster, val: FitArgs) -> None:
                 rows, summary, float((sum(sums) if rows.n_classes else sums[0]) / n_rows)
             )
         shape = presets.shape_of(rows, objective, encoder.sources.size)._replace(n_rows=n_rows)
-        config = config.resolved(presets.all_round(shape, stops) if is_auto else presets.PLAIN)
+        config = config.resolved(presets.single_model(shape, stops) if is_auto else presets.PLAIN)
         params = config.tree_params(encoder, objective)
 
         def rounds(seed: int, pool: ThreadPool) -> Iterator[Round]:

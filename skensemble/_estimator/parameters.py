@@ -127,7 +127,7 @@ def rules_of(cls: type) -> dict[str, Rule]:
     family, rules = ours.__name__.removesuffix("Regressor"), {}
     for name, parameter in inspect.signature(ours).parameters.items():
         keys = f"{ours.__name__}.{name}", f"{family}.{name}", name
-        rule = next(RULES[key] for key in keys if key in RULES)
+        rule = RULES[next((key for key in keys if key in RULES), name)]
         needs_auto = parameter.default == "auto" and not rule.allows("auto")
         rules[name] = rule | AUTO if needs_auto else rule
     return rules

@@ -26,7 +26,9 @@ _LEVELS_TO_COMPARE = np.array([0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.9
 class QuantileForest:
     node_size: int
     shares: Residuals  # How much of its distribution lay below each out-of-bag row's target.
-    needs: Residuals  # The least coverage at which its interval would have held that target.
+    required_coverage: (
+        Residuals  # The least coverage at which its interval would have held that target.
+    )
 
     def quantiles(
         self, trees: Trees, targets: NodeTargets, rows: Dataset, levels: Array, pool: ThreadPool
@@ -38,7 +40,9 @@ class QuantileForest:
 
     def nominal(self, coverage: float) -> float:
         """An interval holds its ends. If many targets lie just there, a narrower one is enough."""
-        return min(coverage, float(self.needs.at(np.array(coverage))) + (1 - coverage) / 10)
+        return min(
+            coverage, float(self.required_coverage.at(np.array(coverage))) + (1 - coverage) / 10
+        )
 
 
 def calibrate_quantile_forest(
@@ -46,9 +50,9 @@ def calibrate_quantile_forest(
     targets: NodeTargets,
     rows: Dataset,
     left_out: Callable[[int], Array],
-    rival: Callable[[Array], Array],
+    other_method: Callable[[Array], Array],
 ) -> QuantileForest | None:
-    """Return None if the `rival`'s quantiles for these rows are better than those of any size."""
+    """Return None if the `other_method`'s quantiles for these rows are better than those of any size."""
     used, levels = np.array([*map(left_out, range(len(trees)))]), _LEVELS_TO_COMPARE
 
     def pinball_loss(quantiles: Array) -> float:
@@ -61,11 +65,11 @@ def calibrate_quantile_forest(
     }
     size = min(found, key=lambda size: pinball_loss(found[size][0]))
     quantiles, (below, up_to) = found[size][0], found[size][1].T
-    if pinball_loss(rival(levels)) < pinball_loss(quantiles):
+    if pinball_loss(other_method(levels)) < pinball_loss(quantiles):
         return None
     # A target that many rows share stands for the whole step that it makes in the distribution.
     weight = rows.weight_or_ones()
     shares = Residuals.of(np.random.default_rng(0).uniform(below, up_to), weight)
     low, high = np.interp([below, up_to], shares.values, shares.levels)
-    needs = np.maximum(2 * low - 1, 1 - 2 * high).clip(0)
-    return QuantileForest(size, shares, Residuals.of(needs, weight))
+    required_coverage = np.maximum(2 * low - 1, 1 - 2 * high).clip(0)
+    return QuantileForest(size, shares, Residuals.of(required_coverage, weight))

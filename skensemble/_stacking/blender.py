@@ -37,9 +37,11 @@ def _fit(blender: "KFoldBlender | KFoldBlenderRegressor", args: FitArgs, metadat
         members.check(reserved=blender.get_params(deep=False))
         for name, member in members.active.items():
             check_task(member, args.has_classes, f"The member {name!r}")
-            has_say = blender.method != "vote" and hasattr(member, "predict_proba")
+            has_probabilities = blender.method != "vote" and hasattr(member, "predict_proba")
             methods[name] = (
-                ("predict_proba" if has_say else "vote") if args.has_classes else "predict"
+                ("predict_proba" if has_probabilities else "vote")
+                if args.has_classes
+                else "predict"
             )
         prior = _read_prior(blender.prior, members)
 

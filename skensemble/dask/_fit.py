@@ -3,7 +3,7 @@
 from typing import Any, TypeVar
 
 from skensemble._data.prepare import FitArgs
-from skensemble._distributed.fit import check_servable, fit_in_parts
+from skensemble._distributed.fit import check_supported, fit_in_parts
 from skensemble._runtime.extras import require
 from skensemble.dask._cluster import cluster_of
 from skensemble.dask._partitions import matched
@@ -52,7 +52,7 @@ def fit(
     """
     require("distributed", "dask")
     validation = FitArgs(X_val, y_val, sample_weight_val, offset_val)
-    check_servable(estimator, validation)
+    check_supported(estimator, validation)
     if any(hasattr(part, "compute") for part in (X_val, y_val, sample_weight_val, offset_val)):
         raise TypeError("X_val and y_val must be in memory. Call their compute method first.")
     optional = {"sample_weight": sample_weight, "offset": offset, "groups": groups}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from skensemble._data.prepare import FitArgs
-from skensemble._distributed.fit import check_servable, fit_in_parts
+from skensemble._distributed.fit import check_supported, fit_in_parts
 from skensemble._distributed.worker import Budget, LocalCluster, Worker
 from skensemble._estimator.rules import real
 from skensemble._runtime.executor import Executor
@@ -77,7 +77,7 @@ def fit(
     array([0, 1, 2])
     """
     validation = FitArgs(X_val, y_val, sample_weight_val, offset_val)
-    check_servable(estimator, validation)
+    check_supported(estimator, validation)
     budget = Budget(_count_bytes(memory_budget))
     n_threads = min(count_threads(estimator.n_jobs), budget.open_pages - ITEMS_AHEAD)  # type: ignore[attr-defined]
     parents = _existing_folders(cache_dirs)

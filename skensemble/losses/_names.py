@@ -30,4 +30,5 @@ def make_loss(parameters: Mapping[str, Any]) -> Loss:
     if isinstance(parameters["loss"], Loss):
         return clone(parameters["loss"])
     loss = (CLASSIFICATION_LOSSES | REGRESSION_LOSSES)[parameters["loss"]]()
-    return loss.set_params(**{k: parameters[k] for k in loss.get_params() if k in parameters})
+    shared = {"quantile", "power"} & loss.get_params().keys()
+    return loss.set_params(**{name: parameters[name] for name in shared})

@@ -32,7 +32,7 @@ def permutation_importance(tree: Trees, rows: Dataset, shifts: Array, sources: A
     detours = np.empty(_BATCH + matrix.n_columns + 1, _DETOUR)
     own = Matrix.of(matrix.unwrap()[rows.rows])  # Side by side, lenders too are read in order.
     model = frozen(tree.nodes, None), frozen(tree.category_sets, np.uint8), responses
-    _rise(
+    _add_increases(
         *model,
         own,
         y.astype(float),
@@ -53,7 +53,7 @@ def _error(response: float, target: float, has_classes: bool) -> float:
 
 
 @kernel
-def _rise(
+def _add_increases(
     nodes: Array,
     category_sets: Array,
     responses: Array,
