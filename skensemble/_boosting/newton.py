@@ -98,11 +98,9 @@ def _try_and_refit(
     fit: FitContext,
 ) -> list[Run]:
     """Stop each candidate on held-out rows and weigh it there. Then fit it on all rows."""
-    unscored = {"weight": 1 / (len(candidates) * len(splits)), "is_scored": False}
-    trials = [
-        [newton_run(config, objective, *split, fit, stops=True, **unscored) for split in splits]
-        for config in candidates
-    ]
+    equal = 1 / (len(candidates) * len(splits))
+    trial = partial(newton_run, fit=fit, stops=True, weight=equal, is_scored=False)
+    trials = [[trial(config, objective, *split) for split in splits] for config in candidates]
     all_trials = [*itertools.chain(*trials)]
     is_stopped_by_callback = boost(all_trials, publish, fit, splits[0][0].n_cells, "tuning")
     if is_stopped_by_callback:

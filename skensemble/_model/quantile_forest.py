@@ -26,9 +26,7 @@ _LEVELS_TO_COMPARE = np.array([0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.9
 class QuantileForest:
     node_size: int
     shares: Residuals  # How much of its distribution lay below each out-of-bag row's target.
-    required_coverage: (
-        Residuals  # The least coverage at which its interval would have held that target.
-    )
+    required_coverage: Residuals  # The least at which its interval would have held that target.
 
     def quantiles(
         self, trees: Trees, targets: NodeTargets, rows: Dataset, levels: Array, pool: ThreadPool
@@ -52,7 +50,7 @@ def calibrate_quantile_forest(
     left_out: Callable[[int], Array],
     other_method: Callable[[Array], Array],
 ) -> QuantileForest | None:
-    """Return None if the `other_method`'s quantiles for these rows are better than those of any size."""
+    """Return None if the `other_method` predicts these rows' quantiles better than any size."""
     used, levels = np.array([*map(left_out, range(len(trees)))]), _LEVELS_TO_COMPARE
 
     def pinball_loss(quantiles: Array) -> float:

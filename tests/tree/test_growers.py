@@ -99,7 +99,7 @@ def test_column_blocks_do_not_change_the_tree(method):
     assert_same_trees(*trees)
 
 
-@pytest.mark.parametrize("growth", [TreeParams(max_leaves=40), TreeParams()], ids=["best", "full"])
+@pytest.mark.parametrize("params", [TreeParams(max_leaves=40), TreeParams()], ids=["best", "full"])
 def test_a_small_pool_of_histograms_gives_the_same_tree(monkeypatch, params):
     X, g, h = problem(0, 2000)
     expected = grow(HistogramGrower, prepare(X), params, g, h)[0]
