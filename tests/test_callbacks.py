@@ -6,17 +6,20 @@ import re
 import numpy as np
 import optuna
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.model_selection import GridSearchCV
 
 import skensemble as ske
 from tests.common import BAGGERS, BOOSTERS, STACKS, SUPERVISED, each, numbers, output, quick
 from tests.distributed.common import cut
 
+IS_1_9 = sklearn.__version__.startswith("1.9.")
 
-class Watcher:
+
+class Watcher(FitCallback):
     """Keeps the model of each step, and stops the fit at the `last` one."""
 
     def __init__(self, last=None, look=repr):
@@ -91,14 +94,27 @@ def test_the_ranker_and_a_fit_from_disk_can_be_stopped():
 
 @each([ske.NewtonBoostRegressor, ske.RandomForestOOBRegressor, ske.KFoldStackerRegressor])
 def test_scikit_learns_own_callbacks(cls, capsys, tmp_path):
-    (X, y), monitor = numbers(cls), ScoringMonitor(scoring="r2")
+    X, y = numbers(cls)
+    monitor = ScoringMonitor(**{"scoring" if IS_1_9 else "scoring_train": "r2"})
     model = small(cls).set_callbacks(monitor, ProgressBar()).fit(X, y)
     assert re.search(f"{cls.__name__}.*100%", capsys.readouterr().out)
-    scores = monitor.get_logs().data_as_pandas["r2"]
+    logs = monitor.get_logs()
+    scores = (logs.data_as_pandas if IS_1_9 else logs.train_scores_as_pandas)["r2"]
     assert scores.nunique() > 1
     assert scores[0] == pytest.approx(model.score(X, y))
     ske.io.save(model, tmp_path / "file")
     assert_array_equal(ske.io.load(tmp_path / "file").predict(X), model.predict(X))
+
+
+@pytest.mark.skipif(IS_1_9, reason="callbacks request metadata from scikit-learn 1.10 on")
+def test_callbacks_get_the_metadata_that_they_request():
+    (X, y), (X_val, y_val) = (numbers(ske.NewtonBoostRegressor, seed=seed) for seed in (0, 1))
+    with sklearn.config_context(enable_metadata_routing=True):
+        monitor = ScoringMonitor(scoring_val="r2")
+        model = small(ske.NewtonBoostRegressor).set_callbacks(monitor, ProgressBar())
+        model.fit(X, y, np.arange(len(y)) % 3, X_val=X_val, y_val=y_val)
+    scores = monitor.get_logs().val_scores_as_pandas["r2"]
+    assert scores[0] == pytest.approx(model.score(X_val, y_val))
 
 
 def test_callbacks_reach_clones_and_other_processes_and_come_from_a_search(capsys):

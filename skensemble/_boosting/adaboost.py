@@ -178,7 +178,7 @@ def _normalized(log_weight: Array) -> Array:
 
 @with_callbacks
 def _fit(booster: "AdaBoostStumps | AdaBoostStumpsRegressor", args: FitArgs, val: FitArgs) -> None:
-    with fitting(booster, args) as fit:
+    with fitting(booster, args, val) as fit:
         config = config_from(AdaBoostConfig, booster, has_classes=args.has_classes)
         if (weak := config.estimator) is not None:
             check_task(weak, args.has_classes, "estimator")

@@ -46,7 +46,9 @@ class FitContext:
 
 
 @contextlib.contextmanager
-def fitting(estimator: Any, args: FitArgs, needs_later: Sequence[str] = ()) -> Iterator[FitContext]:
+def fitting(
+    estimator: Any, args: FitArgs, val: FitArgs | None = None, needs_later: Sequence[str] = ()
+) -> Iterator[FitContext]:
     """Forget the last fit, unless this is a warm start. It comes back if this one fails.
 
     `needs_later` names parts of `_precompile.py` that spare cores may compile in the meantime.
@@ -63,7 +65,7 @@ def fitting(estimator: Any, args: FitArgs, needs_later: Sequence[str] = ()) -> I
         with (
             thread_pool(estimator) as pool,
             compiling_ahead(["prediction", *needs_later], pool.size - 1),
-            Progress(estimator, args) as progress,
+            Progress(estimator, args, val) as progress,
         ):
             yield (fit := FitContext(seed, pool, progress, *warm_start))
         if fit.earlier and fit.n_earlier == estimator._model.n_stages:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
@@ -98,7 +98,11 @@ def _accepts_weights(member: Any) -> bool:
     routing = get_routing_for_object(last)
     if hasattr(routing, "fit") and routing.fit.requests.get("sample_weight") is None:
         last.set_fit_request(sample_weight=True)
-    return bool(get_routing_for_object(last).consumes("fit", ["sample_weight"]))
+    # From scikit-learn 1.10 on, estimators ask for weights themselves, unless this is off.
+    with config_context(
+        **dict.fromkeys(get_config().keys() & {"enable_metadata_auto_requests"}, True)
+    ):
+        return bool(get_routing_for_object(last).consumes("fit", ["sample_weight"]))
 
 
 def _resample(weight: Array, key: int) -> Array:

@@ -32,7 +32,7 @@ from skensemble._stacking.pools import merged_rows
 @with_callbacks
 def _fit(blender: "KFoldBlender | KFoldBlenderRegressor", args: FitArgs, metadata: Any) -> None:
     """Have each member predict each fold after fitting on the others, then weigh them by that."""
-    with fitting(blender, args, blender._members.needs_later) as fit:
+    with fitting(blender, args, needs_later=blender._members.needs_later) as fit:
         members, methods = blender._members, {}
         members.check(reserved=blender.get_params(deep=False))
         for name, member in members.active.items():

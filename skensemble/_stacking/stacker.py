@@ -33,7 +33,7 @@ def _fit(
     stacker: "KFoldStacker | KFoldStackerRegressor", args: FitArgs, metadata: Any, method: str
 ) -> None:
     """Have each member predict each fold after fitting on the others, then learn from those."""
-    with fitting(stacker, args, stacker._members.needs_later) as fit:
+    with fitting(stacker, args, needs_later=stacker._members.needs_later) as fit:
         stacker._members.check(reserved=stacker.get_params(deep=False))
         if stacker.final_estimator is not None:
             check_task(stacker.final_estimator, args.has_classes, "final_estimator")
