@@ -16,6 +16,7 @@ from skensemble._tree.growers.approx import Sketcher, global_grower, local_growe
 from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.exact import ExactGrower
 from skensemble._tree.growers.histogram import HistogramGrower
+from skensemble._tree.histogram.cells import CELL
 from tests.tree.plain import all_splits, assert_same_trees, prepare, random_table, rows_by_node
 
 GROWERS = {
@@ -135,11 +136,11 @@ def test_small_gradients_stay_exact_beside_a_huge_one():
 def test_proposals_keep_the_hessian_between_neighbours_under_eps(seed, eps, block):
     rng = np.random.default_rng(seed)
     X, mass = random_table(rng, 500) * rng.random((500, 4)), rng.integers(1, 1000, 500) ** 2
+    pairs = np.zeros(500, CELL)
+    pairs["mass"] = mass
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(approx, "ROWS_PER_BLOCK", block)
-        bins = Sketcher(*prepare(X, n_categories={}), eps, ThreadPool(1)).propose(
-            np.repeat(mass, 2)
-        )
+        bins = Sketcher(*prepare(X, n_categories={}), eps, ThreadPool(1)).propose(pairs)
     for x, edges in zip(X.T, np.split(bins.edges, bins.starts[1:-1])):
         edges = [-np.inf, *edges[1:-1], np.nanmax(x)]
         between = [mass[(low < x) & (x < high)].sum() for low, high in itertools.pairwise(edges)]
