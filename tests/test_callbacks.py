@@ -61,6 +61,7 @@ def test_watching_changes_nothing_and_the_last_step_is_the_model(cls):
 
 
 @each(SUPERVISED)
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_callback_stops_the_fit_with_the_model_that_it_saw(cls):
     (X, y), watcher = numbers(cls), Watcher(last=2)
     model = small(cls).set_callbacks(watcher).fit(X, y)

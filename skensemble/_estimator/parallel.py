@@ -2,8 +2,8 @@
 
 import contextlib
 import inspect
-import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
 from joblib.parallel import get_active_backend
@@ -36,8 +36,10 @@ def in_parallel(
                 yield result
         finally:
             if inspect.isgenerator(results) and results.gi_suspended:
-                with warnings.catch_warnings(action="ignore"):  # We mean to leave results unused.
-                    results.close()
+                with contextlib.suppress(
+                    CancelledError
+                ):  # Closed, it would warn of unused results.
+                    results.throw(CancelledError())
 
 
 def cluster_threads(n_jobs: int | None) -> int:
