@@ -117,6 +117,11 @@ class _Cache(caching.NullCache):
         write_file(self.name, self._key(signature), serialize.dumps(result._reduce()))
 
 
+def has_feature(name: str) -> bool:
+    """Whether the processor that we compile for has some instructions, by LLVM's name for them."""
+    return f"+{name}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
 @functools.cache
 def dispatcher_of(function: Function, **options: Any) -> Any:
     """Return what compiles a function for each signature that it is asked for, or loads it."""

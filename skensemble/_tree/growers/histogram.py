@@ -27,6 +27,7 @@ from skensemble._tree.growers.node_search import Features, merge, search
 from skensemble._tree.histogram.binned_rows import SPARE_CELLS, ByColumn, ByRow
 from skensemble._tree.histogram.cells import (
     CELL,
+    empty_cells,
 )
 from skensemble._tree.histogram.shard import (
     RowPartition,
@@ -108,10 +109,11 @@ class HistogramGrower(Grower):
         n_slots = max(
             2, min(self.limits.max_leaves, _MAX_SLOTS, CACHE_BYTES // (CELL.itemsize * n_cells))
         )
+        width = n_cells + -n_cells % 4
         self.owners = [np.empty(n_slots, np.int64) for _ in self.parts]
         self.buffers = SharedBuffers(
-            np.zeros((n_threads, n_cells + SPARE_CELLS), CELL),
-            np.empty((n_slots, n_cells), CELL),
+            empty_cells(n_threads, width + SPARE_CELLS),
+            empty_cells(n_slots, width),
             np.empty((2, 2, n_threads), SPLIT),
             self.pool.signals,
             self.is_by_rows,

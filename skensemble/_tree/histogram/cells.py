@@ -4,6 +4,7 @@ A cell is two 64-bit integers side by side, so that one instruction adds both. A
 cell too: what the row adds to each of its bins.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,12 @@ CELL = np.dtype([("g", "i8"), ("mass", "i8")])
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _BOTH = ir.VectorType(_I64, 2)
+
+
+def empty_cells(*shape: int) -> Array:
+    """Return zeros that start a cache line, so that no vector of them straddles two."""
+    room = np.zeros(math.prod(shape) + 3, CELL)
+    return room[-room.ctypes.data % 64 // CELL.itemsize :][: math.prod(shape)].reshape(shape)
 
 
 def as_derivatives(pairs: Array) -> Array:
@@ -93,16 +100,34 @@ def move_into(total: Array, part: Array) -> None:
         source[k] = 0
 
 
+@intrinsic
+def _cumulate_four(_: Any, cells: Any, before: Any) -> Any:
+    """Take a vector of four cells. Return their running totals, and four copies of the last."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def pick(vector: Any, *positions: int) -> Any:  # Position 4 is an empty cell.
+            lanes = [2 * position + field for position in positions for field in range(2)]
+            return builder.shuffle_vector(vector, vector.type(None), ir.VectorType(_I32, 8)(lanes))
+
+        sums = builder.add(args[0], pick(args[0], 4, 0, 1, 2))
+        sums = builder.add(sums, pick(sums, 4, 4, 0, 1))
+        totals = [builder.add(args[1], own) for own in (sums, pick(sums, 3, 3, 3, 3))]
+        return context.make_tuple(builder, signature.return_type, totals)
+
+    return types.UniTuple(cells, 2)(cells, before), build
+
+
 @inline
 def cumulate_into(sums: Array, histogram: Array) -> None:
     """Write the running totals of `histogram`, and clear it."""
     target, source = _integers(sums), _integers(histogram)
-    running = filled(load(source, 0, 2), 0)
-    for k in range(0, target.size, 2):
-        running = running + load(source, k, 2)
-        store(target, k, running)
-    for k in range(source.size):
-        source[k] = 0
+    before = nothing = filled(load(source, 0, 8), 0)
+    for k in range(0, target.size - 7, 8):
+        totals, before = _cumulate_four(load(source, k, 8), before)
+        store(target, k, totals)
+        store(source, k, nothing)
+    for k in range(U(target.size & ~7), U(target.size)):
+        target[k], source[k] = source[k] + (target[k - U(2)] if k > 1 else 0), 0
 
 
 @inline

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skensemble._runtime.compiler import has_feature
 from skensemble._runtime.jit import Array, S, U, inline, kernel
 from skensemble._runtime.threads import ThreadPool
 
@@ -16,6 +17,7 @@ MAX_COUNTED_ROWS = 2**27
 #: In place of a flag for each row, this says that all are active.
 EVERYONE = np.empty(0, bool)
 
+_CONVERTS_VECTORS = has_feature("avx512dq")
 _SUM_BITS = 62
 _ROWS_PER_TASK = 2**16
 
@@ -126,7 +128,9 @@ def to_mass(scaled: float, count_bits: int) -> int:
 
 @inline
 def to_float(value: int) -> float:
-    """Return ``float(value)`` by steps that, unlike the instruction for it, vectorise on AVX2."""
+    """Return ``float(value)``, on AVX2 by steps that, unlike the instruction for it, vectorise."""
+    if _CONVERTS_VECTORS:
+        return np.float64(S(value))
     high = U((U(value) >> U(32)) ^ U(0x4530000080000000)).view(np.float64)
     low = U((U(value) & U(0xFFFFFFFF)) | U(0x4330000000000000)).view(np.float64)
     return (high - (2.0**84 + 2.0**63 + 2.0**52)) + low

@@ -10,6 +10,7 @@ import numpy as np
 
 from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
 from skensemble._runtime.seeds import below, mix
+from skensemble._runtime.vectors import where
 from skensemble._tree.format import CATEGORY_SET_BYTES
 from skensemble._tree.histogram.cells import (
     CELL,
@@ -91,20 +92,41 @@ def leaf_score(g: int, mass: int, value: float, penalties: Penalties) -> float:
 @inline
 def is_enough(mass: int, penalties: Penalties, children: int) -> bool:
     bits, mask, least = penalties.counting
-    return mass & mask >= children * least and mass >> bits >= children * penalties.min_hessian
+    return (mass & mask >= children * least) & (mass >> bits >= children * penalties.min_hessian)
 
 
 @inline
-def _first_threshold(sums: Array, base: int, sign: int, penalties: Penalties, enough: bool) -> int:
-    """Find the first bin at which ``base + sign * mass`` becomes, or stops being, enough."""
-    low, high = 1, sums.size
-    while low < high:
-        middle = (low + high) >> 1
-        if is_enough(base + sign * sums[U(middle)].mass, penalties, 1) == enough:
-            high = middle
-        else:
-            low = middle + 1
-    return low
+def _allowed_bins(
+    sums: Array, mass_out: int, mass_all: int, penalties: Penalties
+) -> tuple[int, int]:
+    """Return the first bin that leaves enough on its left, and the first that starves its right."""
+    first, stop, span = 0, 0, sums.size
+    while span > 1:  # Two binary searches at once.
+        half = span >> 1
+        left, right = sums[U(first + half)].mass - mass_out, sums[U(stop + half)].mass - mass_out
+        first = where(is_enough(left, penalties, 1), first, first + half)
+        stop = where(is_enough(mass_all - right, penalties, 1), stop + half, stop)
+        span -= half
+    return first + 1, stop + 1
+
+
+@inline
+def _may_beat(
+    sums: Array, g_out: int, mass_out: int, node: Record, to_beat: float, penalties: Penalties
+) -> bool:
+    """Rule a column out without a division, as most can be. Rounding errs towards true.
+
+    With the penalised Hessians L + R = T, the score is G²/T + (G_L − L G/T)² T / (L R).
+    """
+    total = _curvature(node.mass, penalties) + penalties.l2
+    mean = to_float(node.g) / total
+    bar, most = (to_beat * (1 - 1e-12) - mean * to_float(node.g)) / total, total * (1 - 1e-9)
+    may_win = bar <= 0
+    for i in range(sums.size):
+        left = _curvature(sums[i].mass - mass_out, penalties)
+        excess = to_float(sums[i].g - g_out) - mean * left
+        may_win |= excess * excess > bar * left * (most - left)
+    return may_win
 
 
 @inline
@@ -153,26 +175,20 @@ def _best_threshold(
     """
     g_out, mass_out = sums[0].g * skip_missing, sums[0].mass * skip_missing
     g_all, mass_all = node.g, node.mass
-    first = _first_threshold(sums, -mass_out, 1, penalties, True)
-    count = _first_threshold(sums, mass_all + mass_out, -1, penalties, False) - first
+    first, stop = _allowed_bins(sums, mass_out, mass_all, penalties)
+    count = max(stop - first, 0)
     if seed and count > 1:
         first, count = first + below(seed, 0, count), 1
     sums = sums[first:]
     best = 0
     if sign == 0 and penalties.l1 == 0 and node.lower == -np.inf and node.upper == np.inf:
-        # Most columns cannot win, which shows without a division.
-        bar, may_win = to_beat * (1 - 1e-12), False
-        for i in range(count):
-            g, mass = sums[i].g - g_out, sums[i].mass - mass_out
-            above, under = _fraction(g, mass, g_all, mass_all, penalties)
-            may_win |= above > bar * under
-        count *= may_win
+        count *= _may_beat(sums[:count], g_out, mass_out, node, to_beat, penalties)
         for i in range(count):
             g, mass = sums[i].g - g_out, sums[i].mass - mass_out
             above, under = _fraction(g, mass, g_all, mass_all, penalties)
             scores[i] = above / under
     else:
-        _score_constrained(sums[: max(count, 0)], g_out, mass_out, node, sign, penalties, scores)
+        _score_constrained(sums[:count], g_out, mass_out, node, sign, penalties, scores)
     for i in range(count):
         best = max(best, bits_of(scores[i]))
     return S(best).view(np.float64), first
