@@ -14,6 +14,7 @@ from typing import Any
 
 import llvmlite
 import numba
+from llvmlite.binding import Linkage
 from numba import types
 from numba.core import (
     caching,
@@ -66,6 +67,9 @@ class _KernelLibrary(codegen.JITCodeLibrary):
     """One round of optimisation. numba's other is for reference counts, and we have none."""
 
     def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:  # Private ones can shed unused arguments.
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
