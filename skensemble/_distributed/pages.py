@@ -87,11 +87,15 @@ def make_pages(
     with ThreadPool(worker.n_threads) as pool:
         for page in regroup(binned(pool), worker.budget.page_bytes // (width + changing + 16)):
             size = len(page["y"])
-            page["words"] = as_words(page["words"].ravel(), width, np.arange(size), width)
+            page["words"] = as_words(
+                page["words"].ravel(), width, np.arange(size), np.arange(width)
+            )
             for name, array in page.items():
                 worker.store.put((len(bounds) - 1, name), array)
             bounds.append(bounds[-1] + size)
-    worker.state = PageIndex(bounds, list(page), offsets_of(bins, range(width)), bins.edges.size)
+    worker.state = PageIndex(
+        bounds, list(page), offsets_of(bins, np.arange(width)), bins.edges.size
+    )
     return sums
 
 

@@ -19,6 +19,7 @@ from skensemble._tree.histogram.fixed_point import EVERYONE, Units, peaks_of, ro
 from skensemble._tree.histogram.shard import (
     RowPartition,
     Tile,
+    active_span,
     add_rows,
     gather_at_root,
     split_rows,
@@ -183,8 +184,9 @@ def _count(
     histograms: Array,
 ) -> None:
     for k in range(nodes.size):
-        start, stop = partition.spans[nodes[k], 0, 0], partition.spans[nodes[k], 0, 1]
-        add_rows(by_row, partition.rows[start:stop], pairs, tile, histograms[k])
+        add_rows(
+            by_row, partition.rows[active_span(partition, nodes[k])], pairs, tile, histograms[k]
+        )
 
 
 @kernel

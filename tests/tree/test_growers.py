@@ -93,6 +93,44 @@ def test_one_two_and_three_threads_give_the_same_tree(layout, seed, as_sparse):
         assert_array_equal(leaves, other_leaves)
 
 
+@pytest.mark.parametrize("is_random", [False, True], ids=["best", "random"])
+@given(seeds, st.booleans(), st.sampled_from([1, 3]))
+def test_rows_and_histograms_give_the_same_tree(is_random, seed, limited, n_threads):
+    X, g, h = problem(seed, 300)
+    X = np.hstack([X, *(problem(seed + k, 300)[0] for k in range(1, 6))])
+    X[:, 7], n_categories = np.nan, dict.fromkeys(range(0, 24, 4), 5)
+    params = TreeParams(l2=0.5, features=(24, 24, 1 + seed % 24), random_thresholds=is_random)
+    if limited:
+        signs = np.tile(np.int8([0, 1, -1, 0]), 6)
+        params = replace(params, max_leaves=30, l1=0.1, min_rows=3, monotonic=signs)
+    rest = params, g, h, np.arange(300) % 5 > 0
+    # Sparse rows are only ever read into histograms.
+    tree, leaves = grow(HistogramGrower, prepare(X, None, None, n_categories, True), *rest)
+    for few_rows in (0.0, 40.0, np.inf):
+        with mock.patch.multiple(
+            histogram,
+            _count_few_rows=mock.Mock(return_value=few_rows),
+            MIN_WORK_PER_THREAD=1,
+            MIN_THREADS_IF_RANDOM=1,
+            TALL=10**6,
+        ):
+            found = grow(HistogramGrower, prepare(X, None, None, n_categories), *rest, n_threads)
+        assert_same_trees(tree, found[0])
+        assert_array_equal(leaves, found[1])
+
+
+def test_a_random_threshold_is_drawn_evenly_from_the_nodes_own_range():
+    x = np.arange(20.0)
+    grower = HistogramGrower(
+        *prepare(x[:, None], n_categories={}), TreeParams(1, random_thresholds=True), ThreadPool(1)
+    )
+    arrays = np.column_stack([x, np.ones(20)]), (x >= 5) & (x <= 10)
+    trees = [grower.grow(*arrays, key, np.empty(20, np.uint32)) for key in range(1000)]
+    drawn, counts = np.unique([tree.nodes["threshold"][0] for tree in trees], return_counts=True)
+    assert drawn.tolist() == [5.5, 6.5, 7.5, 8.5, 9.5]
+    assert_allclose(counts, 200, atol=50)
+
+
 @pytest.mark.parametrize("method", ["exact", "fine local"])
 def test_column_blocks_do_not_change_the_tree(method):
     X, g, h = problem(0, 12_000)

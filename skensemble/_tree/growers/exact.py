@@ -244,7 +244,7 @@ def _grow_some(
             state, best = frontier.states[left + k], candidates[k, me]
             begin_search(state, penalties, best)
             wanted = may_split(frontier, left + k, limits, penalties)
-            allow_features(frontier, left + k, limits)
+            allow_features(frontier, left + k, limits, block.first, block.last)
             for feature in range(block.first, block.last):
                 low, high = columns.starts[feature], block.stops[feature]
                 start = _find_start(block, low, high, spans[left + k, 0, 0])

@@ -51,15 +51,15 @@ class Frontier(NamedTuple):
     splits: Array
     waiting: Array  # The leaves that have a split worth making.
     sizes: Array  # Of the tree, and of `waiting`.
-    shuffled: Array
+    drawn: Array
     allowed: Array
 
     @classmethod
     def of(cls, max_leaves: int, n_features: int) -> "Frontier":
         size = 2 * max_leaves - 1
         tree = np.empty(size, NODE), np.empty(size, STATE), np.empty(size, SPLIT)
-        waiting, sizes, shuffled = (np.zeros(n, np.int64) for n in (max_leaves, 2, n_features))
-        return cls(*tree, waiting, sizes, shuffled, np.empty(n_features, np.bool_))
+        waiting, sizes, drawn = (np.zeros(n, np.int64) for n in (max_leaves, 2, n_features + 1))
+        return cls(*tree, waiting, sizes, drawn, np.empty(n_features, np.bool_))
 
     def init_root(self, g: int, mass: int, key: int, max_step: float) -> None:
         """Leave a root for `open_root` to finish."""
@@ -170,8 +170,12 @@ def worth_searching(
 
 
 @step
-def allow_features(frontier: Frontier, node: int, limits: Limits) -> None:
-    """Set `frontier.allowed` for a node: a random draw from what its branch may use."""
+def allow_features(frontier: Frontier, node: int, limits: Limits, first: int, last: int) -> int:
+    """Draw a node's features from those that its branch may use.
+
+    All are flagged in `frontier.allowed`. Those from `first` up to `last` are also listed, in
+    order, in `frontier.drawn`, and their number is returned.
+    """
     nodes, states, _, _, _, shuffled, allowed = frontier
     n_features = allowed.size
     for feature in range(n_features):
@@ -199,6 +203,11 @@ def allow_features(frontier: Frontier, node: int, limits: Limits) -> None:
             allowed[feature] = False
         for position in range(kept):
             allowed[shuffled[position]] = True
+    position = U(0)
+    for feature in range(U(first), U(last)):
+        shuffled[position] = feature
+        position += U(allowed[feature])
+    return S(position)
 
 
 @on_demand

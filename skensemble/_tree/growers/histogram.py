@@ -6,6 +6,7 @@ more than it saves, every thread holds all rows but only its own features, and n
 for that. Either way they compare their best splits after another.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,16 +24,18 @@ from skensemble._tree.growers.frontier import (
     split_next,
     worth_searching,
 )
-from skensemble._tree.growers.node_search import Features, merge, search
+from skensemble._tree.growers.node_search import Features, Workspace, merge, search
 from skensemble._tree.histogram.binned_rows import SPARE_CELLS, ByColumn, ByRow
 from skensemble._tree.histogram.cells import (
     CELL,
     empty_cells,
 )
+from skensemble._tree.histogram.drawn_columns import DenseRows
 from skensemble._tree.histogram.shard import (
     RowPartition,
     Shard,
     Tile,
+    active_span,
     add_rows,
     gather_at_root,
     label_rows,
@@ -41,7 +44,6 @@ from skensemble._tree.histogram.shard import (
 from skensemble._tree.splitting.gradient import (
     SPLIT,
     Penalties,
-    Scratch,
 )
 
 CACHE_BYTES = 2**29
@@ -49,6 +51,8 @@ _MAX_SLOTS = 512
 MIN_WORK_PER_THREAD = 150_000  # In cell updates per tree. Less does not repay waking a thread.
 #: A table is tall if a tree moves this many rows for each bin that it searches.
 TALL = 1
+#: With fewer threads, random thresholds are quicker on one, which needs no histogram for them.
+MIN_THREADS_IF_RANDOM = 4
 #: A larger table gets no second copy of its bins, by column.
 MAX_COPIED_CELLS = 2**27
 
@@ -63,6 +67,7 @@ class SharedBuffers(NamedTuple):
     candidates: Array
     signals: Array
     is_by_rows: bool
+    few_rows: float  # The children of a node with no more are searched straight from their rows.
 
 
 class HistogramGrower(Grower):
@@ -74,25 +79,28 @@ class HistogramGrower(Grower):
         depth, n_searched = max_leaves.bit_length(), binned.bins.edges.size * max_leaves
         work = dataset.n_cells * depth // 2 + 3 * n_searched
         n_threads = max(1, min(pool.size, work // MIN_WORK_PER_THREAD))
+        is_random = params.random_thresholds and not dataset.matrix.is_sparse
+        n_threads = 1 if is_random and n_threads < MIN_THREADS_IF_RANDOM else n_threads
         super().__init__(params, n_rows, n_features, n_threads, pool)
         is_tall = n_rows * depth > TALL * n_searched or n_features < 2 * n_threads
         self.dataset, self.is_by_rows = dataset, is_tall and n_threads > 1
         self.parts = even_slices(n_rows, n_threads) if is_tall else [slice(0, n_rows)] * n_threads
-        self.scratch = [Scratch.of(0) for _ in self.parts]
         self.load(binned)
 
     def load(self, binned: Binned) -> None:
         """Lay the rows out in shards."""
         dataset, n_threads = self.dataset, len(self.parts)
-        self.features = Features.shared(binned.bins, n_threads)
+        reads_rows = not (self.is_by_rows or dataset.matrix.is_sparse)
+        cuts_rows = reads_rows and self.params.random_thresholds
+        self.features = Features.shared(binned.bins, n_threads, cuts_rows)
         shares_columns = n_threads > 1 and not self.is_by_rows
         is_huge = dataset.n_cells > MAX_COPIED_CELLS and not dataset.matrix.is_sparse
         shared = ByColumn.of(binned, dataset.rows) if shares_columns else None
 
-        def make_shard(me: int) -> Shard:
+        def lay_out(me: int) -> tuple[Shard, Workspace]:
             part, own = self.parts[me], self.features[me]
             rows = dataset.rows[part]
-            columns = range(own.first, own.last) if shared else range(dataset.matrix.n_columns)
+            columns = np.arange(*((own.first, own.last) if shared else (dataset.matrix.n_columns,)))
             by_row = ByRow.of(binned, rows, columns)
             if shared:
                 by_column = shared.for_another_thread()
@@ -100,9 +108,13 @@ class HistogramGrower(Grower):
                 by_column = ByColumn.within(by_row) if is_huge else ByColumn.of(binned, rows)
             partition = RowPartition.of(rows.size, 2 * self.limits.max_leaves - 1)
             pairs = self.pairs[part]
-            return Shard(by_row, by_column, partition, pairs, Tile.of(by_row))
+            table = DenseRows(by_row.words.view(np.uint8), by_row.offsets.size, pairs)
+            if cuts_rows:
+                by_row = ByRow.of(binned, rows, columns[own.needs_histogram[columns]])
+            shard = Shard(by_row, by_column, partition, pairs, Tile.of(by_row))
+            return shard, Workspace.of(own, table)
 
-        self.shards = self.pool.each(make_shard, range(n_threads))
+        self.shards, self.workspaces = zip(*self.pool.each(lay_out, range(n_threads)))
         if is_huge:
             binned.free()
         n_cells = binned.bins.edges.size
@@ -117,17 +129,31 @@ class HistogramGrower(Grower):
             np.empty((2, 2, n_threads), SPLIT),
             self.pool.signals,
             self.is_by_rows,
+            _count_few_rows(self.features[0], self.limits) if reads_rows else -1.0,
         )
 
     def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
         def work(me: int) -> None:
             part = self.parts[me]
-            mine = self.shards[me], self.frontiers[me], self.features[me], self.scratch[me]
+            mine = self.shards[me], self.frontiers[me], self.features[me], self.workspaces[me]
             rest = self.buffers, self.owners[me], self.limits, penalties, active[part], leaves[part]
             while _grow_some(me, *mine, *rest):
                 pass
 
         self.pool.together(work, range(len(self.parts)))
+
+
+def _count_few_rows(features: Features, limits: Limits) -> float:
+    """Return the size of node below which it does not pay to keep histograms.
+
+    Those spare most rows, by subtraction, but cover all features and not only the drawn ones. The
+    factors are measured costs, in cycles per feature.
+    """
+    if not (sizes := np.diff(features.starts)[features.needs_histogram]).size:
+        return math.inf
+    share = limits.per_node / features.categorical.size
+    saved_per_row = 2.2 * share - 0.35
+    return float(sizes.mean() * (2.5 - 2 * share) + 20) / max(saved_per_row, 1e-9)
 
 
 @inline
@@ -159,7 +185,7 @@ def _grow_some(
     shard: Shard,
     frontier: Frontier,
     features: Features,
-    scratch: Scratch,
+    workspace: Workspace,
     buffers: SharedBuffers,
     owners: Array,
     limits: Limits,
@@ -176,7 +202,7 @@ def _grow_some(
             gather_at_root(partition, active)
             for slot in range(owners.size):
                 owners[slot] = -1
-            pair, inherited, n_built = (S(0), S(0)), S(-1), 1
+            parent, pair, n_new = S(0), (S(0), S(0)), 1
         else:
             parent = split_next(frontier, limits, penalties)
             if parent < 0:
@@ -185,30 +211,33 @@ def _grow_some(
                 return False
             left = S(frontier.nodes[parent].left)
             split_rows(shard.by_column, partition, parent, left, frontier.splits[parent])
-            pair = smaller_first(frontier, parent, penalties)
-            # The larger child is its parent less the smaller, if the parent is still in the cache.
-            inherited = _slot_of(owners, parent)
-            n_built = 1 if inherited >= 0 else 2
+            pair, n_new = smaller_first(frontier, parent, penalties), 2
         if not worth_searching(frontier, pair, limits, penalties):
             continue
 
-        for built in range(n_built):
-            node, n_found = pair[built], 1 + (inherited >= 0)
-            slots = _take_slot(owners, frontier, node, inherited), inherited
-            rows = partition.rows[partition.spans[node, 0, 0] : partition.spans[node, 0, 1]]
-            add_rows(shard.by_row, rows, shard.pairs, shard.tile, buffers.partials[me])
-            if buffers.is_by_rows and not barrier(buffers.signals, n_threads):
-                return False
+        is_small = partition.rows[active_span(partition, parent)].size <= buffers.few_rows
+        # The larger child is its parent less the smaller, if the parent is still in the cache.
+        inherited = S(-1) if is_small else _slot_of(owners, parent)
+        n_at_once = n_new if is_small or inherited >= 0 else 1
+        for first in range(0, n_new, n_at_once):
+            sums = buffers.cache[0][:0], buffers.cache[0][:0]
+            if not is_small:
+                node = pair[first]
+                sums = buffers.cache[_take_slot(owners, frontier, node, inherited)], sums[1]
+                if inherited >= 0:
+                    sums, owners[inherited] = (sums[0], buffers.cache[inherited]), pair[1]
+                rows = partition.rows[active_span(partition, node)]
+                add_rows(shard.by_row, rows, shard.pairs, shard.tile, buffers.partials[me])
+                if buffers.is_by_rows and not barrier(buffers.signals, n_threads):
+                    return False
+                merge(partials, features, states[node], *sums)
             candidates = buffers.candidates[count_barriers(buffers.signals, n_threads) & 1]
-            whole = buffers.cache[inherited][: buffers.cache.shape[1] * (inherited >= 0)]
-            merge(partials, features, states[node], buffers.cache[slots[0]], whole)
-            for k in range(n_found):
-                node, best = pair[built + k], candidates[k, me]
-                owners[slots[k]] = node
-                sums = buffers.cache[slots[k]]
-                search(sums, features, frontier, node, limits, penalties, scratch, best)
+            for k in range(n_at_once):
+                node, best = pair[first + k], candidates[k, me]
+                rows = partition.rows[active_span(partition, node)]
+                search(sums[k], rows, features, frontier, node, limits, penalties, workspace, best)
             if not barrier(buffers.signals, n_threads):
                 return False
-            for k in range(n_found):
-                adopt_best(frontier, pair[built + k], candidates[k])
+            for k in range(n_at_once):
+                adopt_best(frontier, pair[first + k], candidates[k])
     return True

@@ -24,14 +24,15 @@ from skensemble._tree.growers.frontier import (
     split_next,
     worth_searching,
 )
-from skensemble._tree.growers.node_search import Features, merge, search
+from skensemble._tree.growers.node_search import Features, Workspace, merge, search
 from skensemble._tree.histogram.cells import (
     CELL,
 )
+from skensemble._tree.histogram.drawn_columns import DenseRows
 from skensemble._tree.histogram.fixed_point import Counting, Totals, Units
-from skensemble._tree.splitting.gradient import SPLIT, Penalties, Scratch
+from skensemble._tree.splitting.gradient import SPLIT, Penalties
 
-_NO_PARENT = np.empty(0, CELL)
+_NO_PARENT, _NO_ROWS = np.empty(0, CELL), np.empty(0, np.uint32)
 
 
 class Moves(NamedTuple):
@@ -70,7 +71,7 @@ class LevelwiseGrower:
         self.final = Frontier.of(self.limits.max_leaves, n_features)
         self.twins, self.wanted = np.empty((2, self.final.nodes.size), np.int64)
         (self.features,) = Features.shared(bins, 1)
-        self.scratch, self.best = Scratch.of(0), np.empty(1, SPLIT)
+        self.workspace, self.best = Workspace.of(self.features, DenseRows()), np.empty(1, SPLIT)
         self.n_cells, self.max_histograms = bins.edges.size, max(max_histograms, 2)
 
     def grow(
@@ -114,7 +115,7 @@ class LevelwiseGrower:
     def _search(self, histogram: Array, node: int, sibling: int, penalties: Penalties) -> None:
         sums, states = np.empty(self.n_cells, CELL), self.draft.states
         rest = _NO_PARENT if sibling < 0 else self.kept.pop(int(states[node]["parent"]))
-        tools = self.features, self.draft_limits, penalties, self.scratch, self.best
+        tools = self.features, self.draft_limits, penalties, self.workspace, self.best, _NO_ROWS
         _search(self.draft, histogram[None], node, sums, sibling, rest, *tools)
         for child, own in ((node, sums), (sibling, rest)):
             if child >= 0 and states[child]["gain"] > 0 and len(self.kept) < self.max_histograms:
@@ -154,13 +155,14 @@ def _search(
     features: Features,
     limits: Limits,
     penalties: Penalties,
-    scratch: Scratch,
+    workspace: Workspace,
     best: Array,
+    no_rows: Array,
 ) -> None:
     merge(histograms, features, draft.states[node], sums, rest)
     for child, own in ((node, sums), (sibling, rest)):
         if child >= 0:
-            search(own, features, draft, child, limits, penalties, scratch, best[0])
+            search(own, no_rows, features, draft, child, limits, penalties, workspace, best[0])
             adopt_best(draft, child, best)
     draft.sizes[1] = 0  # Nothing waits in a draft: the replay says what is next.
 

@@ -1,11 +1,15 @@
-"""From the shards' histograms of a node to its best split, wherever the shards are held."""
+"""A node's best split, from the shards' histograms or straight from its rows.
+
+Either way gives the same split. Rows are quicker for a random threshold, and for a small node.
+"""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from skensemble._data.bins import Bins
-from skensemble._runtime.jit import Array, Record, S, inline, step
+from skensemble._data.bins import MAX_BINS, Bins
+from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
+from skensemble._runtime.vectors import filled, load
 from skensemble._tree.growers.frontier import (
     Frontier,
     Limits,
@@ -13,22 +17,26 @@ from skensemble._tree.growers.frontier import (
     begin_search,
     may_split,
 )
-from skensemble._tree.histogram.cells import (
-    add_to,
-    cumulate_into,
-    move_into,
-    subtract,
+from skensemble._tree.histogram.cells import add_to, cumulate_into, empty_cells, move_into, subtract
+from skensemble._tree.histogram.drawn_columns import (
+    BAND,
+    COLUMNS_AT_ONCE,
+    DenseRows,
+    Lanes,
+    add_columns,
+    find_ranges,
+    sum_up_to,
 )
 from skensemble._tree.splitting.gradient import (
     Penalties,
     Scratch,
+    draw_threshold,
     next_occupied,
     search_categories,
     search_numbers,
+    try_threshold,
 )
-from skensemble._tree.splitting.rules import (
-    middle_bin,
-)
+from skensemble._tree.splitting.rules import middle_bin
 
 
 class Features(NamedTuple):
@@ -38,22 +46,47 @@ class Features(NamedTuple):
     starts: Array
     categorical: Array
     zero_bins: Array
+    needs_histogram: Array  # The others get a random threshold, which is scored from the rows.
     first: int
     last: int
 
     @classmethod
-    def shared(cls, bins: Bins, n_threads: int) -> list[Self]:
+    def shared(cls, bins: Bins, n_threads: int, cuts_rows: bool = False) -> list[Self]:
         """Give each thread about as many bins to search."""
         bounds = np.searchsorted(bins.starts, np.linspace(0, bins.starts[-1], n_threads + 1))
         arrays = bins.edges, bins.starts, bins.categorical, bins.zero_bins
-        return [cls(*arrays, *bounds[k : k + 2].tolist()) for k in range(n_threads)]
+        needs_histogram = bins.categorical | (not cuts_rows)
+        return [
+            cls(*arrays, needs_histogram, *bounds[k : k + 2].tolist()) for k in range(n_threads)
+        ]
+
+
+class Workspace(NamedTuple):
+    """One thread's room to search in. Here columns count from its first feature."""
+
+    table: DenseRows
+    at_random: Array  # The drawn columns that get a random threshold,
+    in_full: Array  # and those that get a histogram.
+    lanes: Lanes
+    histograms: Array  # Zeros between uses.
+    sums: Array
+    scratch: Scratch
+
+    @classmethod
+    def of(cls, features: Features, table: DenseRows) -> Self:
+        width = features.last - features.first
+        cells = empty_cells(COLUMNS_AT_ONCE, MAX_BINS + 1), empty_cells(MAX_BINS + 1)
+        lists = np.empty((2, width + 1), np.int64)
+        return cls(table, *lists, Lanes.of(width), *cells, Scratch.of(0))
 
 
 @step
 def merge(partials: Array, features: Features, node: Record, sums: Array, parent: Array) -> None:
     """Move the shards' histograms into `sums`, cumulated, and take that from `parent` if given."""
-    for feature in range(features.first, features.last):
-        start, stop = features.starts[feature], features.starts[feature + 1]
+    for feature in range(U(features.first), U(features.last)):
+        if not features.needs_histogram[feature]:
+            continue
+        start, stop = features.starts[feature], features.starts[feature + U(1)]
         own, first = sums[start:stop], partials[0][start:stop]
         for shard in range(1, len(partials)):
             move_into(first, partials[shard][start:stop])
@@ -69,30 +102,97 @@ def merge(partials: Array, features: Features, node: Record, sums: Array, parent
 @inline
 def search(
     sums: Array,
+    rows: Array,
     features: Features,
     frontier: Frontier,
     node: int,
     limits: Limits,
     penalties: Penalties,
-    scratch: Scratch,
+    workspace: Workspace,
     best: Record,
 ) -> None:
-    """Find the node's best split among one thread's features."""
+    """Find the node's best split among one thread's features. The first wins a tie.
+
+    If the cumulative histogram `sums` is empty, the drawn features' are built from `rows`.
+    """
     state, starts = frontier.states[node], features.starts
+    table, at_random, in_full, lanes, histograms, own_sums, scratch = workspace
     begin_search(state, penalties, best)
     if not may_split(frontier, node, limits, penalties):
         return
-    allow_features(frontier, node, limits)
-    for feature in range(features.first, features.last):
-        if frontier.allowed[feature]:
-            column = sums[starts[feature] : starts[feature + 1]]
-            if features.categorical[feature]:
-                search_categories(column, feature, state, penalties, scratch, best)
-            else:
-                sign = S(limits.monotonic[feature])
-                search_numbers(column, feature, sign, state, penalties, scratch.scores, best)
+    drawn = allow_features(frontier, node, limits, features.first, features.last)
+    drawn = frontier.drawn[:drawn]
+    n_random = n_full = done = U(0)
+    for feature in drawn:
+        at_random[n_random] = in_full[n_full] = feature - features.first
+        is_full = U(features.needs_histogram[U(feature)])
+        n_random, n_full = n_random + U(1) - is_full, n_full + is_full
+    if n_random:
+        _cut_rows(table, rows, at_random[:n_random], state, features.first, starts, lanes)
+
+    for feature in drawn:
+        sign = S(limits.monotonic[U(feature)])
+        if not features.needs_histogram[U(feature)]:
+            _try_lane(lanes, U(feature - features.first), feature, sign, state, penalties, best)
+            continue
+        start, stop = starts[U(feature)], starts[U(feature + 1)]
+        if sums.size:
+            column = sums[start:stop]
+        else:
+            place, column = done % U(COLUMNS_AT_ONCE), own_sums[: stop - start]
+            if place == 0:
+                add_columns(table, rows, in_full[done:n_full][:COLUMNS_AT_ONCE], histograms)
+            cumulate_into(column, histograms[place])
+            done += U(1)
+        if features.categorical[U(feature)]:
+            search_categories(column, feature, state, penalties, scratch, best)
+            continue
+        search_numbers(column, feature, sign, state, penalties, scratch.scores, best)
+        if best.feature == feature and not penalties.random_thresholds:
+            after = next_occupied(column, best.split_bin)
+            best.split_bin = middle_bin(best.split_bin, after, column.size)
     if best.feature >= 0 and best.split_bin >= 0:
-        first, n_bins = starts[best.feature], starts[best.feature + 1] - starts[best.feature]
-        after = next_occupied(sums[first : first + n_bins], best.split_bin)
-        best.split_bin = middle_bin(best.split_bin, after, n_bins)
-        best.threshold = features.edges[first + best.split_bin]
+        best.threshold = features.edges[starts[best.feature] + best.split_bin]
+
+
+@on_demand
+def _cut_rows(
+    table: DenseRows,
+    rows: Array,
+    columns: Array,
+    node: Record,
+    origin: int,
+    starts: Array,
+    lanes: Lanes,
+) -> None:
+    """Draw a threshold for each of some columns, and sum the rows up to it, band after band."""
+    position = 0
+    while position < columns.size:
+        first, any_missing = columns[position], False
+        find_ranges(table, rows, first, lanes)
+        while position < columns.size and columns[U(position)] < first + BAND:
+            lane, feature = U(columns[U(position)]), origin + columns[U(position)]
+            occupied = S(lanes.lowest[lane]), S(lanes.highest[lane]), lanes.least[lane] == 0
+            n_bins = starts[U(feature + 1)] - starts[U(feature)]
+            lanes.cuts[lane] = draw_threshold(node, feature, n_bins, *occupied)
+            any_missing, position = any_missing | occupied[2], position + 1
+        cuts = load(lanes.cuts, first, BAND)
+        sum_up_to(table, rows, first, cuts, lanes.up_to_cut)
+        if any_missing:
+            sum_up_to(table, rows, first, filled(cuts, 0), lanes.missing)
+
+
+@inline
+def _try_lane(
+    lanes: Lanes,
+    lane: int,
+    feature: int,
+    sign: int,
+    node: Record,
+    penalties: Penalties,
+    best: Record,
+) -> None:
+    has_missing = lanes.least[lane] == 0
+    up_to = lanes.up_to_cut[0, lane], lanes.up_to_cut[1, lane]
+    missing = lanes.missing[0, lane] * has_missing, lanes.missing[1, lane] * has_missing
+    try_threshold(feature, S(lanes.cuts[lane]), up_to, missing, sign, node, penalties, best)

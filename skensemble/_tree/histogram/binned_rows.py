@@ -27,15 +27,14 @@ class ByRow(NamedTuple):
     cells: Array = _NO_INDICES
 
     @classmethod
-    def of(cls, binned: Binned, rows: Array, columns: range) -> Self:
+    def of(cls, binned: Binned, rows: Array, columns: Array) -> Self:
         """Copy the bins of some columns of `rows`, in that order."""
         offsets = offsets_of(binned.bins, columns)
         if binned.matrix.is_sparse:
-            csr = _sparse_codes(binned)[rows][:, columns.start : columns.stop]
+            csr = _sparse_codes(binned)[rows][:, columns]
             cells = offsets[csr.indices] + csr.data.astype(np.uint32)
             return cls(_NO_INDICES, offsets, csr.indptr.astype(np.int64), cells)
-        source, width = binned.codes[columns.start :], binned.matrix.n_columns
-        return cls(as_words(source, width, rows, len(columns)), offsets)
+        return cls(as_words(binned.codes, binned.matrix.n_columns, rows, columns), offsets)
 
 
 class ByColumn(NamedTuple):
@@ -67,17 +66,17 @@ class ByColumn(NamedTuple):
         return self._replace(dense=np.empty_like(self.dense)) if self.starts.size else self
 
 
-def as_words(codes: Array, width: int, rows: Array, count: int) -> Array:
-    """Copy the first `count` bins of some rows, which lie `width` apart in `codes`."""
-    padded = count + -count % 4
+def as_words(codes: Array, width: int, rows: Array, columns: Array) -> Array:
+    """Copy some bins of some rows, which lie `width` apart in `codes`."""
+    padded = columns.size + -columns.size % 4
     words = np.zeros(rows.size * padded // 4 + WORDS_AT_ONCE, "<u4")
-    _copy_rows(codes, width, rows, count, padded, words.view(np.uint8))
+    _copy_rows(codes, width, rows, columns, padded, words.view(np.uint8))
     return words
 
 
-def offsets_of(bins: Bins, columns: range) -> Array:
+def offsets_of(bins: Bins, columns: Array) -> Array:
     padding = np.full(-len(columns) % 4, bins.starts[-1])
-    return np.append(bins.starts[columns.start : columns.stop], padding).astype(np.uint32)
+    return np.append(bins.starts[columns], padding).astype(np.uint32)
 
 
 def _sparse_codes(binned: Binned) -> sparse.csr_array:
@@ -87,13 +86,17 @@ def _sparse_codes(binned: Binned) -> sparse.csr_array:
 
 
 @kernel
-def _copy_rows(codes: Array, width: int, rows: Array, count: int, padded: int, out: Array) -> None:
+def _copy_rows(
+    codes: Array, width: int, rows: Array, columns: Array, padded: int, out: Array
+) -> None:
     for k in range(rows.size):
         prefetch(codes, U(rows[min(k + _AHEAD, rows.size - 1)] * width))
         source = rows[k] * width
-        for column in range(count):
-            out[U(k * padded + column)] = codes[U(source + column)]
-        for column in range(count, padded):  # Adds to one spare bin would wait for each other.
+        for column in range(columns.size):
+            out[U(k * padded + column)] = codes[U(source + columns[column])]
+        for column in range(
+            columns.size, padded
+        ):  # Adds to one spare bin would wait for each other.
             out[U(k * padded + column)] = (4 * k + column) & 255
 
 

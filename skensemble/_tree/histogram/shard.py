@@ -83,6 +83,12 @@ def gather_at_root(partition: RowPartition, active: Array) -> None:
 
 
 @inline
+def active_span(partition: RowPartition, node: int) -> slice:
+    """Return where a node's active rows are in `partition.rows`."""
+    return slice(partition.spans[U(node), 0, 0], partition.spans[U(node), 0, 1])
+
+
+@inline
 def divide_span(partition: RowPartition, parent: int, left: int, kind: int, n_left: int) -> None:
     spans = partition.spans
     start, stop = spans[parent, kind, 0], spans[parent, kind, 1]

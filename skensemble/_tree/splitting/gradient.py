@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
-from skensemble._runtime.seeds import below, mix
+from skensemble._runtime.seeds import below
 from skensemble._runtime.vectors import where
 from skensemble._tree.format import CATEGORY_SET_BYTES
 from skensemble._tree.histogram.cells import (
@@ -130,13 +130,25 @@ def _may_beat(
 
 
 @inline
-def _fraction(
-    g: int, mass: int, g_all: int, mass_all: int, penalties: Penalties
-) -> tuple[float, float]:
-    """Return G_L² / (H_L + λ) + G_R² / (H_R + λ) as a numerator and a denominator."""
+def _is_unconstrained(node: Record, sign: int, penalties: Penalties) -> bool:
+    return (sign == 0) & (penalties.l1 == 0) & (node.lower == -np.inf) & (node.upper == np.inf)
+
+
+@inline
+def _score(g: int, mass: int, g_all: int, mass_all: int, penalties: Penalties) -> float:
+    """Return G_L² / (H_L + λ) + G_R² / (H_R + λ), with one division."""
     gl, gr = to_float(g), to_float(g_all - g)
     hl, hr = _curvature(mass, penalties), _curvature(mass_all - mass, penalties)
-    return gl * gl * hr + gr * gr * hl, hl * hr
+    return (gl * gl * hr + gr * gr * hl) / (hl * hr)
+
+
+@inline
+def _constrained_score(g: int, mass: int, node: Record, sign: int, penalties: Penalties) -> float:
+    left = leaf_value(g, mass, node, penalties)
+    right = leaf_value(node.g - g, node.mass - mass, node, penalties)
+    score = leaf_score(g, mass, left, penalties)
+    score += leaf_score(node.g - g, node.mass - mass, right, penalties)
+    return score if sign * (right - left) >= 0 else 0.0
 
 
 @on_demand
@@ -151,11 +163,7 @@ def _score_constrained(
 ) -> None:
     for i in range(sums.size):
         g, mass = sums[i].g - g_out, sums[i].mass - mass_out
-        left = leaf_value(g, mass, node, penalties)
-        right = leaf_value(node.g - g, node.mass - mass, node, penalties)
-        score = leaf_score(g, mass, left, penalties)
-        score += leaf_score(node.g - g, node.mass - mass, right, penalties)
-        scores[i] = score if sign * (right - left) >= 0 else 0.0
+        scores[i] = _constrained_score(g, mass, node, sign, penalties)
 
 
 @step
@@ -164,29 +172,24 @@ def _best_threshold(
     skip_missing: bool,
     node: Record,
     sign: int,
-    seed: int,
     to_beat: float,
     penalties: Penalties,
     scores: Array,
 ) -> tuple[float, int]:
     """Score each allowed threshold. Return the best score, and the bin that `scores` starts with.
 
-    Unless `seed` is 0, it picks the only bin that is scored. A score under `to_beat` may be 0.
+    A score under `to_beat` may be 0.
     """
     g_out, mass_out = sums[0].g * skip_missing, sums[0].mass * skip_missing
     g_all, mass_all = node.g, node.mass
     first, stop = _allowed_bins(sums, mass_out, mass_all, penalties)
-    count = max(stop - first, 0)
-    if seed and count > 1:
-        first, count = first + below(seed, 0, count), 1
-    sums = sums[first:]
+    sums, count = sums[first:], max(stop - first, 0)
     best = 0
-    if sign == 0 and penalties.l1 == 0 and node.lower == -np.inf and node.upper == np.inf:
+    if _is_unconstrained(node, sign, penalties):
         count *= _may_beat(sums[:count], g_out, mass_out, node, to_beat, penalties)
         for i in range(count):
             g, mass = sums[i].g - g_out, sums[i].mass - mass_out
-            above, under = _fraction(g, mass, g_all, mass_all, penalties)
-            scores[i] = above / under
+            scores[i] = _score(g, mass, g_all, mass_all, penalties)
     else:
         _score_constrained(sums[:count], g_out, mass_out, node, sign, penalties, scores)
     for i in range(count):
@@ -213,11 +216,13 @@ def search_numbers(
     best: Record,
 ) -> None:
     """Improve on `best` if possible. A `sign` of ±1 makes the prediction rise or fall."""
+    if penalties.random_thresholds:
+        _search_at_random(sums, feature, sign, node, penalties, best)
+        return
     has_missing = sums[0].mass > 0
-    seed = mix(node.key, 4 + feature) * U(penalties.random_thresholds)
     for missing_left in range(1 + has_missing):
         score, first = _best_threshold(
-            sums, not missing_left, node, sign, seed, best.score, penalties, scores
+            sums, not missing_left, node, sign, best.score, penalties, scores
         )
         if score > best.score:
             split_bin = first + _find(scores, score)
@@ -227,6 +232,55 @@ def search_numbers(
             best.missing_left = missing_go_left(
                 has_missing, missing_left > 0, best.left_mass, node.mass
             )
+
+
+@inline
+def draw_threshold(
+    node: Record, feature: int, n_bins: int, lowest: int, highest: int, has_missing: bool
+) -> int:
+    """Draw a bin from the range that the node's values occupy. The last splits off missing ones."""
+    drawn = lowest + below(node.key, 4 + feature, highest - lowest + has_missing)
+    return where(drawn == highest, n_bins - 1, drawn)
+
+
+@inline
+def try_threshold(
+    feature: int,
+    split_bin: int,
+    up_to: tuple[int, int],
+    missing: tuple[int, int],
+    sign: int,
+    node: Record,
+    penalties: Penalties,
+    best: Record,
+) -> None:
+    """Improve on `best` if possible, given the sums of bins 0 to `split_bin` and of bin 0."""
+    has_missing = missing[1] > 0
+    for missing_left in range(1 + has_missing):
+        g = up_to[0] - missing[0] * (1 - missing_left)
+        mass = up_to[1] - missing[1] * (1 - missing_left)
+        if _is_unconstrained(node, sign, penalties):
+            score = _score(g, mass, node.g, node.mass, penalties)
+        else:
+            score = _constrained_score(g, mass, node, sign, penalties)
+        is_allowed = is_enough(mass, penalties, 1) & is_enough(node.mass - mass, penalties, 1)
+        if is_allowed & (score > best.score):
+            best.score, best.feature, best.split_bin = score, feature, split_bin
+            best.left_g, best.left_mass = g, mass
+            best.missing_left = missing_go_left(has_missing, missing_left > 0, mass, node.mass)
+
+
+@on_demand
+def _search_at_random(
+    sums: Array, feature: int, sign: int, node: Record, penalties: Penalties, best: Record
+) -> None:
+    lowest, highest = next_occupied(sums, 0), sums.size - 1
+    if lowest <= highest:
+        while sums[highest - 1].mass == sums[highest].mass:
+            highest -= 1
+        cut = draw_threshold(node, feature, sums.size, lowest, highest, sums[0].mass > 0)
+        up_to, missing = (sums[cut].g, sums[cut].mass), (sums[0].g, sums[0].mass)
+        try_threshold(feature, cut, up_to, missing, sign, node, penalties, best)
 
 
 @inline
@@ -254,7 +308,7 @@ def search_categories(
     sort_by_key(keys, order, size)
     reorder(sums, order[:size], ranked)
     score, first = _best_threshold(
-        ranked[: size + 1], False, node, S(0), U(0), best.score, penalties, scores
+        ranked[: size + 1], False, node, S(0), best.score, penalties, scores
     )
     charged = score - penalties.category_cost * max(size - 2, 0)
     if charged > best.score:

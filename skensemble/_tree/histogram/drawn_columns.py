@@ -1,0 +1,82 @@
+"""Sums over a node's rows that need no full histogram: of a few columns, or at one cut each.
+
+Cuts are applied to a *band* of columns at a time, each in its lane of a vector.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from skensemble._runtime.jit import Array, U, inline, on_demand
+from skensemble._runtime.vectors import filled, load, store, where
+from skensemble._tree.histogram.cells import CELL, add_to
+
+BAND = 16
+COLUMNS_AT_ONCE = 4
+
+
+class DenseRows(NamedTuple):
+    """The bins and pairs of all rows. It is empty where the search cannot reach them."""
+
+    bins: Array = np.empty(0, np.uint8)  # Of one thread's columns. Rows lie `width` apart.
+    width: int = 0
+    pairs: Array = np.empty(0, CELL)
+
+
+class Lanes(NamedTuple):
+    """What is known of each column in a node."""
+
+    lowest: Array  # Of the bins that hold values. It is 0 if none does.
+    highest: Array
+    least: Array  # Of all bins, so 0 if there are missing values.
+    cuts: Array
+    up_to_cut: Array  # A row of gradients, and one of masses.
+    missing: Array
+
+    @classmethod
+    def of(cls, n_columns: int) -> Self:
+        size = n_columns + BAND
+        return cls(*np.zeros((4, size), np.uint8), *np.zeros((2, 2, size), np.int64))
+
+
+@inline
+def find_ranges(table: DenseRows, rows: Array, first: int, lanes: Lanes) -> None:
+    """Fill `lowest`, `highest` and `least` for the band that starts at column `first`."""
+    bins = table.bins[first:]
+    highest = filled(load(bins, 0, BAND), 0)
+    least = below_lowest = highest - 1  # Less one, the missing bin wraps round to the top.
+    for row in rows:
+        own = load(bins, row * table.width, BAND)
+        highest, least = where(own > highest, own, highest), where(own > least, least, own)
+        below_lowest = where(own - 1 > below_lowest, below_lowest, own - 1)
+    store(lanes.lowest, first, below_lowest + 1)
+    store(lanes.highest, first, highest)
+    store(lanes.least, first, least)
+
+
+@inline
+def sum_up_to(table: DenseRows, rows: Array, first: int, cuts: Array, out: Array) -> None:
+    """Sum, for each column of a band, the rows whose bin is at most its lane of `cuts`."""
+    bins, pairs = table.bins[first:], table.pairs
+    g = mass = filled(load(out[0], first, BAND), 0)
+    for row in rows:
+        is_right = load(bins, row * table.width, BAND) > cuts
+        g, mass = (
+            where(is_right, g, g + pairs[row].g),
+            where(is_right, mass, mass + pairs[row].mass),
+        )
+    store(out[0], first, g)
+    store(out[1], first, mass)
+
+
+@on_demand
+def add_columns(table: DenseRows, rows: Array, columns: Array, histograms: Array) -> None:
+    """Add the rows into a histogram for each of up to `COLUMNS_AT_ONCE` columns."""
+    count, last = columns.size, columns.size - 1
+    a, b = table.bins[columns[0] :], table.bins[columns[min(1, last)] :]
+    bins = a, b, table.bins[columns[min(2, last)] :], table.bins[columns[last] :]
+    for row in rows:
+        start, g, mass = U(row * table.width), table.pairs[row].g, table.pairs[row].mass
+        for k in range(COLUMNS_AT_ONCE):
+            if k < count:
+                add_to(histograms[k], U(bins[k][start]), g, mass)
