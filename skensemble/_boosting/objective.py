@@ -13,8 +13,7 @@ from skensemble._estimator.fitting import FitContext
 from skensemble._estimator.scoring import Scorer, raw_scorer
 from skensemble._model.links import Link, LossLink, squeezed
 from skensemble._model.running_sum import RunningSum
-from skensemble._runtime.jit import Array, U, kernel
-from skensemble._runtime.seeds import uniform
+from skensemble._runtime.jit import Array, S, U, kernel
 from skensemble._runtime.threads import ThreadPool
 from skensemble.losses._base import ClassificationLoss, Loss
 from skensemble.losses._squared import SquaredError
@@ -22,6 +21,8 @@ from skensemble.losses._tweedie import Gamma, Poisson, Tweedie
 
 MAX_SCORED_ROWS = 10_000
 CELLS_PER_TASK = 2**15
+#: Scores go by row, and derivatives by output. So many rows of each fit in the fastest cache.
+ROWS_PER_TILE = 128
 # Too little to split rows of equal gradients, whose gain then stays under the engine's noise.
 _JITTER = 1e-7
 
@@ -125,9 +126,10 @@ class LossObjective:
         hessian = self.curvature(hessian if np.ndim(hessian) else np.full(len(y), hessian))
         arrays = gradient, hessian, () if weight is None else weight
         gradient, hessian, weight = (np.ascontiguousarray(array, float) for array in arrays)
-        _interleave(gradient.reshape(raw.shape), hessian.reshape(raw.shape), weight, out, first)
-        if self.breaks_ties:
-            _jitter(out, first, first + len(y))
+        jitter = _JITTER * self.breaks_ties
+        _interleave(
+            gradient.reshape(raw.shape), hessian.reshape(raw.shape), weight, jitter, out, first
+        )
 
     def curvature(self, hessian: Array) -> Array:
         """Return what the trees are to take as each row's Hessian."""
@@ -182,17 +184,18 @@ def target_transform(loss: Loss, rows: Dataset) -> TargetTransform:
 
 
 @kernel
-def _interleave(gradient: Array, hessian: Array, weight: Array, out: Array, first: int) -> None:
-    for output in range(len(out)):
-        for row in range(len(gradient)):
-            factor = weight[row] if weight.size else 1.0
-            out[output, U(first + row), 0] = gradient[row, output] * factor
-            out[output, U(first + row), 1] = hessian[row, output] * factor
-
-
-@kernel
-def _jitter(derivatives: Array, first: int, last: int) -> None:
-    """Nudge each gradient. In a balanced design such as XOR, no first split would gain at all."""
-    for output in range(len(derivatives)):
-        for row in range(U(first), U(last)):
-            derivatives[output, row, 0] *= 1 + _JITTER * (uniform(0, row) - 0.5)
+def _interleave(
+    gradient: Array, hessian: Array, weight: Array, jitter: float, out: Array, first: int
+) -> None:
+    """Also nudge each gradient by `jitter`. Or else no split of a balanced XOR would gain."""
+    n_rows, n_outputs = gradient.shape
+    for start in range(0, n_rows, ROWS_PER_TILE):
+        for output in range(n_outputs):
+            own = out[output, first:]
+            for row in range(U(start), U(min(start + ROWS_PER_TILE, n_rows))):
+                factor, number = weight[row] if weight.size else 1.0, first + S(row)
+                nudge = 1 + jitter * 2.0**-32 * np.int32(
+                    number * (number * 0x9E3779B1 + 0x7F4A7C15)
+                )
+                own[row, 0] = gradient[row, output] * factor * nudge
+                own[row, 1] = hessian[row, output] * factor
