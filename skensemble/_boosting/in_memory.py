@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from skensemble._boosting.objective import CELLS_PER_TASK, Objective
+from skensemble._boosting.objective import CELLS_PER_TASK, ROWS_PER_TILE, Objective
 from skensemble._data.dataset import Dataset
 from skensemble._estimator.rules import count_of
 from skensemble._model.links import squeezed
@@ -59,6 +59,7 @@ class InMemory:
         self.derivatives = (
             self.growers[0].room[None] if self.n_outputs == 1 else np.empty((*self.leaves.shape, 2))
         )
+        self._outputs = list(zip(self.derivatives, self.leaves))
         self.drawn: Array | None = None  # A flag for each row, unless all are drawn.
         self._differentiate = objective.differentiator(train)
         self._scored = objective.rows_to_score(train) if is_scored else None
@@ -71,13 +72,17 @@ class InMemory:
         self.loss = self._differentiate(self.raw, self.derivatives, self.pool)
 
     def grow_trees(self, keys: list[int]) -> list[Trees]:
+        if len(self.growers) == 1:
+            grow = self.growers[0].grow
+            return [grow(own, self.drawn, key, out) for key, (own, out) in zip(keys, self._outputs)]
         trees: list[Any] = [None] * len(keys)
         tickets = itertools.count()  # Unlike other iterators, it is safe to share among threads.
 
         def work(grower: Any) -> None:
             while (k := next(tickets)) < len(keys):
                 self.pool.check()
-                trees[k] = grower.grow(self.derivatives[k], self.drawn, keys[k], self.leaves[k])
+                derivatives, leaves = self._outputs[k]
+                trees[k] = grower.grow(derivatives, self.drawn, keys[k], leaves)
 
         self.pool.together(work, self.growers)
         return trees
@@ -129,7 +134,8 @@ def _make_growers(
 def _add_leaves(
     values: Array, starts: Array, leaves: Array, raw: Array, first: int, last: int
 ) -> None:
-    for output in range(len(leaves)):
-        root = U(starts[output])
-        for row in range(U(first), U(last)):
-            raw[row, output] += values[root + leaves[output, row], 0]
+    for start in range(first, last, ROWS_PER_TILE):
+        for output in range(len(leaves)):
+            root = U(starts[output])
+            for row in range(U(start), U(min(start + ROWS_PER_TILE, last))):
+                raw[row, output] += values[root + leaves[output, row], 0]

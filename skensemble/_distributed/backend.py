@@ -99,8 +99,8 @@ class Paged:
             steps = Move(output, moves), Count(output, nodes)
             return self._pass(*steps, n_histograms=nodes.size).histograms
 
-        peaks = self._measure().peaks[output].tolist()
-        units = units_for([peaks], self.n_rows, self.grower.counting)
+        g, h = self._measure().peaks[output].tolist()
+        units = units_for(g, h, self.n_rows, self.grower.rules.counting)
         init_root = InitRoot(output, units, self.grower.draft.nodes.size, *self._draw)
         root = self._pass(init_root, n_histograms=1)
         return self.grower.grow(units, Totals(*root.result), root.histograms[0], key, histograms_of)

@@ -86,7 +86,7 @@ class Differentiate:
         held_out = np.empty(0, np.intp)
         if (is_held_out := page.get("held out")) is not None:
             scored, held_out = scored[~is_held_out[scored]], np.flatnonzero(is_held_out)
-        peaks = [peaks_of(own.ravel()) for own in derivatives]
+        peaks = [_peaks_of(own.ravel()) for own in derivatives]
         return Measured(np.array(peaks), np.array([sums(scored), sums(held_out)], float))
 
 
@@ -106,7 +106,7 @@ class InitRoot:
             active = active if active.size else np.ones(page.n_rows, bool)
             _draw(self.key, page.first_row, self.subsample, active)
         derivatives = page["pairs", self.output]
-        totals = round_pairs(derivatives, active, self.units, derivatives.view(CELL))
+        totals = _round_pairs(derivatives, active, self.units, derivatives.view(CELL))
         page["pairs", self.output] = derivatives  # The same memory now holds integers.
         page.start_tree(self.output, self.max_nodes)
         _gather_at_root(page.partition(self.output, workspace), active)
@@ -159,7 +159,7 @@ class AddValues:
         page.changed.add(RAW)
 
 
-_gather_at_root = kernel(gather_at_root)
+_gather_at_root, _peaks_of, _round_pairs = map(kernel, (gather_at_root, peaks_of, round_pairs))
 
 
 @kernel

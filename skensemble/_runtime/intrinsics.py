@@ -52,6 +52,17 @@ def atomic_increment(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def atomic_replace(_: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
+    """Write `new` into ``array[index]`` if that holds `old`. Return whether it did."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = address(context, builder, signature, args)
+        return builder.extract_value(builder.cmpxchg(pointer, *args[2:], "seq_cst"), 1)
+
+    return types.boolean(array, types.uint64, types.int64, types.int64), build
+
+
+@intrinsic
 def atomic_load(_: Any, array: Any, index: Any) -> Any:
     """Read ``array[index]``, which another thread may be writing."""
 

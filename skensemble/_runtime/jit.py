@@ -28,6 +28,14 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return dispatcher_of(function, nogil=True)
 
 
+def specialised(compiled: Any, *args: Any) -> Callable[..., Any]:
+    """Return a kernel as compiled for the types of `args`, which its calls then must keep.
+
+    Finding the types of some dozen arrays at each call takes longer than growing a small tree.
+    """
+    return compiled.compile(tuple(map(compiled.typeof_pyval, args)))
+
+
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """Let kernels call a function."""
     link_into_callers(function)

@@ -21,13 +21,13 @@ import numpy as np
 from joblib.parallel import get_active_backend
 
 from skensemble._runtime.executor import Executor
-from skensemble._runtime.intrinsics import atomic_increment, atomic_load, yield_core
-from skensemble._runtime.jit import Array, inline, step
+from skensemble._runtime.intrinsics import atomic_increment, atomic_load, atomic_replace, yield_core
+from skensemble._runtime.jit import Array, inline, kernel, step
 
 T = TypeVar("T")
 
-_ARRIVALS, _ABORTED = 0, 16  # Positions in `ThreadPool.signals`, a cache line apart.
-_SPINS_BEFORE_YIELDING = 2000
+_ARRIVALS, _CALLS, _ABORTED = 0, 16, 32  # Positions in `ThreadPool.signals`, cache lines apart.
+_SPINS_BEFORE_YIELDING, _YIELDS_BEFORE_LEAVING = 2000, 2000
 FEW_CELLS = 10_000
 
 
@@ -115,6 +115,8 @@ class ThreadPool:
     def __init__(self, size: int) -> None:
         self.size = size
         self.signals = np.zeros(2 * _ABORTED, np.int64)
+        self._helpers: list[Future[Any]] = []  # The calls of `lead` that may be standing by,
+        self._items: Sequence[Any] = ()  # and what they were given.
 
     @functools.cached_property
     def _executor(self) -> Executor:
@@ -130,18 +132,36 @@ class ThreadPool:
 
     def together(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         """Run one call per thread, all at once so that they can `barrier`. The caller runs one."""
-        self.signals[_ARRIVALS] = 0
-        if len(items) == 1:
-            return [function(items[0])]
-        others = [self._executor.submit(self._or_abort, function, item) for item in items[1:]]
+        first = self.lead(function, items)
+        return [first, *self._dismiss()]
+
+    def lead(self, function: Callable[[Any], T], items: Sequence[Any]) -> T:
+        """As `together`, but the other threads may then `stand_by` for these very `items` again.
+
+        Waking a thread, and passing it the GIL, can take as long as growing a small tree.
+        """
+        if not (items is self._items and self._helpers and _call_again(self.signals)):
+            self._dismiss()
+            self._items, self.signals[_ARRIVALS], self.signals[_CALLS] = items, 0, 0
+            self._helpers = [self._executor.submit(self._or_abort, function, i) for i in items[1:]]
         try:
-            return [function(items[0]), *(other.result() for other in others)]
+            result = function(items[0])
         except CancelledError:  # If that is because another thread failed, its error says why.
             self.signals[_ABORTED] = 1
-            errors = (other.exception() for other in others)
-            raise next(
-                (e for e in errors if e and not isinstance(e, CancelledError)), CancelledError()
-            ) from None
+            self._dismiss()
+            raise
+        if self.signals[_ABORTED]:
+            self._dismiss()
+        return result
+
+    def _dismiss(self) -> list[Any]:
+        """Wait for the other threads' results, or raise the error that is at the root of theirs."""
+        helpers, self._helpers = self._helpers, []
+        self.signals[_CALLS] |= 1
+        for helper in helpers:
+            if (error := helper.exception()) and not isinstance(error, CancelledError):
+                raise error from None
+        return [helper.result() for helper in helpers]
 
     def each(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         """Share short calls among the threads, and return their results in order."""
@@ -218,3 +238,30 @@ def barrier(signals: Array, size: int) -> bool:
                 return False
             yield_core()
     return True
+
+
+@step
+def stand_by(signals: Array, n_calls: int) -> bool:
+    """Wait briefly for the leader to call again, after `n_calls` times. Return whether it did.
+
+    The signal is twice the number of calls, and odd once anyone has given up on the next.
+    """
+    for spins in range(_SPINS_BEFORE_YIELDING + _YIELDS_BEFORE_LEAVING):
+        if atomic_load(signals, _CALLS) != 2 * n_calls:
+            break
+        if spins > _SPINS_BEFORE_YIELDING:
+            yield_core()
+    atomic_replace(signals, _CALLS, 2 * n_calls, 2 * n_calls + 1)
+    return atomic_load(signals, _CALLS) > 2 * n_calls + 1
+
+
+@inline
+def count_calls(signals: Array) -> int:
+    """Return how often the leader has called again. Ask before the last barrier of a call."""
+    return atomic_load(signals, _CALLS) // 2
+
+
+@kernel
+def _call_again(signals: Array) -> bool:
+    n_calls = count_calls(signals)
+    return atomic_replace(signals, _CALLS, 2 * n_calls, 2 * n_calls + 2)

@@ -1,10 +1,19 @@
+import time
+
 import joblib
 import numpy as np
 import pytest
 import sklearn
 
 from skensemble._runtime.jit import kernel
-from skensemble._runtime.threads import CoreBudget, ThreadPool, barrier, count_threads
+from skensemble._runtime.threads import (
+    CoreBudget,
+    ThreadPool,
+    barrier,
+    count_calls,
+    count_threads,
+    stand_by,
+)
 
 
 def test_n_jobs_never_exceeds_the_cores(monkeypatch):
@@ -71,6 +80,29 @@ def test_more_threads_than_cores_all_reach_each_barrier():
             pool.each(abs, range(3))  # Idle threads must not be counted on for two calls.
             for _ in range(5):
                 assert all(pool.together(lambda _: wait(pool.signals, size), range(size)))
+
+
+@kernel
+def _count_turns(me, signals, turns):
+    while True:
+        n_calls, turns[me] = count_calls(signals), turns[me] + 1
+        if not (barrier(signals, turns.size) and me > 0 and stand_by(signals, n_calls)):
+            return
+
+
+@pytest.mark.parametrize("size", [2, 5])
+def test_each_call_of_the_leader_is_one_turn_for_all_whether_or_not_they_stood_by(size):
+    turns, threads = np.zeros(size, np.int64), range(size)
+    pauses = np.random.default_rng(0).choice([0, 0, 0, 3e-4, 1e-3, 1e-2], 300)
+    with ThreadPool(size) as pool:
+        for number, pause in enumerate(pauses, 1):
+            pool.lead(lambda me: _count_turns(me, pool.signals, turns), threads)
+            assert (turns == number).all()
+            if pause:
+                time.sleep(pause)
+            if number % 7 == 0:
+                assert pool.each(abs, [-1, -2]) == [1, 2]
+    assert (turns == len(pauses)).all()
 
 
 def test_threads_have_their_callers_settings():

@@ -15,8 +15,8 @@ from skensemble._tree.growers.histogram import HistogramGrower
 from skensemble._tree.histogram.cells import (
     CELL,
 )
+from skensemble._tree.histogram.fixed_point import Units
 from skensemble._tree.histogram.sorted_columns import SortedColumns, accumulate, sort_columns
-from skensemble._tree.splitting.gradient import Penalties
 
 # Rows are sorted and summarised in blocks, whose Hessians fit in a core's cache.
 ROWS_PER_BLOCK = 2**15
@@ -115,37 +115,33 @@ def _finish(
 class _Rebinning(HistogramGrower):
     sketcher: Sketcher
 
-    def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
-        bins = self.sketcher.propose(self.pairs)
-        self.load(
-            Binned(bins, self.dataset.matrix, apply_bins(self.dataset.matrix, bins, self.pool)[0])
-        )
-        super()._grow(penalties, active, leaves)
-
-
-class _Restricting(ExactGrower):
-    sketcher: Sketcher
-
-    def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
-        bins = self.sketcher.propose(self.pairs)
-        self.proposal = Proposal(bins.edges, bins.starts, 0.0)
-        super()._grow(penalties, active, leaves)
+    def _grow(self, derivatives: Array, active: Array, key: int, leaves: Array) -> Units:
+        derivatives = derivatives.copy()  # They may be in the memory of the pairs.
+        self.quantize(derivatives, active)
+        bins, matrix = self.sketcher.propose(self.pairs), self.dataset.matrix
+        self.load(Binned(bins, matrix, apply_bins(matrix, bins, self.pool)[0]))
+        return super()._grow(derivatives, active, key, leaves)
 
 
 def global_grower(
     dataset: Dataset, binned: Binned, params: TreeParams, eps: float, pool: ThreadPool
 ) -> Grower:
     """Grow from histograms if the candidates fit a byte, and otherwise from sorted columns."""
-    fits_a_byte = 1 / (eps * (1 - _BLOCK_SHARE)) + 1 <= MAX_BINS
-    grower = (_Rebinning if fits_a_byte else _Restricting)(dataset, binned, params, pool)
-    grower.sketcher = Sketcher(dataset, binned, eps, pool)
-    return grower
+    sketcher = Sketcher(dataset, binned, eps, pool)
+    if 1 / (eps * (1 - _BLOCK_SHARE)) + 1 <= MAX_BINS:
+        grower = _Rebinning(dataset, binned, params, pool)
+        grower.sketcher = sketcher
+        return grower
+
+    def propose(pairs: Array) -> Proposal:
+        bins = sketcher.propose(pairs)
+        return Proposal(bins.edges, bins.starts)
+
+    return ExactGrower(dataset, binned, params, pool, propose)
 
 
 def local_grower(
     dataset: Dataset, binned: Binned, params: TreeParams, eps: float, pool: ThreadPool
 ) -> Grower:
     """A node's sorted column is its exact summary, so the grower need only prune that."""
-    grower = ExactGrower(dataset, binned, params, pool)
-    grower.proposal = grower.proposal._replace(eps=eps)
-    return grower
+    return ExactGrower(dataset, binned, params, pool, lambda pairs: Proposal(eps=eps))

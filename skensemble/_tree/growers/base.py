@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,22 @@ from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.growers.frontier import Frontier, Limits
 from skensemble._tree.histogram.cells import (
-    CELL,
     as_derivatives,
 )
-from skensemble._tree.histogram.fixed_point import EVERYONE, Counting, Totals, Units, quantize
-from skensemble._tree.splitting.gradient import Penalties
+from skensemble._tree.histogram.fixed_point import (
+    EVERYONE,
+    Counting,
+    Rounding,
+    Totals,
+    Units,
+    quantize,
+    totals_of,
+    units_of,
+)
+from skensemble._tree.splitting.gradient import Rules
 
 #: Kernels return to Python after this many splits, so that even a huge tree hears Ctrl-C.
-SPLITS_PER_CALL = 256
+SPLITS_PER_CALL = 1024
 #: A `category_cost` at which columns of noise, whose many subsets fit anything, rarely win.
 CATEGORY_PENALTY = 0.5
 
@@ -56,27 +65,10 @@ class TreeParams:
             *shape, per_tree, per_level, per_node, monotonic, groups, self.max_interacting
         )
 
-    def penalties(self, units: Units, totals: Totals, counting: Counting) -> Penalties:
-        """Return the settings in a tree's integer units."""
-        hessian = totals.mass >> counting.bits
-        min_hessian = max(self.min_hessian / units.hessian, self.min_share * hessian)
-        return Penalties(
-            l2=float(self.l2) / units.hessian,
-            l1=float(self.l1) / units.gradient,
-            min_gain=float(self.min_gain) / units.gradient * units.hessian / units.gradient,
-            min_hessian=math.ceil(min(min_hessian, 2**62 - 1)),
-            counting=counting,
-            category_smoothing=float(self.category_smoothing) * hessian / totals.n_rows,
-            category_cost=float(self.category_cost)
-            * (totals.squares << 2 * units.square_shift)
-            / hessian,
-            random_thresholds=self.random_thresholds,
-        )
-
-    def init_root(self, frontier: Frontier, units: Units, totals: Totals, key: int) -> None:
-        frontier.init_root(
-            totals.g, totals.mass, key, self.max_step / (units.gradient / units.hessian)
-        )
+    def rules(self, n_rows: int) -> Rules:
+        numbers = [float(getattr(self, name)) for name in Rules._fields[:-2]]
+        counting = Counting.of(int(self.min_rows), n_rows)
+        return Rules._make([*numbers, counting, self.random_thresholds])
 
 
 def to_tree(frontier: Frontier, units: Units) -> Trees:
@@ -104,22 +96,32 @@ class Grower(ABC):
         self, params: TreeParams, n_rows: int, n_features: int, n_threads: int, pool: ThreadPool
     ) -> None:
         self.params, self.pool = params, pool
-        self.limits = params.limits(n_rows, n_features)
-        self.counting = Counting.of(int(params.min_rows), n_rows)
-        self.pairs = np.empty(n_rows, CELL)
+        self.limits, self.rules = params.limits(n_rows, n_features), params.rules(n_rows)
+        self.rounding = Rounding.of(n_rows, n_threads, pool.signals)
+        self.pairs = self.rounding.pairs
         #: Derivatives that are written here take no memory of their own, but are lost in `grow`.
         self.room = as_derivatives(self.pairs)
         self.frontiers = [Frontier.of(self.limits.max_leaves, n_features) for _ in range(n_threads)]
 
     def grow(self, derivatives: Array, active: Array | None, key: int, leaves: Array) -> Trees:
         """Fit a tree to the `active` rows' gradients and Hessians, and write every row's leaf."""
-        active = EVERYONE if active is None else active
-        units, totals = quantize(derivatives, active, self.counting, self.pairs, self.pool)
-        for frontier in self.frontiers:
-            self.params.init_root(frontier, units, totals, key)
-        self._grow(self.params.penalties(units, totals, self.counting), active, leaves)
+        units = self._grow(derivatives, EVERYONE if active is None else active, key, leaves)
         return to_tree(self.frontiers[0], units)
 
     @abstractmethod
-    def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
-        """Grow every thread's frontier from its root."""
+    def _grow(self, derivatives: Array, active: Array, key: int, leaves: Array) -> Units:
+        """Fill the pairs, and grow every thread's frontier from its root."""
+
+    def quantize(self, derivatives: Array, active: Array) -> tuple[Units, Totals]:
+        """Fill the pairs, for a grower that needs them before its kernel starts."""
+        given = derivatives.ravel(), active, self.rules.counting, self.rounding
+        found = self.pool.together(lambda me: _quantize(me, *given), range(len(self.frontiers)))
+        return Units(*found[0][0]), Totals(*found[0][1])
+
+
+@kernel
+def _quantize(
+    me: int, derivatives: Array, active: Array, counting: Counting, rounding: Rounding
+) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+    quantize(me, derivatives, active, counting, rounding)
+    return units_of(rounding, counting)[:], totals_of(rounding)[:]

@@ -4,6 +4,7 @@ Each column is kept partitioned by leaf, and sorted within each leaf. A node's p
 summed into a cumulative histogram with a bin per value, which the usual search then reads.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from skensemble._tree.histogram.cells import (
     CELL,
     copy_cell,
 )
+from skensemble._tree.histogram.fixed_point import Totals, Units
 from skensemble._tree.histogram.shard import RowPartition, divide_span, gather_at_root, label_rows
 from skensemble._tree.histogram.sorted_columns import (
     SortedColumns,
@@ -41,6 +43,7 @@ from skensemble._tree.splitting.gradient import (
     Penalties,
     Scratch,
     next_occupied,
+    penalties_for,
     search_categories,
     search_numbers,
 )
@@ -78,15 +81,16 @@ class Proposal(NamedTuple):
 
 class ExactGrower(Grower):
     def __init__(
-        self, dataset: Dataset, binned: Binned, params: TreeParams, pool: ThreadPool
+        self,
+        dataset: Dataset,
+        binned: Binned,
+        params: TreeParams,
+        pool: ThreadPool,
+        propose: Callable[[Array], Proposal] = lambda pairs: Proposal(),
     ) -> None:
         dataset = dataset.by_column()
         n_rows, n_features = len(dataset), dataset.matrix.n_columns
-        self.matrix, self.proposal, n_categories = (
-            dataset.matrix,
-            Proposal(),
-            binned.bins.n_categories,
-        )
+        self.matrix, self.propose, n_categories = dataset.matrix, propose, binned.bins.n_categories
         self.columns = columns = sort_columns(dataset.matrix, n_categories, pool)
         n_threads = max(1, min(pool.size, n_features, columns.rows.size // _MIN_VALUES_PER_THREAD))
         super().__init__(params, n_rows, n_features, n_threads, pool)
@@ -108,15 +112,20 @@ class ExactGrower(Grower):
         self.scratch = [Scratch.of(columns.max_bins) for _ in self.blocks]
         self.candidates = np.empty((2, n_threads), SPLIT)
 
-    def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
+    def _grow(self, derivatives: Array, active: Array, key: int, leaves: Array) -> Units:
+        units, totals = self.quantize(derivatives, active)
+        penalties, proposal = penalties_for(self.rules, units, totals), self.propose(self.pairs)
+
         def work(me: int) -> None:
             mine = self.blocks[me], self.frontiers[me], self.scratch[me]
-            data = self.columns, self.matrix, self.pairs, self.proposal
-            buffers = self.candidates, self.pool.signals
-            while _grow_some(me, *mine, *data, *buffers, self.limits, penalties, active, leaves):
+            data = self.columns, self.matrix, self.pairs, proposal
+            shared = self.candidates, self.pool.signals, self.limits, penalties, totals, key
+            self.frontiers[me].sizes[0] = 0
+            while _grow_some(me, *mine, *data, *shared, active, leaves):
                 pass
 
         self.pool.together(work, range(len(self.blocks)))
+        return units
 
 
 @step
@@ -213,6 +222,8 @@ def _grow_some(
     signals: Array,
     limits: Limits,
     penalties: Penalties,
+    totals: Totals,
+    key: int,
     active: Array,
     leaves: Array,
 ) -> bool:
@@ -220,7 +231,7 @@ def _grow_some(
     spans, n_threads = block.partition.spans, candidates.shape[1]
     for _ in range(SPLITS_PER_CALL):
         if frontier.sizes[0] == 0:
-            open_root(frontier, penalties)
+            open_root(frontier, totals, key, penalties)
             gather_at_root(block.partition, active)
             _copy_active(columns, block, active)
             parent, left, n_new = S(0), S(0), 1
@@ -254,9 +265,9 @@ def _grow_some(
                 if not (wanted and frontier.allowed[feature]):
                     continue
                 rows, values = block.rows[start:stop], block.values[start:stop]
-                n_categories, totals = columns.n_categories[feature], (state.g, state.mass)
+                n_categories, whole = columns.n_categories[feature], (state.g, state.mass)
                 n_bins = accumulate(
-                    rows, values, n_categories, pairs, totals, block.sums, block.bin_values
+                    rows, values, n_categories, pairs, whole, block.sums, block.bin_values
                 )
                 sums, sign = block.sums[:n_bins], S(limits.monotonic[feature])
                 if n_categories >= 0:

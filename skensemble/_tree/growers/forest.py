@@ -140,7 +140,7 @@ class ForestGrower:
         columns, rows, tally, tree = self.local.space
         n_draws = int(draws.sum())
         w_unit = unit_for(self.largest[0], n_draws, self.rules.counting.bits)
-        y_unit = w_unit if self.rules.n_classes else unit_for(self.largest[1], n_draws)
+        y_unit = w_unit if self.rules.n_classes else unit_for(self.largest[1], n_draws, 0)
         n_drawn, weight = _enlist(
             self.data, draws, 1 / y_unit, 1 / w_unit, self.rules.counting.bits, rows
         )

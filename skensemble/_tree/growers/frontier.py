@@ -11,6 +11,7 @@ import numpy as np
 from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
 from skensemble._runtime.seeds import draw_next, mix
 from skensemble._tree.format import NODE
+from skensemble._tree.histogram.fixed_point import Totals
 from skensemble._tree.splitting.gradient import SPLIT, Penalties, is_enough, leaf_score, leaf_value
 
 STATE = np.dtype(
@@ -61,11 +62,6 @@ class Frontier(NamedTuple):
         waiting, sizes, drawn = (np.zeros(n, np.int64) for n in (max_leaves, 2, n_features + 1))
         return cls(*tree, waiting, sizes, drawn, np.empty(n_features, np.bool_))
 
-    def init_root(self, g: int, mass: int, key: int, max_step: float) -> None:
-        """Leave a root for `open_root` to finish."""
-        self.states[0] = g, mass, key, -max_step, max_step, 0, 0, 0, 0, -1
-        self.sizes[:] = 0
-
 
 @inline
 def _open(frontier: Frontier, node: int, penalties: Penalties) -> None:
@@ -78,7 +74,12 @@ def _open(frontier: Frontier, node: int, penalties: Penalties) -> None:
 
 
 @inline
-def open_root(frontier: Frontier, penalties: Penalties) -> None:
+def open_root(frontier: Frontier, totals: Totals, key: int, penalties: Penalties) -> None:
+    """Begin a new tree."""
+    root = frontier.states[0]
+    root.g, root.mass, root.key, root.depth, root.parent = totals.g, totals.mass, key, 0, -1
+    root.lower, root.upper = -penalties.max_step, penalties.max_step
+    frontier.sizes[0] = frontier.sizes[1] = 0
     _open(frontier, 0, penalties)
 
 

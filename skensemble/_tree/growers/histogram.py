@@ -7,13 +7,21 @@ for that. Either way they compare their best splits after another.
 """
 
 import math
-from typing import NamedTuple
+import operator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skensemble._data.dataset import Binned, Dataset
-from skensemble._runtime.jit import Array, S, inline, kernel
-from skensemble._runtime.threads import ThreadPool, barrier, count_barriers, even_slices
+from skensemble._runtime.jit import Array, S, inline, kernel, specialised, step
+from skensemble._runtime.threads import (
+    ThreadPool,
+    barrier,
+    count_barriers,
+    count_calls,
+    even_slices,
+    stand_by,
+)
 from skensemble._tree.growers.base import SPLITS_PER_CALL, Grower, TreeParams
 from skensemble._tree.growers.frontier import (
     Frontier,
@@ -31,6 +39,7 @@ from skensemble._tree.histogram.cells import (
     empty_cells,
 )
 from skensemble._tree.histogram.drawn_columns import DenseRows
+from skensemble._tree.histogram.fixed_point import Rounding, Units, quantize, totals_of, units_of
 from skensemble._tree.histogram.shard import (
     RowPartition,
     Shard,
@@ -44,6 +53,8 @@ from skensemble._tree.histogram.shard import (
 from skensemble._tree.splitting.gradient import (
     SPLIT,
     Penalties,
+    Rules,
+    penalties_for,
 )
 
 CACHE_BYTES = 2**29
@@ -65,6 +76,7 @@ class SharedBuffers(NamedTuple):
     # The best split of two nodes, according to each thread. There are two sets, so that a thread
     # can go on to the next search while others still read the last.
     candidates: Array
+    key: Array  # Of the tree that is being grown.
     signals: Array
     is_by_rows: bool
     few_rows: float  # The children of a node with no more are searched straight from their rows.
@@ -85,6 +97,7 @@ class HistogramGrower(Grower):
         is_tall = n_rows * depth > TALL * n_searched or n_features < 2 * n_threads
         self.dataset, self.is_by_rows = dataset, is_tall and n_threads > 1
         self.parts = even_slices(n_rows, n_threads) if is_tall else [slice(0, n_rows)] * n_threads
+        self._kernel: Any = None
         self.load(binned)
 
     def load(self, binned: Binned) -> None:
@@ -114,7 +127,7 @@ class HistogramGrower(Grower):
             shard = Shard(by_row, by_column, partition, pairs, Tile.of(by_row))
             return shard, Workspace.of(own, table)
 
-        self.shards, self.workspaces = zip(*self.pool.each(lay_out, range(n_threads)))
+        shards, workspaces = zip(*self.pool.each(lay_out, range(n_threads)))
         if is_huge:
             binned.free()
         n_cells = binned.bins.edges.size
@@ -122,25 +135,35 @@ class HistogramGrower(Grower):
             2, min(self.limits.max_leaves, _MAX_SLOTS, CACHE_BYTES // (CELL.itemsize * n_cells))
         )
         width = n_cells + -n_cells % 4
-        self.owners = [np.empty(n_slots, np.int64) for _ in self.parts]
+        width = n_cells + -n_cells % 4
         self.buffers = SharedBuffers(
             empty_cells(n_threads, width + SPARE_CELLS),
             empty_cells(n_slots, width),
             np.empty((2, 2, n_threads), SPLIT),
+            np.empty(1, np.int64),
             self.pool.signals,
             self.is_by_rows,
             _count_few_rows(self.features[0], self.limits) if reads_rows else -1.0,
         )
+        owners = np.empty((n_threads, n_slots + 8), np.int64)[:, :n_slots]
+        shared = self.buffers, self.rounding, self.limits, self.rules
+        own = zip(range(n_threads), shards, self.frontiers, self.features, workspaces, owners)
+        self._own = [(*mine, self.parts[mine[0]].start, *shared) for mine in own]
+        self._given: tuple[Any, ...] = (None,)
 
-    def _grow(self, penalties: Penalties, active: Array, leaves: Array) -> None:
-        def work(me: int) -> None:
-            part = self.parts[me]
-            mine = self.shards[me], self.frontiers[me], self.features[me], self.workspaces[me]
-            rest = self.buffers, self.owners[me], self.limits, penalties, active[part], leaves[part]
-            while _grow_some(me, *mine, *rest):
-                pass
+    def _grow(self, derivatives: Array, active: Array, key: int, leaves: Array) -> Units:
+        self.buffers.key[0], given = key, (derivatives, active, leaves)
+        if not all(map(operator.is_, given, self._given)):
+            self._given, arrays = given, (derivatives.ravel(), active, leaves)
+            self._arguments = [(*own, *arrays) for own in self._own]
+            self._kernel = self._kernel or specialised(_grow_trees, *self._arguments[0], True)
+        return self.pool.lead(self._work, self._arguments)
 
-        self.pool.together(work, range(len(self.parts)))
+    def _work(self, arguments: tuple[Any, ...]) -> Units:
+        has_more, units = self._kernel(*arguments, True)
+        while has_more:
+            has_more, units = self._kernel(*arguments, False)
+        return Units(*units)
 
 
 def _count_few_rows(features: Features, limits: Limits) -> float:
@@ -180,34 +203,72 @@ def _take_slot(owners: Array, frontier: Frontier, node: int, reserved: int) -> i
 
 
 @kernel
-def _grow_some(
+def _grow_trees(
     me: int,
     shard: Shard,
     frontier: Frontier,
     features: Features,
     workspace: Workspace,
-    buffers: SharedBuffers,
     owners: Array,
+    first_row: int,
+    buffers: SharedBuffers,
+    rounding: Rounding,
     limits: Limits,
-    penalties: Penalties,
+    rules: Rules,
+    derivatives: Array,
     active: Array,
     leaves: Array,
+    is_new: bool,
+) -> tuple[bool, tuple[Any, ...]]:
+    """Begin a tree or go on with it. Return whether it has more splits to make, and its units.
+
+    All threads but the first stay for the next tree, if it comes soon.
+    """
+    partition, signals = shard.partition, buffers.signals
+    own = slice(first_row, first_row + partition.rows.size)
+    while True:
+        is_live = not is_new or quantize(me, derivatives, active, rules.counting, rounding)
+        units, totals = units_of(rounding, rules.counting), totals_of(rounding)
+        if not is_live:
+            return False, units[:]
+        penalties, n_calls = penalties_for(rules, units, totals), count_calls(signals)
+        if is_new:
+            open_root(frontier, totals, buffers.key[0], penalties)
+            gather_at_root(partition, active[own])
+            for slot in range(owners.size):
+                owners[slot] = -1
+        if _split_some(
+            me, shard, frontier, features, workspace, owners, buffers, limits, penalties, is_new
+        ):
+            return True, units[:]
+        if buffers.is_by_rows or me == 0:
+            label_rows(partition, frontier.nodes[: frontier.sizes[0]], leaves[own])
+        is_new = barrier(signals, len(buffers.partials)) and me > 0 and stand_by(signals, n_calls)
+        if not is_new:
+            return False, units[:]
+
+
+@step
+def _split_some(
+    me: int,
+    shard: Shard,
+    frontier: Frontier,
+    features: Features,
+    workspace: Workspace,
+    owners: Array,
+    buffers: SharedBuffers,
+    limits: Limits,
+    penalties: Penalties,
+    is_at_root: bool,
 ) -> bool:
     """Make some splits, and return whether there are more to make."""
     partition, states, n_threads = shard.partition, frontier.states, len(buffers.partials)
     partials = buffers.partials if buffers.is_by_rows else buffers.partials[me : me + 1]
-    for _ in range(SPLITS_PER_CALL):
-        if frontier.sizes[0] == 0:
-            open_root(frontier, penalties)
-            gather_at_root(partition, active)
-            for slot in range(owners.size):
-                owners[slot] = -1
-            parent, pair, n_new = S(0), (S(0), S(0)), 1
-        else:
+    for number in range(SPLITS_PER_CALL):
+        parent, pair, n_new = S(0), (S(0), S(0)), 1
+        if number or not is_at_root:
             parent = split_next(frontier, limits, penalties)
             if parent < 0:
-                if buffers.is_by_rows or me == 0:
-                    label_rows(partition, frontier.nodes[: frontier.sizes[0]], leaves)
                 return False
             left = S(frontier.nodes[parent].left)
             split_rows(shard.by_column, partition, parent, left, frontier.splits[parent])

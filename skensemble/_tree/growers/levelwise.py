@@ -29,8 +29,8 @@ from skensemble._tree.histogram.cells import (
     CELL,
 )
 from skensemble._tree.histogram.drawn_columns import DenseRows
-from skensemble._tree.histogram.fixed_point import Counting, Totals, Units
-from skensemble._tree.splitting.gradient import SPLIT, Penalties
+from skensemble._tree.histogram.fixed_point import Totals, Units
+from skensemble._tree.splitting.gradient import SPLIT, Penalties, penalties_for
 
 _NO_PARENT, _NO_ROWS = np.empty(0, CELL), np.empty(0, np.uint32)
 
@@ -59,8 +59,7 @@ class LevelwiseGrower:
     def __init__(self, params: TreeParams, bins: Bins, n_rows: int, max_histograms: int) -> None:
         """At most `max_histograms` are asked for at once, and as many are kept between passes."""
         n_features = bins.categorical.size
-        self.params, self.limits = params, params.limits(n_rows, n_features)
-        self.counting = Counting.of(int(params.min_rows), n_rows)
+        self.rules, self.limits = params.rules(n_rows), params.limits(n_rows, n_features)
         # Past this size the draft makes no more guesses, only splits that the tree is sure to have.
         self.guessed_nodes = 4 * self.limits.max_leaves * self.limits.best_first
         room = self.limits.max_leaves * (1 + 3 * self.limits.best_first) + 1
@@ -83,15 +82,14 @@ class LevelwiseGrower:
         histograms_of: Callable[[Moves, Array], Array],
     ) -> Grown:
         """Grow from the root's histogram. `histograms_of` moves the rows and sums more nodes."""
-        draft, penalties = self.draft, self.params.penalties(units, totals, self.counting)
+        draft, penalties = self.draft, penalties_for(self.rules, units, totals)
         self.kept: dict[int, Array] = {}  # Cumulative histograms, from which to subtract a child's.
-        self.params.init_root(draft, units, totals, key)
-        _open_root(draft, penalties)
+        _open_root(draft, totals, key, penalties)
         self._search(root, 0, -1, penalties)
 
         unmoved: list[int] = []
         while True:
-            self.params.init_root(self.final, units, totals, key)
+            _open_root(self.final, totals, key, penalties)
             n_wanted = _replay(draft, self.final, self.limits, penalties, self.twins, self.wanted)
             if n_wanted == 0:
                 return self._finish(units, Moves.of(draft, unmoved))
@@ -177,7 +175,6 @@ def _replay(
     wanted: Array,
 ) -> int:
     """Grow `final` by the draft's splits. List those that it makes and the draft has not yet."""
-    open_root(final, penalties)
     _copy_split(draft, final, twins, S(0), S(0))
     n_wanted = 0
     while True:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skensemble._runtime.compiler import has_feature
-from skensemble._runtime.jit import Array, S, U, inline, kernel
-from skensemble._runtime.threads import ThreadPool
+from skensemble._runtime.jit import Array, S, U, inline, step
+from skensemble._runtime.threads import barrier
+from skensemble._tree.histogram.cells import CELL
 
 MAX_COUNTED_ROWS = 2**27
 #: In place of a flag for each row, this says that all are active.
@@ -19,7 +20,10 @@ EVERYONE = np.empty(0, bool)
 
 _CONVERTS_VECTORS = has_feature("avx512dq")
 _SUM_BITS = 62
-_ROWS_PER_TASK = 2**16
+_NOT_FINITE = (
+    "The loss gave a gradient or Hessian that is not finite. Lower learning_rate, or check the "
+    "loss and the size of y."
+)
 
 
 class Counting(NamedTuple):
@@ -56,40 +60,76 @@ class Totals(NamedTuple):
     squares: int  # Of the gradients.
 
 
-def unit_for(largest: float, n_rows: int, spare_bits: int = 0) -> float:
+class Rounding(NamedTuple):
+    """The rows' pairs, and what each thread found in its part of them."""
+
+    pairs: Array
+    peaks: Array
+    totals: Array
+    signals: Array
+
+    @classmethod
+    def of(cls, n_rows: int, n_threads: int, signals: Array) -> "Rounding":
+        found = np.empty((n_threads, 2)), np.empty((n_threads, 4), np.int64)
+        return cls(np.empty(n_rows, CELL), *found, signals)
+
+
+@inline
+def unit_for(largest: float, n_rows: int, spare_bits: int) -> float:
     """Return the finest power of two at which `n_rows` values sum without overflow."""
-    exponent = math.frexp(largest)[1] + n_rows.bit_length() + spare_bits - _SUM_BITS
-    return math.ldexp(1, max(exponent, -1000))
+    exponent = math.frexp(largest)[1] + math.frexp(float(n_rows))[1] + spare_bits - _SUM_BITS
+    return math.ldexp(1.0, max(exponent, -1000))
 
 
-def units_for(peaks: list[tuple[float, float]], n_rows: int, counting: Counting) -> Units:
-    """Choose the units from the `peaks_of` all parts of the rows."""
-    if not all(map(math.isfinite, map(sum, peaks))):
-        raise ValueError(
-            "The loss gave a gradient or Hessian that is not finite. Lower learning_rate, or "
-            "check the loss and the size of y."
-        )
-    g, h = map(max, zip(*peaks))
-    shift = (_SUM_BITS - n_rows.bit_length() + 1) // 2
-    return Units(unit_for(g, n_rows), unit_for(h, n_rows, counting.bits), counting.bits, shift)
+@inline
+def units_for(g: float, h: float, n_rows: int, counting: Counting) -> Units:
+    """Choose the units from the `peaks_of` all rows."""
+    if not math.isfinite(g + h):
+        raise ValueError(_NOT_FINITE)
+    shift = (_SUM_BITS - math.frexp(float(n_rows))[1] + 1) // 2
+    return Units(unit_for(g, n_rows, 0), unit_for(h, n_rows, counting.bits), counting.bits, shift)
 
 
+@step
 def quantize(
-    derivatives: Array, active: Array, counting: Counting, pairs: Array, pool: ThreadPool
-) -> tuple[Units, Totals]:
-    """Fill `pairs`, which may be the memory of the derivatives, and sum them."""
-    n_rows = len(derivatives)
-    peaks = pool.blocks(lambda s: peaks_of(derivatives[s].ravel()), n_rows, _ROWS_PER_TASK)
-    units = units_for(peaks, n_rows, counting)
-    sums = pool.blocks(
-        lambda s: round_pairs(derivatives[s].ravel(), active[s], units, pairs[s]),
-        n_rows,
-        _ROWS_PER_TASK,
-    )
-    return units, Totals(*map(sum, zip(*sums)))
+    me: int, derivatives: Array, active: Array, counting: Counting, rounding: Rounding
+) -> bool:
+    """Fill this thread's part of the pairs, which may be the memory of the derivatives.
+
+    All threads call it together. It returns False if the pool was aborted.
+    """
+    pairs, peaks, totals, signals = rounding
+    start, stop = pairs.size * me // len(peaks), pairs.size * (me + 1) // len(peaks)
+    own = derivatives[2 * start : 2 * stop]
+    peaks[me, 0], peaks[me, 1] = peaks_of(own)
+    if not barrier(signals, len(peaks)):
+        return False
+    sums = round_pairs(own, active[start:stop], units_of(rounding, counting), pairs[start:stop])
+    totals[me, 0], totals[me, 1], totals[me, 2], totals[me, 3] = sums
+    return barrier(signals, len(peaks))
 
 
-@kernel
+@step
+def units_of(rounding: Rounding, counting: Counting) -> Units:
+    g = h = 0
+    for thread in range(len(rounding.peaks)):
+        g, h = (
+            max(g, bits_of(rounding.peaks[thread, 0])),
+            max(h, bits_of(rounding.peaks[thread, 1])),
+        )
+    return units_for(S(g).view(np.float64), S(h).view(np.float64), rounding.pairs.size, counting)
+
+
+@inline
+def totals_of(rounding: Rounding) -> Totals:
+    g = mass = n_rows = squares = 0
+    for thread in range(len(rounding.totals)):
+        own = rounding.totals[thread]
+        g, mass, n_rows, squares = g + own[0], mass + own[1], n_rows + own[2], squares + own[3]
+    return Totals(g, mass, n_rows, squares)
+
+
+@step
 def peaks_of(derivatives: Array) -> tuple[float, float]:
     """Return the largest gradient and Hessian, which alternate in the array."""
     g = h = 0  # As bits, NaN is the largest of all.
@@ -99,7 +139,7 @@ def peaks_of(derivatives: Array) -> tuple[float, float]:
     return S(g).view(np.float64), S(h).view(np.float64)
 
 
-@kernel
+@step
 def round_pairs(derivatives: Array, active: Array, units: Units, pairs: Array) -> tuple[int, ...]:
     """Fill `pairs`, with zeros for the rows that are not `active`, and return their `Totals`."""
     total_g = total_mass = n_active = squares = 0

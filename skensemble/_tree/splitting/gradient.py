@@ -4,6 +4,7 @@ A column arrives as its cumulative histogram: ``sums[b]`` holds the gradient and
 to b. Every method of growing builds one of these, and all use this search.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from skensemble._tree.histogram.cells import (
     in_bin,
     reorder,
 )
-from skensemble._tree.histogram.fixed_point import Counting, bits_of, to_float
+from skensemble._tree.histogram.fixed_point import Counting, Totals, Units, bits_of, to_float
 from skensemble._tree.splitting.rules import (
     missing_go_left,
     sort_by_key,
@@ -45,11 +46,45 @@ class Penalties(NamedTuple):
     l2: float
     l1: float
     min_gain: float
+    max_step: float
     min_hessian: int
     counting: Counting
     category_smoothing: float  # Added to a category's Hessian when they are sorted.
     category_cost: float  # Taken off a categorical split's score for each one past the second.
     random_thresholds: bool  # Whether a numeric column offers a random threshold, not its best.
+
+
+class Rules(NamedTuple):
+    """The same in the units of the loss, which stay as they are from tree to tree."""
+
+    l2: float
+    l1: float
+    min_gain: float
+    max_step: float
+    min_hessian: float
+    min_share: float
+    category_smoothing: float
+    category_cost: float
+    counting: Counting
+    random_thresholds: bool
+
+
+@inline
+def penalties_for(rules: Rules, units: Units, totals: Totals) -> Penalties:
+    hessian = totals.mass >> rules.counting.bits
+    min_hessian = max(rules.min_hessian / units.hessian, rules.min_share * hessian)
+    squares = math.ldexp(float(totals.squares), 2 * units.square_shift)
+    return Penalties(
+        rules.l2 / units.hessian,
+        rules.l1 / units.gradient,
+        rules.min_gain / units.gradient * units.hessian / units.gradient,
+        rules.max_step / (units.gradient / units.hessian),
+        min(math.ceil(min(min_hessian, 2.0**62)), 2**62 - 1),
+        rules.counting,
+        rules.category_smoothing * hessian / totals.n_rows,
+        rules.category_cost * squares / hessian,
+        rules.random_thresholds,
+    )
 
 
 class Scratch(NamedTuple):
