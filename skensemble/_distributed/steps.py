@@ -106,7 +106,7 @@ class InitRoot:
             active = active if active.size else np.ones(page.n_rows, bool)
             _draw(self.key, page.first_row, self.subsample, active)
         derivatives = page["pairs", self.output]
-        totals = _round_pairs(derivatives, active, self.units, derivatives.view(CELL))
+        totals = _round_pairs(derivatives.view(CELL), active, self.units)
         page["pairs", self.output] = derivatives  # The same memory now holds integers.
         page.start_tree(self.output, self.max_nodes)
         _gather_at_root(page.partition(self.output, workspace), active)

@@ -100,11 +100,15 @@ def quantize(
     """
     pairs, peaks, totals, signals = rounding
     start, stop = pairs.size * me // len(peaks), pairs.size * (me + 1) // len(peaks)
-    own = derivatives[2 * start : 2 * stop]
-    peaks[me, 0], peaks[me, 1] = peaks_of(own)
+    own = pairs[start:stop]
+    peaks[me, 0], peaks[me, 1] = peaks_of(derivatives[2 * start : 2 * stop])
+    if derivatives.ctypes.data != pairs.ctypes.data:
+        for row in range(own.size):
+            own[row].g = bits_of(derivatives[U(2 * (start + row))])
+            own[row].mass = bits_of(derivatives[U(2 * (start + row) + 1)])
     if not barrier(signals, len(peaks)):
         return False
-    sums = round_pairs(own, active[start:stop], units_of(rounding, counting), pairs[start:stop])
+    sums = round_pairs(own, active[start:stop], units_of(rounding, counting))
     totals[me, 0], totals[me, 1], totals[me, 2], totals[me, 3] = sums
     return barrier(signals, len(peaks))
 
@@ -140,14 +144,14 @@ def peaks_of(derivatives: Array) -> tuple[float, float]:
 
 
 @step
-def round_pairs(derivatives: Array, active: Array, units: Units, pairs: Array) -> tuple[int, ...]:
-    """Fill `pairs`, with zeros for the rows that are not `active`, and return their `Totals`."""
+def round_pairs(pairs: Array, active: Array, units: Units) -> tuple[int, ...]:
+    """Round the floats whose bits `pairs` holds, to 0 if not `active`. Return their `Totals`."""
     total_g = total_mass = n_active = squares = 0
     g_scale, h_scale = 1 / units.gradient, 1 / units.hessian
     for i in range(pairs.size):
         counts = active.size == 0 or active[i]
-        g = S(derivatives[U(2 * i)] * g_scale) * counts
-        mass = to_mass(derivatives[U(2 * i + 1)] * h_scale, units.count_bits) * counts
+        g = S(S(pairs[i].g).view(np.float64) * g_scale) * counts
+        mass = to_mass(S(pairs[i].mass).view(np.float64) * h_scale, units.count_bits) * counts
         pairs[i].g, pairs[i].mass = g, mass
         total_g, total_mass, n_active = total_g + g, total_mass + mass, n_active + counts
         coarse = abs(g) >> units.square_shift
