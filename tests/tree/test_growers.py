@@ -86,7 +86,7 @@ def test_one_two_and_three_threads_give_the_same_tree(layout, seed, as_sparse):
     data, params = prepare(X, as_sparse=as_sparse), TreeParams(max_leaves=20, features=(7, 5, 3))
     arguments = HistogramGrower, data, params, g, h, np.arange(300) % 5 > 0
     tree, leaves = grow(*arguments)
-    with mock.patch.multiple(histogram, MIN_WORK_PER_THREAD=1, **layout):
+    with mock.patch.multiple(histogram, MIN_WORK_PER_THREAD=1, MIN_ROWS_TO_BUNDLE=1, **layout):
         others = [grow(*arguments, n_threads) for n_threads in (1, 2, 3)]
     for other_tree, other_leaves in others:
         assert_same_trees(tree, other_tree)
@@ -98,7 +98,8 @@ def test_one_two_and_three_threads_give_the_same_tree(layout, seed, as_sparse):
 def test_rows_and_histograms_give_the_same_tree(is_random, seed, limited, n_threads):
     X, g, h = problem(seed, 300)
     X = np.hstack([X, *(problem(seed + k, 300)[0] for k in range(1, 6))])
-    X[:, 7], n_categories = np.nan, dict.fromkeys(range(0, 24, 4), 5)
+    X[:, 10:14:3], X[:, 7] = np.sign(X[:, 10:14:3]), np.nan
+    n_categories = dict.fromkeys(range(0, 24, 4), 5)
     params = TreeParams(l2=0.5, features=(24, 24, 1 + seed % 24), random_thresholds=is_random)
     if limited:
         signs = np.tile(np.int8([0, 1, -1, 0]), 6)
@@ -112,6 +113,7 @@ def test_rows_and_histograms_give_the_same_tree(is_random, seed, limited, n_thre
             _count_few_rows=mock.Mock(return_value=few_rows),
             MIN_WORK_PER_THREAD=1,
             MIN_THREADS_IF_RANDOM=1,
+            MIN_ROWS_TO_BUNDLE=1,
             TALL=10**6,
         ):
             found = grow(HistogramGrower, prepare(X, None, None, n_categories), *rest, n_threads)

@@ -33,7 +33,8 @@ from skensemble._tree.growers.frontier import (
     worth_searching,
 )
 from skensemble._tree.growers.node_search import Features, Workspace, merge, search
-from skensemble._tree.histogram.binned_rows import SPARE_CELLS, ByColumn, ByRow
+from skensemble._tree.histogram.binned_rows import ByColumn, ByRow
+from skensemble._tree.histogram.bundles import MAX_COMBINATIONS, SPARE_CELLS, Layout
 from skensemble._tree.histogram.cells import (
     CELL,
     empty_cells,
@@ -64,6 +65,7 @@ MIN_WORK_PER_THREAD = 150_000  # In cell updates per tree. Less does not repay w
 TALL = 1
 #: With fewer threads, random thresholds are quicker on one, which needs no histogram for them.
 MIN_THREADS_IF_RANDOM = 4
+MIN_ROWS_TO_BUNDLE = 2000
 #: A larger table gets no second copy of its bins, by column.
 MAX_COPIED_CELLS = 2**27
 
@@ -91,7 +93,11 @@ class HistogramGrower(Grower):
         depth, n_searched = max_leaves.bit_length(), binned.bins.edges.size * max_leaves
         work = dataset.n_cells * depth // 2 + 3 * n_searched
         n_threads = max(1, min(pool.size, work // MIN_WORK_PER_THREAD))
-        is_random = params.random_thresholds and not dataset.matrix.is_sparse
+        is_random = (
+            params.random_thresholds
+            and not dataset.matrix.is_sparse
+            and dataset.n_cells <= MAX_COPIED_CELLS
+        )
         n_threads = 1 if is_random and n_threads < MIN_THREADS_IF_RANDOM else n_threads
         super().__init__(params, n_rows, n_features, n_threads, pool)
         is_tall = n_rows * depth > TALL * n_searched or n_features < 2 * n_threads
@@ -103,27 +109,39 @@ class HistogramGrower(Grower):
     def load(self, binned: Binned) -> None:
         """Lay the rows out in shards."""
         dataset, n_threads = self.dataset, len(self.parts)
+        is_huge = dataset.n_cells > MAX_COPIED_CELLS and not dataset.matrix.is_sparse
         reads_rows = not (self.is_by_rows or dataset.matrix.is_sparse)
-        cuts_rows = reads_rows and self.params.random_thresholds
+        cuts_rows = reads_rows and self.params.random_thresholds and not is_huge
         self.features = Features.shared(binned.bins, n_threads, cuts_rows)
         shares_columns = n_threads > 1 and not self.is_by_rows
-        is_huge = dataset.n_cells > MAX_COPIED_CELLS and not dataset.matrix.is_sparse
         shared = ByColumn.of(binned, dataset.rows) if shares_columns else None
+
+        is_bundled = len(dataset) >= MIN_ROWS_TO_BUNDLE and not (
+            is_huge or dataset.matrix.is_sparse
+        )
 
         def lay_out(me: int) -> tuple[Shard, Workspace]:
             part, own = self.parts[me], self.features[me]
-            rows = dataset.rows[part]
+            rows, pairs = dataset.rows[part], self.pairs[part]
             columns = np.arange(*((own.first, own.last) if shared else (dataset.matrix.n_columns,)))
-            by_row = ByRow.of(binned, rows, columns)
+            in_full = own.needs_histogram[columns]
+            layout = Layout.of(binned.bins, columns[in_full], MAX_COMBINATIONS * is_bundled)
+            by_row, table = ByRow.of(binned, rows, layout), DenseRows()
+            if (
+                reads_rows
+            ):  # A byte for each column, with those that are cut at random side by side.
+                order = np.argsort(in_full, kind="stable")
+                plain = by_row
+                if layout.unbundling.targets.size or not in_full.all():
+                    plain = ByRow.of(binned, rows, Layout.of(binned.bins, columns[order]))
+                table = DenseRows(
+                    plain.words.view(np.uint8), plain.offsets.size, np.argsort(order), pairs
+                )
             if shared:
                 by_column = shared.for_another_thread()
             else:
                 by_column = ByColumn.within(by_row) if is_huge else ByColumn.of(binned, rows)
             partition = RowPartition.of(rows.size, 2 * self.limits.max_leaves - 1)
-            pairs = self.pairs[part]
-            table = DenseRows(by_row.words.view(np.uint8), by_row.offsets.size, pairs)
-            if cuts_rows:
-                by_row = ByRow.of(binned, rows, columns[own.needs_histogram[columns]])
             shard = Shard(by_row, by_column, partition, pairs, Tile.of(by_row))
             return shard, Workspace.of(own, table)
 
@@ -134,16 +152,17 @@ class HistogramGrower(Grower):
         n_slots = max(
             2, min(self.limits.max_leaves, _MAX_SLOTS, CACHE_BYTES // (CELL.itemsize * n_cells))
         )
-        width = n_cells + -n_cells % 4
-        width = n_cells + -n_cells % 4
+        plans = [shard.by_row.unbundling for shard in shards]
+        n_summed = max(n_cells + SPARE_CELLS, *(plan.last for plan in plans))
+        n_unbundled = sum(plan.sources.size for plan in plans)
         self.buffers = SharedBuffers(
-            empty_cells(n_threads, width + SPARE_CELLS),
-            empty_cells(n_slots, width),
+            empty_cells(n_threads, n_summed + -n_summed % 4),
+            empty_cells(n_slots, n_cells + -n_cells % 4),
             np.empty((2, 2, n_threads), SPLIT),
             np.empty(1, np.int64),
             self.pool.signals,
             self.is_by_rows,
-            _count_few_rows(self.features[0], self.limits) if reads_rows else -1.0,
+            _count_few_rows(self.features[0], self.limits, n_unbundled) if reads_rows else -1.0,
         )
         owners = np.empty((n_threads, n_slots + 8), np.int64)[:, :n_slots]
         shared = self.buffers, self.rounding, self.limits, self.rules
@@ -166,7 +185,7 @@ class HistogramGrower(Grower):
         return Units(*units)
 
 
-def _count_few_rows(features: Features, limits: Limits) -> float:
+def _count_few_rows(features: Features, limits: Limits, n_unbundled: int) -> float:
     """Return the size of node below which it does not pay to keep histograms.
 
     Those spare most rows, by subtraction, but cover all features and not only the drawn ones. The
@@ -176,7 +195,9 @@ def _count_few_rows(features: Features, limits: Limits) -> float:
         return math.inf
     share = limits.per_node / features.categorical.size
     saved_per_row = 2.2 * share - 0.35
-    return float(sizes.mean() * (2.5 - 2 * share) + 20) / max(saved_per_row, 1e-9)
+    return float(sizes.mean() * (2.5 - 2 * share) + 20 + n_unbundled / sizes.size) / max(
+        saved_per_row, 1e-9
+    )
 
 
 @inline

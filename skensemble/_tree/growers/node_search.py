@@ -133,7 +133,8 @@ def search(
     for feature in drawn:
         sign = S(limits.monotonic[U(feature)])
         if not features.needs_histogram[U(feature)]:
-            _try_lane(lanes, U(feature - features.first), feature, sign, state, penalties, best)
+            lane = U(table.places[U(feature - features.first)])
+            _try_lane(lanes, lane, feature, sign, state, penalties, best)
             continue
         start, stop = starts[U(feature)], starts[U(feature + 1)]
         if sums.size:
@@ -168,10 +169,11 @@ def _cut_rows(
     """Draw a threshold for each of some columns, and sum the rows up to it, band after band."""
     position = 0
     while position < columns.size:
-        first, any_missing = columns[position], False
+        first, any_missing = table.places[columns[position]], False
         find_ranges(table, rows, first, lanes)
-        while position < columns.size and columns[U(position)] < first + BAND:
-            lane, feature = U(columns[U(position)]), origin + columns[U(position)]
+        while position < columns.size and table.places[U(columns[U(position)])] < first + BAND:
+            column = columns[U(position)]
+            lane, feature = U(table.places[U(column)]), origin + column
             occupied = S(lanes.lowest[lane]), S(lanes.highest[lane]), lanes.least[lane] == 0
             n_bins = starts[U(feature + 1)] - starts[U(feature)]
             lanes.cuts[lane] = draw_threshold(node, feature, n_bins, *occupied)

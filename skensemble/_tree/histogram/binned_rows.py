@@ -5,36 +5,37 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from skensemble._data.bins import Bins
 from skensemble._data.dataset import Binned
 from skensemble._data.matrix import lower_bound
 from skensemble._runtime.intrinsics import prefetch
 from skensemble._runtime.jit import Array, S, U, inline, kernel, on_demand, step
+from skensemble._tree.histogram.bundles import Layout, Unbundling
 
 #: Rows are read this many words at a time, so that many must follow the last one.
 WORDS_AT_ONCE = 8
-#: A histogram is followed by this many cells, to which the padding of rows adds.
-SPARE_CELLS = 256
 
 _NO_STARTS, _NO_INDICES, _NO_BYTES = (np.empty(0, t) for t in (np.int64, np.uint32, np.uint8))
 _AHEAD = 32  # How many rows early a bin is asked for.
 
 
 class ByRow(NamedTuple):
-    words: Array  # If dense: four columns to a word, and each row padded to whole words.
-    offsets: Array  # Where each column starts in a histogram.
+    words: Array  # If dense: four bytes to a word, and each row padded to whole words.
+    offsets: Array  # Where each byte's cells start in a histogram.
+    unbundling: Unbundling = Unbundling()
     starts: Array = _NO_STARTS  # If sparse: CSR row starts, and each stored value's histogram cell.
     cells: Array = _NO_INDICES
 
     @classmethod
-    def of(cls, binned: Binned, rows: Array, columns: Array) -> Self:
-        """Copy the bins of some columns of `rows`, in that order."""
-        offsets = offsets_of(binned.bins, columns)
+    def of(cls, binned: Binned, rows: Array, layout: Layout) -> Self:
+        """Copy the bins of `rows`, in that order. Sparse ones cannot be bundled."""
         if binned.matrix.is_sparse:
-            csr = _sparse_codes(binned)[rows][:, columns]
-            cells = offsets[csr.indices] + csr.data.astype(np.uint32)
-            return cls(_NO_INDICES, offsets, csr.indptr.astype(np.int64), cells)
-        return cls(as_words(binned.codes, binned.matrix.n_columns, rows, columns), offsets)
+            csr = _sparse_codes(binned)[rows][:, layout.columns]
+            cells = layout.offsets[csr.indices] + csr.data.astype(np.uint32)
+            return cls(
+                _NO_INDICES, layout.offsets, Unbundling(), csr.indptr.astype(np.int64), cells
+            )
+        words = as_words(binned.codes, binned.matrix.n_columns, rows, layout)
+        return cls(words, layout.offsets, layout.unbundling)
 
 
 class ByColumn(NamedTuple):
@@ -66,17 +67,11 @@ class ByColumn(NamedTuple):
         return self._replace(dense=np.empty_like(self.dense)) if self.starts.size else self
 
 
-def as_words(codes: Array, width: int, rows: Array, columns: Array) -> Array:
-    """Copy some bins of some rows, which lie `width` apart in `codes`."""
-    padded = columns.size + -columns.size % 4
-    words = np.zeros(rows.size * padded // 4 + WORDS_AT_ONCE, "<u4")
-    _copy_rows(codes, width, rows, columns, padded, words.view(np.uint8))
+def as_words(codes: Array, width: int, rows: Array, layout: Layout) -> Array:
+    """Lay out the bins of some rows, which lie `width` apart in `codes`."""
+    words = np.zeros(rows.size * layout.offsets.size // 4 + WORDS_AT_ONCE, "<u4")
+    _copy_rows(codes, width, rows, layout, words.view(np.uint8))
     return words
-
-
-def offsets_of(bins: Bins, columns: Array) -> Array:
-    padding = np.full(-len(columns) % 4, bins.starts[-1])
-    return np.append(bins.starts[columns], padding).astype(np.uint32)
 
 
 def _sparse_codes(binned: Binned) -> sparse.csr_array:
@@ -86,18 +81,15 @@ def _sparse_codes(binned: Binned) -> sparse.csr_array:
 
 
 @kernel
-def _copy_rows(
-    codes: Array, width: int, rows: Array, columns: Array, padded: int, out: Array
-) -> None:
+def _copy_rows(codes: Array, width: int, rows: Array, layout: Layout, out: Array) -> None:
+    columns, places, strides, sizes, copies, _, _ = layout
     for k in range(rows.size):
         prefetch(codes, U(rows[min(k + _AHEAD, rows.size - 1)] * width))
-        source = rows[k] * width
+        source, target = codes[rows[k] * width :], out[k * sizes.size :]
+        for place in range(sizes.size):
+            target[place] = sizes[place] * (k & (copies[place] - 1))
         for column in range(columns.size):
-            out[U(k * padded + column)] = codes[U(source + columns[column])]
-        for column in range(
-            columns.size, padded
-        ):  # Adds to one spare bin would wait for each other.
-            out[U(k * padded + column)] = (4 * k + column) & 255
+            target[U(places[column])] += source[U(columns[column])] * strides[column]
 
 
 @kernel

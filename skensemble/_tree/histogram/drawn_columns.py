@@ -20,11 +20,12 @@ class DenseRows(NamedTuple):
 
     bins: Array = np.empty(0, np.uint8)  # Of one thread's columns. Rows lie `width` apart.
     width: int = 0
+    places: Array = np.empty(0, np.int64)  # Where in a row each of those columns is.
     pairs: Array = np.empty(0, CELL)
 
 
 class Lanes(NamedTuple):
-    """What is known of each column in a node."""
+    """What is known of each column in a node, by its place in a row."""
 
     lowest: Array  # Of the bins that hold values. It is 0 if none does.
     highest: Array
@@ -41,7 +42,7 @@ class Lanes(NamedTuple):
 
 @inline
 def find_ranges(table: DenseRows, rows: Array, first: int, lanes: Lanes) -> None:
-    """Fill `lowest`, `highest` and `least` for the band that starts at column `first`."""
+    """Fill `lowest`, `highest` and `least` for the band that starts at place `first`."""
     bins = table.bins[first:]
     highest = filled(load(bins, 0, BAND), 0)
     least = below_lowest = highest - 1  # Less one, the missing bin wraps round to the top.
@@ -73,8 +74,9 @@ def sum_up_to(table: DenseRows, rows: Array, first: int, cuts: Array, out: Array
 def add_columns(table: DenseRows, rows: Array, columns: Array, histograms: Array) -> None:
     """Add the rows into a histogram for each of up to `COLUMNS_AT_ONCE` columns."""
     count, last = columns.size, columns.size - 1
-    a, b = table.bins[columns[0] :], table.bins[columns[min(1, last)] :]
-    bins = a, b, table.bins[columns[min(2, last)] :], table.bins[columns[last] :]
+    a, b = table.places[columns[0]], table.places[columns[min(1, last)]]
+    c, d = table.places[columns[min(2, last)]], table.places[columns[last]]
+    bins = table.bins[a:], table.bins[b:], table.bins[c:], table.bins[d:]
     for row in rows:
         start, g, mass = U(row * table.width), table.pairs[row].g, table.pairs[row].mass
         for k in range(COLUMNS_AT_ONCE):

@@ -17,6 +17,7 @@ from skensemble._tree.histogram.binned_rows import (
     locate_column,
     partition_rows,
 )
+from skensemble._tree.histogram.bundles import unbundle
 from skensemble._tree.histogram.cells import (
     CELL,
     add_to,
@@ -154,6 +155,8 @@ def add_rows(by_row: ByRow, rows: Array, pairs: Array, tile: Tile, histogram: Ar
                     _add_word(cells, band, tile.pairs, U(run * _RUN + k))
             for k in range(n_runs * _RUN, here.size):
                 _add_word(cells, band, tile.pairs, U(k))
+    if by_row.unbundling.targets.size:
+        unbundle(by_row.unbundling, histogram)
 
 
 @inline

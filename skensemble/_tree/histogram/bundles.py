@@ -1,0 +1,96 @@
+"""Columns of few bins share a byte, so that a row is added to all of them at once.
+
+Adds to one cell also wait for each other, which in such columns they often must. So rows take
+turns among a few copies of a bundle's cells. Afterwards those are summed into the columns' own.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from skensemble._data.bins import Bins
+from skensemble._runtime.jit import Array, U, on_demand
+from skensemble._tree.histogram.cells import add_to
+
+#: A histogram is followed by this many cells, to which the padding of rows adds.
+SPARE_CELLS = 256
+MAX_COMBINATIONS = 64
+_MAX_CELLS, _MAX_COPIES = 128, 4
+
+
+class Unbundling(NamedTuple):
+    """Cell ``targets[k]`` is the sum of the cells ``sources[starts[k] : starts[k + 1]]``."""
+
+    targets: Array = np.empty(0, np.uint32)
+    starts: Array = np.zeros(1, np.uint32)
+    sources: Array = np.empty(0, np.uint32)
+    first: int = 0  # The bundles' cells, which follow the spare ones.
+    last: int = 0
+
+
+class Layout(NamedTuple):
+    """A row's byte is Σ stride × bin over its columns, plus `sizes` × the copy that it adds to."""
+
+    columns: Array
+    places: Array  # The byte of each column.
+    strides: Array
+    sizes: Array  # From here on, one for each byte, with padding to a multiple of four.
+    copies: Array  # A power of two.
+    offsets: Array  # Where its cells start in a histogram.
+    unbundling: Unbundling
+
+    @classmethod
+    def of(cls, bins: Bins, columns: Array, max_combinations: int = 0) -> Self:
+        """Bundle the columns that have few enough bins. The others come first, in their order."""
+        n_bins, n_cells = np.diff(bins.starts), bins.starts[-1]
+        is_few = n_bins[columns] <= max_combinations
+        order, bundles = [columns[~is_few]], _pack(columns[is_few], n_bins, max_combinations)
+        n_alone, strides = order[0].size, [np.ones(order[0].size, np.int64)]
+        by_byte, pairs, cell = [], [], n_cells + SPARE_CELLS
+        for bundle in bundles:
+            own = np.cumprod([1, *n_bins[bundle]])
+            copies = min(_MAX_COPIES, 2 ** int(math.log2(_MAX_CELLS // own[-1])))
+            codes = np.arange(own[-1] * copies)
+            for column, stride in zip(bundle, own):
+                pairs.append([bins.starts[column] + codes // stride % n_bins[column], cell + codes])
+            order, strides = [*order, np.array(bundle)], [*strides, own[:-1]]
+            by_byte.append((own[-1], copies, cell))
+            cell += codes.size
+        by_byte += [(1, 64, n_cells + 64 * k) for k in range(-(n_alone + len(bundles)) % 4)]
+        alone = np.stack([strides[0], strides[0], bins.starts[order[0]]])
+        sizes, copies, offsets = np.hstack([alone, np.array(by_byte, int).reshape(-1, 3).T])
+        places = np.repeat(np.arange(n_alone + len(bundles)), [*strides[0], *map(len, bundles)])
+        unbundling = _unbundling(pairs, n_cells + SPARE_CELLS, cell) if pairs else Unbundling()
+        arrays = np.concatenate(order), places, np.concatenate(strides), sizes, copies
+        return cls(*map(np.ascontiguousarray, arrays), offsets.astype(np.uint32), unbundling)
+
+
+def _pack(columns: Array, n_bins: Array, max_combinations: int) -> list[list[int]]:
+    """Start each bundle with the widest column left, and fill it up with the narrowest."""
+    left, bundles = sorted(columns.tolist(), key=n_bins.__getitem__), []
+    while left:
+        bundles.append(bundle := [left.pop()])
+        while left and n_bins[bundle].prod() * n_bins[left[0]] <= max_combinations:
+            bundle.append(left.pop(0))
+    return bundles
+
+
+def _unbundling(pairs: list[list[Array]], first: int, last: int) -> Unbundling:
+    targets, sources = np.hstack(pairs)
+    order = np.argsort(targets, kind="stable")
+    targets, starts = np.unique(targets[order], return_index=True)
+    arrays = targets, np.append(starts, sources.size), sources[order]
+    return Unbundling._make([*(array.astype(np.uint32) for array in arrays), int(first), int(last)])
+
+
+@on_demand
+def unbundle(plan: Unbundling, histogram: Array) -> None:
+    """Move what the bundles' cells hold into those of their columns."""
+    for k in range(plan.targets.size):
+        g = mass = 0
+        for source in plan.sources[plan.starts[k] : plan.starts[k + 1]]:
+            g, mass = g + histogram[source].g, mass + histogram[source].mass
+        add_to(histogram, U(plan.targets[k]), g, mass)
+    for cell in range(U(plan.first), U(plan.last)):
+        histogram[cell].g = histogram[cell].mass = 0
