@@ -1,6 +1,6 @@
 """Short vectors that live in registers, for loops that the compiler would leave scalar.
 
-LLVM maps them onto whatever vector instructions the machine has. They take ``+ - * /``, ``&`` and
+LLVM maps them onto whatever vector instructions the machine has. They take ``+ - * / & <<`` and
 comparisons, with each other or with a number, which stands for a vector of copies.
 """
 
@@ -92,6 +92,17 @@ def where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return kind(condition, if_true, if_false), build
 
 
+@intrinsic
+def count_true(_: Any, condition: Any) -> Any:
+    """Return in how many lanes a comparison holds."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.IntType(condition.size))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return types.int64(condition), build
+
+
 def _define(symbol: Any, on_floats: str, on_integers: str) -> None:
     compares = not on_floats.isalpha()
 
@@ -123,6 +134,8 @@ _define(operator.sub, "fsub", "sub")
 _define(operator.mul, "fmul", "mul")
 _define(operator.truediv, "fdiv", "udiv")
 _define(operator.and_, "none", "and_")
+_define(operator.lshift, "none", "shl")
+_define(operator.lt, "<", "<")
 _define(operator.eq, "==", "==")
 _define(operator.gt, ">", ">")
 _define(operator.le, "<=", "<=")

@@ -7,6 +7,7 @@ import numpy as np
 
 from skensemble._data.bins import midpoint
 from skensemble._runtime.jit import Array, U, inline, on_demand
+from skensemble._runtime.vectors import count_true, load
 from skensemble._tree.format import set_category
 
 
@@ -32,14 +33,20 @@ def threshold_between(bin_values: Array, last_left: int, first_right: int, n_bin
 
 @on_demand
 def sort_by_key(keys: Array, items: Array, size: int) -> None:
-    """Shell-sort the first `size` categories by their keys. The best set is then a prefix."""
-    for gap in (57, 23, 10, 4, 1):
-        for i in range(gap, size):
-            key, item, j = keys[U(i)], items[U(i)], i
-            while j >= gap and keys[U(j - gap)] > key:
-                keys[U(j)], items[U(j)] = keys[U(j - gap)], items[U(j - gap)]
-                j -= gap
-            keys[U(j)], items[U(j)] = key, item
+    """Sort the first `size` categories by their keys, which are lost. The best set is a prefix.
+
+    Each finds its place by counting the smaller keys, as vectors do that without a branch.
+    """
+    words = keys.view(np.int64)
+    for i in range(size):  # In the floats' order, and all different, as they end in the category.
+        words[i] = (words[i] ^ (words[i] >> 63 & 2**63 - 1)) & ~255 | items[i]
+    for i in range(size, size + -size % 8):
+        words[i] = 2**63 - 1
+    for i in range(size):
+        place = 0
+        for first in range(0, size, 8):
+            place += count_true(load(words, first, 8) < words[i])
+        items[U(place)] = words[i] & 255
 
 
 @on_demand
