@@ -11,10 +11,12 @@ from skensemble._data.matrix import Matrix, hash_rows, lower_bound, stored
 from skensemble._runtime.jit import Array, S, U, inline, kernel, step
 from skensemble._runtime.seeds import mix
 from skensemble._runtime.threads import ThreadPool
-from skensemble._runtime.vectors import where
+from skensemble._runtime.vectors import count_true, load
 
 MAX_BINS = 255
 BLOCK = 256  # Rows that are binned, or predicted, side by side.
+_GROUP = 16
+EDGE_TREE_SIZE = _GROUP**2 + _GROUP  # The room that `bin_block` needs.
 
 SAMPLE_ROWS = 200_000
 _CELLS_PER_TASK = 2**18
@@ -294,7 +296,7 @@ def apply_bins(matrix: Matrix, bins: Bins, pool: ThreadPool) -> tuple[Array, Arr
         if matrix.is_sparse:
             _bin_sparse(*given, bins.zero_bins, codes, keys)
         else:
-            _bin_dense(*given, np.zeros(BLOCK), np.empty(BLOCK, np.uint8), codes, keys)
+            _bin_dense(*given, np.empty(EDGE_TREE_SIZE), np.empty(BLOCK, np.uint8), codes, keys)
 
     pool.blocks(work, matrix.n_rows, max(BLOCK, _CELLS_PER_TASK * matrix.n_rows // max(size, 1)))
     return codes, keys
@@ -302,26 +304,32 @@ def apply_bins(matrix: Matrix, bins: Bins, pool: ThreadPool) -> tuple[Array, Arr
 
 @step
 def bin_block(
-    matrix: Matrix, first: int, count: int, column: int, edges: Array, values: Array, codes: Array
+    matrix: Matrix, first: int, n_rows: int, column: int, edges: Array, tree: Array, codes: Array
 ) -> None:
-    """Bin up to `BLOCK` rows of a dense column, given its edges with the NaN in front."""
-    position = first * matrix.row_step + column * matrix.column_step
-    for i in range(count):
-        values[i] = stored(matrix, position + i * matrix.row_step)
-    # Four binary searches side by side, so that none waits for its own last step. A missing value
-    # starts in bin 0, and stays there as it is never above an edge.
-    for i in range(0, count, 4):
-        x = values[U(i)], values[U(i + 1)], values[U(i + 2)], values[U(i + 3)]
-        a, b, c, d = U(x[0] == x[0]), U(x[1] == x[1]), U(x[2] == x[2]), U(x[3] == x[3])
-        span = U(edges.size - 1)
-        while span > 1:
-            half = span >> U(1)
-            below = edges[half - U(1) :]
-            a, b = where(below[a] < x[0], a + half, a), where(below[b] < x[1], b + half, b)
-            c, d = where(below[c] < x[2], c + half, c), where(below[d] < x[3], d + half, d)
-            span -= half
-        for lane, code in enumerate((a, b, c, d)):
-            codes[U(i + lane)] = code * span  # The span is 1, or 0 for a column without bins.
+    """Bin up to `BLOCK` rows of a dense column, given its edges with the NaN in front.
+
+    One vector comparison finds a value's group of edges, and a second its place in the group.
+    """
+    for k in range(_GROUP**2):
+        tree[k] = edges[U(k + 1)] if k + 1 < edges.size else np.inf
+    for group in range(_GROUP):
+        tree[_GROUP**2 + group] = tree[_GROUP * group + _GROUP - 1]
+    position, step = first * matrix.row_step + column * matrix.column_step, U(matrix.row_step)
+    if matrix.singles.size:
+        _search_tree(tree, matrix.singles[position:], step, edges.size > 1, codes[:n_rows])
+    else:
+        _search_tree(tree, matrix.doubles[position:], step, edges.size > 1, codes[:n_rows])
+
+
+@inline
+def _search_tree(tree: Array, values: Array, step: int, has_bins: bool, codes: Array) -> None:
+    ends = load(tree, _GROUP**2, _GROUP)
+    for i in range(codes.size):
+        value = values[U(i) * step]
+        start = _GROUP * count_true(ends < value)
+        codes[i] = (
+            start + count_true(load(tree, start, _GROUP) < value) + ((value == value) & has_bins)
+        )
 
 
 @kernel
@@ -357,7 +365,7 @@ def _bin_dense(
     stop: int,
     edges: Array,
     starts: Array,
-    values: Array,
+    tree: Array,
     block: Array,
     codes: Array,
     keys: Array,
@@ -367,7 +375,7 @@ def _bin_dense(
         count = min(BLOCK, stop - first)
         for column in range(width):
             column_edges = edges[starts[column] : starts[column + 1]]
-            bin_block(matrix, first, count, column, column_edges, values, block)
+            bin_block(matrix, first, count, column, column_edges, tree, block)
             factor = mix(0, column)
             for i in range(count):
                 codes[U((first + i) * width + column)] = block[i]

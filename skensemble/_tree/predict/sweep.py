@@ -1,43 +1,29 @@
-"""Prediction for many rows and small trees, without a branch.
-
-A block of rows is first reduced to *planes* of one byte per row. Each row then holds the number
-of its leaf in another byte, and a tree is its list of splits: "rows of leaf a that fail this test
-move to leaf b". One vector instruction applies a split to 32 rows.
-"""
+"""Prediction for many rows and small trees, by binning a block of rows and following moves."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._data.bins import BLOCK, Bins, bin_block
-from skensemble._data.matrix import Matrix, value_at
-from skensemble._runtime.jit import Array, U, inline, kernel
+from skensemble._data.bins import BLOCK, EDGE_TREE_SIZE, Bins, bin_block
+from skensemble._data.matrix import Matrix, frozen, value_at
+from skensemble._runtime.jit import Array, inline, kernel
 from skensemble._runtime.threads import ThreadPool
-from skensemble._runtime.vectors import filled, load, store, where
 from skensemble._tree.format import Trees
+from skensemble._tree.moves import MAX_LEAVES, MOVE, follow_moves, write_move
 
-_MAX_LEAVES = 256
-_LANES = 128  # As many rows as fit in a few registers.
 _CUTS_PER_PLANE = 254
-_MOVE = np.dtype(
-    [("plane", "u4"), ("source", "u1"), ("target", "u1"), ("shift", "u1"), ("test", "u1")]
-)
 
 
 class Plan(NamedTuple):
-    """Trees rewritten for the sweep.
-
-    A numeric plane holds bins, and a row moves if ``bin + shift``, wrapped to a byte, is over
-    `test`; the shift takes the missing bin to the proper end. A categorical plane holds eight
-    categories as one bit each, and a row moves if its bit is in `test`.
-    """
+    """Trees rewritten as moves. A feature with many thresholds has several planes."""
 
     features: Array  # For each plane; the numeric ones come first.
+    n_numeric: int
     edges: Array
     edge_starts: Array
-    octets: Array  # Which eight categories each categorical plane holds.
     moves: Array
     move_starts: Array
+    category_sets: Array
     values: Array  # For each tree and leaf.
     outputs: Array
 
@@ -45,47 +31,26 @@ class Plan(NamedTuple):
 def make_plan(trees: Trees) -> Plan | None:
     """Return None for trees that are too large, or that have several values per leaf."""
     sizes = np.diff(trees.starts)
-    if trees.values.shape[1] > 1 or sizes.max() >= 2 * _MAX_LEAVES:
+    if trees.values.shape[1] > 1 or sizes.max() >= 2 * MAX_LEAVES:
         return None
-    leaf = np.empty(trees.nodes.size, np.uint8)
-    _number_leaves(trees.nodes["left"].astype(np.int64), trees.starts.copy(), leaf)
-    tree_of = np.repeat(np.arange(len(trees)), sizes)
-    is_split = trees.nodes["left"] > 0
-    values = np.zeros((len(trees), sizes.max() // 2 + 1))
-    values[tree_of[~is_split], leaf[~is_split]] = trees.values[~is_split, 0]
-
-    is_categorical = trees.nodes["category_set"] >= 0
-    numeric, categorical = (
-        np.flatnonzero(is_split & ~is_categorical),
-        np.flatnonzero(is_categorical),
+    splits = trees.nodes[trees.nodes["left"] > 0]
+    is_numeric = splits["category_set"] < 0
+    moves, split_bins = np.empty(splits.size, MOVE), np.zeros(splits.size, np.int64)
+    features, bins, moves["plane"][is_numeric], split_bins[is_numeric] = _numeric_planes(
+        splits[is_numeric]
     )
-    features, bins, numeric_moves = _numeric_moves(trees.nodes[numeric])
-    planes, owners, category_moves = _category_moves(trees.nodes[categorical], trees.category_sets)
-    category_moves["plane"] += features.size
-    node = np.append(numeric, categorical[owners])
-    order = np.argsort(node, kind="stable")
-    node, moves = node[order], np.append(numeric_moves, category_moves)[order]
-    moves["source"], moves["target"] = leaf[node], (trees.nodes["left"][node] + 1) // 2
-    features, octets = np.append(features, planes // 32), planes % 32
-    move_starts = np.searchsorted(node, trees.starts)
-    return Plan(
-        features, bins.edges, bins.starts, octets, moves, move_starts, values, trees.outputs.copy()
-    )
+    categorical, planes = np.unique(splits["feature"][~is_numeric], return_inverse=True)
+    moves["plane"][~is_numeric] = features.size + planes
+    values, category_sets = np.zeros((len(trees), sizes.max() // 2 + 1)), trees.category_sets.copy()
+    arrays = frozen(trees.nodes, None), frozen(trees.values, float), frozen(trees.starts, np.int64)
+    _write_moves(*arrays, category_sets, split_bins, np.empty(sizes.max(), np.uint8), moves, values)
+    by_plane = np.append(features, categorical), features.size, bins.edges, bins.starts
+    move_starts = np.append(0, np.cumsum(sizes // 2))
+    return Plan(*by_plane, moves, move_starts, category_sets, values, trees.outputs.copy())
 
 
-@kernel
-def _number_leaves(left: Array, starts: Array, leaf: Array) -> None:
-    """A left child keeps its parent's number, and a right child takes a new one."""
-    for tree in range(starts.size - 1):
-        root = starts[tree]
-        leaf[root] = 0
-        for node in range(root, starts[tree + 1]):
-            if left[node]:
-                leaf[root + left[node]] = leaf[node]
-                leaf[root + left[node] + 1] = (left[node] + 1) // 2
-
-
-def _numeric_moves(nodes: Array) -> tuple[Array, Bins, Array]:
+def _numeric_planes(nodes: Array) -> tuple[Array, Bins, Array, Array]:
+    """Return each plane's feature and bins, and each node's plane and last bin on the left."""
     order = np.lexsort((nodes["threshold"], nodes["feature"]))
     feature, threshold = nodes["feature"][order].astype(np.int64), nodes["threshold"][order]
     fresh = np.ones(order.size, bool)
@@ -96,23 +61,32 @@ def _numeric_moves(nodes: Array) -> tuple[Array, Bins, Array]:
     rank = (np.arange(feature.size) - np.searchsorted(feature, feature)) % _CUTS_PER_PLANE
     firsts = np.flatnonzero(rank == 0)
     edges = [np.append(part, np.inf) for part in np.split(threshold, firsts[1:])]
-
-    moves = np.zeros(nodes.size, _MOVE)
-    moves["plane"] = (np.cumsum(rank == 0) - 1)[number]
-    missing_left = nodes["missing_left"] != 0
-    moves["shift"], moves["test"] = np.where(missing_left, 0, 255), rank[number] + missing_left
-    return feature[firsts], Bins.of(edges, np.zeros(len(edges), bool)), moves
+    bins = Bins.of(edges, np.zeros(len(edges), bool))
+    return feature[firsts], bins, (np.cumsum(rank == 0) - 1)[number], rank[number] + 1
 
 
-def _category_moves(nodes: Array, category_sets: Array) -> tuple[Array, Array, Array]:
-    """Make a move for each byte of a category set that sends some category to the right."""
-    goes_right = ~category_sets[nodes["category_set"]]
-    owners, octets = np.nonzero(goes_right)
-    moves = np.zeros(owners.size, _MOVE)
-    keys = nodes["feature"][owners].astype(np.int64) * 32 + octets
-    planes, moves["plane"] = np.unique(keys, return_inverse=True)
-    moves["test"] = goes_right[owners, octets]
-    return planes, owners, moves
+@kernel
+def _write_moves(
+    nodes: Array,
+    values: Array,
+    starts: Array,
+    category_sets: Array,
+    split_bins: Array,
+    leaf: Array,
+    moves: Array,
+    leaf_values: Array,
+) -> None:
+    n_moves = 0
+    for tree in range(starts.size - 1):
+        leaf[0] = 0
+        for k in range(starts[tree + 1] - starts[tree]):
+            node = nodes[starts[tree] + k]
+            if node.left:
+                write_move(moves[n_moves], node, leaf[k], split_bins[n_moves], category_sets)
+                leaf[node.left], leaf[node.left + 1] = leaf[k], moves[n_moves].target
+                n_moves += 1
+            else:
+                leaf_values[tree, leaf[k]] = values[starts[tree] + k, 0]
 
 
 def add_by_sweeping(plan: Plan, matrix: Matrix, out: Array, pool: ThreadPool) -> None:
@@ -120,60 +94,43 @@ def add_by_sweeping(plan: Plan, matrix: Matrix, out: Array, pool: ThreadPool) ->
 
     def work(part: slice) -> None:
         planes = np.zeros((plan.features.size + 1, BLOCK), np.uint8)
-        sums = np.zeros((out.shape[1] + 1, BLOCK))
-        _sweep(plan, matrix, part.start, planes, sums, out[part])
+        sums, edge_tree = np.zeros((out.shape[1], BLOCK)), np.empty(EDGE_TREE_SIZE)
+        _sweep(plan, matrix, part.start, edge_tree, planes, sums, out[part])
 
-    pool.blocks(work, matrix.n_rows, BLOCK * min(64, max(1, 2**17 // (plan.moves.size + 1))))
+    pool.blocks(work, matrix.n_rows, BLOCK * min(64, max(1, 2**18 // (plan.moves.size + 1))))
 
 
 @inline
 def _fill_planes(
-    plan: Plan, matrix: Matrix, first: int, count: int, scratch: Array, planes: Array
+    plan: Plan, matrix: Matrix, first: int, count: int, edge_tree: Array, planes: Array
 ) -> None:
-    n_numeric = plan.features.size - plan.octets.size
-    for plane in range(n_numeric):
-        edges = plan.edges[plan.edge_starts[plane] : plan.edge_starts[plane + 1]]
-        bin_block(matrix, first, count, plan.features[plane], edges, scratch, planes[plane])
-    for plane in range(n_numeric, plan.features.size):
-        feature, octet = plan.features[plane], plan.octets[plane - n_numeric]
-        for i in range(count):
-            value = value_at(matrix, first + i, feature)
-            bit = int(value + 1 if value == value else 0.0)
-            planes[plane, i] = (bit >> 3 == octet) << (bit & 7)
+    for plane, feature in enumerate(plan.features):
+        if plane < plan.n_numeric:
+            edges = plan.edges[plan.edge_starts[plane] : plan.edge_starts[plane + 1]]
+            bin_block(matrix, first, count, feature, edges, edge_tree, planes[plane])
+        else:
+            for i in range(count):
+                value = value_at(matrix, first + i, feature)
+                planes[plane, i] = int(value + 1 if value == value else 0.0)
 
 
 @kernel
 def _sweep(
-    plan: Plan,
-    matrix: Matrix,
-    start: int,
-    planes: Array,
-    sums: Array,
-    out: Array,
+    plan: Plan, matrix: Matrix, start: int, edge_tree: Array, planes: Array, sums: Array, out: Array
 ) -> None:
-    leaf, n_numeric = planes[-1], plan.features.size - plan.octets.size
+    leaves = planes[-1]
     for first in range(0, len(out), BLOCK):
         count = min(BLOCK, len(out) - first)
-        _fill_planes(plan, matrix, start + first, count, sums[-1], planes)
+        _fill_planes(plan, matrix, start + first, count, edge_tree, planes)
         for output in range(out.shape[1]):
             for i in range(count):
                 sums[output, i] = out[first + i, output]
         for tree in range(plan.outputs.size):
-            for lane in range(0, BLOCK, _LANES):
-                at = filled(load(leaf, lane, _LANES), 0)
-                for k in range(plan.move_starts[tree], plan.move_starts[tree + 1]):
-                    move = plan.moves[U(k)]
-                    plane = load(planes, move.plane * BLOCK + lane, _LANES)
-                    if move.plane < n_numeric:
-                        moved = where(plane + move.shift > move.test, filled(at, move.target), 0)
-                    else:
-                        moved = where(plane & move.test == 0, filled(at, 0), move.target)
-                    moved = where(at == move.source, moved, 0)
-                    at = where(moved > at, moved, at)  # A new leaf has the highest number yet.
-                store(leaf, lane, at)
+            moves = plan.moves[plan.move_starts[tree] : plan.move_starts[tree + 1]]
+            follow_moves(moves, plan.category_sets, planes, leaves)
             values, total = plan.values[tree], sums[plan.outputs[tree]]
             for i in range(BLOCK):
-                total[i] += values[leaf[i]]
+                total[i] += values[leaves[i]]
         for output in range(out.shape[1]):
             for i in range(count):
                 out[first + i, output] = sums[output, i]
