@@ -109,7 +109,7 @@ class InitRoot:
         totals = _round_pairs(derivatives.view(CELL), active, self.units)
         page["pairs", self.output] = derivatives  # The same memory now holds integers.
         page.start_tree(self.output, self.max_nodes)
-        _gather_at_root(page.partition(self.output, workspace), active)
+        _gather_at_root(page.partition(self.output, workspace), active, True)
         Count(self.output, np.zeros(1, np.int64))(page, workspace)
         return np.array(totals, object)
 

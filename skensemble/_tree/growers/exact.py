@@ -232,7 +232,7 @@ def _grow_some(
     for _ in range(SPLITS_PER_CALL):
         if frontier.sizes[0] == 0:
             open_root(frontier, totals, key, penalties)
-            gather_at_root(block.partition, active)
+            gather_at_root(block.partition, active, True)
             _copy_active(columns, block, active)
             parent, left, n_new = S(0), S(0), 1
         else:

@@ -41,6 +41,7 @@ from skensemble._tree.histogram.cells import (
 )
 from skensemble._tree.histogram.drawn_columns import DenseRows
 from skensemble._tree.histogram.fixed_point import Rounding, Units, quantize, totals_of, units_of
+from skensemble._tree.histogram.labels import Sweep, label_by_sweeping, pays_to_sweep
 from skensemble._tree.histogram.shard import (
     RowPartition,
     Shard,
@@ -142,7 +143,9 @@ class HistogramGrower(Grower):
             else:
                 by_column = ByColumn.within(by_row) if is_huge else ByColumn.of(binned, rows)
             partition = RowPartition.of(rows.size, 2 * self.limits.max_leaves - 1)
-            shard = Shard(by_row, by_column, partition, pairs, Tile.of(by_row))
+            shard = Shard(
+                by_row, by_column, partition, pairs, Tile.of(by_row), Sweep.of(own.categorical.size)
+            )
             return shard, Workspace.of(own, table)
 
         shards, workspaces = zip(*self.pool.each(lay_out, range(n_threads)))
@@ -247,6 +250,7 @@ def _grow_trees(
     """
     partition, signals = shard.partition, buffers.signals
     own = slice(first_row, first_row + partition.rows.size)
+    sweeps = pays_to_sweep(shard.by_column, limits.max_leaves, active.size > 0)
     while True:
         is_live = not is_new or quantize(me, derivatives, active, rules.counting, rounding)
         units, totals = units_of(rounding, rules.counting), totals_of(rounding)
@@ -255,15 +259,32 @@ def _grow_trees(
         penalties, n_calls = penalties_for(rules, units, totals), count_calls(signals)
         if is_new:
             open_root(frontier, totals, buffers.key[0], penalties)
-            gather_at_root(partition, active[own])
+            gather_at_root(partition, active[own], not sweeps)
             for slot in range(owners.size):
                 owners[slot] = -1
         if _split_some(
-            me, shard, frontier, features, workspace, owners, buffers, limits, penalties, is_new
+            me,
+            shard,
+            frontier,
+            features,
+            workspace,
+            owners,
+            buffers,
+            limits,
+            penalties,
+            sweeps,
+            is_new,
         ):
             return True, units[:]
-        if buffers.is_by_rows or me == 0:
-            label_rows(partition, frontier.nodes[: frontier.sizes[0]], leaves[own])
+        nodes, n_rows = frontier.nodes[: frontier.sizes[0]], partition.rows.size
+        share, n_shares = (0, 1) if buffers.is_by_rows else (me, len(buffers.partials))
+        if sweeps:
+            span = n_rows * share // n_shares, n_rows * (share + 1) // n_shares
+            label_by_sweeping(
+                shard.by_column, nodes, frontier.splits, shard.sweep, *span, leaves[own]
+            )
+        elif share == 0:
+            label_rows(partition, nodes, leaves[own])
         is_new = barrier(signals, len(buffers.partials)) and me > 0 and stand_by(signals, n_calls)
         if not is_new:
             return False, units[:]
@@ -280,6 +301,7 @@ def _split_some(
     buffers: SharedBuffers,
     limits: Limits,
     penalties: Penalties,
+    sweeps: bool,
     is_at_root: bool,
 ) -> bool:
     """Make some splits, and return whether there are more to make."""
@@ -291,10 +313,11 @@ def _split_some(
             parent = split_next(frontier, limits, penalties)
             if parent < 0:
                 return False
-            left = S(frontier.nodes[parent].left)
-            split_rows(shard.by_column, partition, parent, left, frontier.splits[parent])
             pair, n_new = smaller_first(frontier, parent, penalties), 2
-        if not worth_searching(frontier, pair, limits, penalties):
+        goes_on = worth_searching(frontier, pair, limits, penalties)
+        if n_new == 2 and (goes_on or not sweeps):
+            split_rows(shard.by_column, partition, parent, min(pair), frontier.splits[parent])
+        if not goes_on:
             continue
 
         is_small = partition.rows[active_span(partition, parent)].size <= buffers.few_rows

@@ -23,6 +23,7 @@ from skensemble._tree.histogram.cells import (
     add_to,
     copy_cell,
 )
+from skensemble._tree.histogram.labels import Sweep
 
 TILE_ROWS = 1024
 _RUN = 7  # Rows that are added between two requests for rows of the next tile.
@@ -63,24 +64,30 @@ class Shard(NamedTuple):
     partition: RowPartition
     pairs: Array  # Each row's gradient and mass.
     tile: Tile
+    sweep: Sweep
 
 
 @step
-def gather_at_root(partition: RowPartition, active: Array) -> None:
+def gather_at_root(partition: RowPartition, active: Array, keeps_others: bool) -> None:
     """Put the `active` rows first. If that is empty, all are active."""
-    rows, spare, spans = partition
-    kept = dropped = U(0)
+    rows, _, spans = partition
     if active.size == 0:
         for row in range(rows.size):
             rows[row] = row
-        kept = U(rows.size)
-    for row in range(active.size):
-        rows[kept] = spare[dropped] = row
-        kept += U(active[row])
-        dropped += U(1) - U(active[row])
-    for k in range(dropped):
-        rows[kept + k] = spare[k]
-    spans[0, 0, 0], spans[0, 0, 1], spans[0, 1, 0], spans[0, 1, 1] = 0, kept, kept, rows.size
+    n_active = _list_rows(active, True, rows) if active.size else rows.size
+    n_others = _list_rows(active, False, rows[n_active:]) if keeps_others else 0
+    spans[0, 0, 0], spans[0, 0, 1] = 0, n_active
+    spans[0, 1, 0], spans[0, 1, 1] = n_active, n_active + n_others
+
+
+@inline
+def _list_rows(flags: Array, wanted: bool, out: Array) -> int:
+    size = U(0)
+    for row in range(flags.size):
+        if size < out.size:
+            out[size] = row
+        size += U(flags[row] == wanted)
+    return S(size)
 
 
 @inline
