@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,8 @@ from skensemble._data.table import Table, count_rows
 from skensemble._estimator.fitting import FitContext
 from skensemble._model.checkpoint import Checkpoint
 from skensemble._model.ensembles import Ensemble
+from skensemble._model.estimators import EstimatorEnsemble, EstimatorStage
+from skensemble._model.links import Link
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
@@ -27,13 +29,22 @@ _LARGEST_LOG = 400.0  # Times any weight, it is still a float.
 Totals = Callable[[Any], Array]
 
 
-def add_up(runs: list[Run], factors: list[Array]) -> list[Any]:
-    """Return the stages of the runs' sum, given a factor for each output of each run."""
-    if len(runs) == 1 and (factors[0] == 1).all():
-        return runs[0].stages
-    scaled = [[stage.scaled(own) for stage in run.stages] for run, own in zip(runs, factors)]
-    rounds = ([*filter(None, stages)] for stages in itertools.zip_longest(*scaled))
-    return [type(stages[0]).join(stages) for stages in rounds]
+def add_up(
+    runs: list[Run],
+    factors: list[Array],
+    encoder: DataEncoder | None,
+    baseline: Array,
+    link: Link,
+    earlier: Sequence[Any] = (),
+) -> Any:
+    """Return the runs' sum, round by round, given a factor for each output of each run."""
+    scaled = [zip(run.stages, itertools.repeat(own)) for run, own in zip(runs, factors)]
+    rounds = [[(stage, np.ones(baseline.size))] for stage in earlier]
+    rounds += ([*filter(None, terms)] for terms in itertools.zip_longest(*scaled))
+    if encoder is not None:
+        return TreeEnsemble.of_sums(rounds, encoder, baseline, link)
+    stages = [EstimatorStage.join([stage.scaled(own) for stage, own in terms]) for terms in rounds]
+    return EstimatorEnsemble(stages, baseline, link)
 
 
 def publish_trees(
@@ -47,8 +58,8 @@ def publish_trees(
     """Give a tree booster its model and its fitted attributes."""
     lead, baseline = lead_of(runs), objective.baseline
     kept = [lead, *(run for run in runs if run.weight and run is not lead)]
-    stages = add_up(kept, [np.full(baseline.size, run.weight) for run in kept])
-    model = TreeEnsemble.of(fit.earlier_stages() + stages, encoder, baseline, objective.link)
+    factors = [np.full(baseline.size, run.weight) for run in kept]
+    model = add_up(kept, factors, encoder, baseline, objective.link, fit.earlier_stages())
     estimator._model = with_corrected_intercept(model, totals)
     estimator._checkpoint = Checkpoint(fit.seed, baseline, objective.scored_loss)
     estimator.n_estimators_, estimator.feature_importances_ = model.n_stages, model.importances()

@@ -25,7 +25,6 @@ from skensemble._estimator.fitting import FitContext, config_from, fitting
 from skensemble._estimator.inputs import read_training, read_validation
 from skensemble._estimator.predicting import predict_interval, predict_quantiles, raw_scores
 from skensemble._estimator.rules import count_of
-from skensemble._model.ensembles import ensemble_of
 from skensemble._model.quantiles import DistributionQuantiles
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.jit import Array
@@ -163,7 +162,7 @@ def _publish(
         if rows is not None:
             forecasts.append((rows, link.distribution.frozen(width.apply(link.theta(raw)))))
     baseline = objective.baseline + np.sum(shifts, axis=0)
-    model = ensemble_of(add_up(runs, factors), train.encoder, baseline, link)
+    model = add_up(runs, factors, train.encoder, baseline, link)
     booster._model = model = with_corrected_intercept(model, totals_in_memory(train, fit.pool))
     if not objective.has_classes:
         booster._quantiles = DistributionQuantiles.learn(

@@ -1,7 +1,7 @@
 """A fitted ensemble of our own trees."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -30,19 +30,15 @@ class TreeStage:
     def per_output(cls, trees: list[Trees], values: list[Array]) -> Self:
         """Join a tree for each output, and give their nodes these values."""
         if len(trees) == 1:
-            return cls(replace(trees[0], values=values[0][:, None]))
+            return cls(trees[0].with_values(values[0][:, None]))
         joined, outputs = Trees.join(trees), np.arange(len(trees))
-        return cls(replace(joined, values=np.concatenate(values)[:, None], outputs=outputs))
-
-    @classmethod
-    def join(cls, stages: Sequence[Self]) -> Self:
-        return cls(Trees.join([stage.trees for stage in stages]))
+        return cls(joined.with_values(np.concatenate(values)[:, None], outputs))
 
     def scaled(self, factors: Array) -> Self:
         """Multiply each output by its factor."""
         trees = self.trees
         by_node = np.repeat(factors[trees.outputs], trees.starts[1:] - trees.starts[:-1])
-        return type(self)(replace(trees, values=trees.values * by_node[:, None]))
+        return type(self)(trees.with_values(trees.values * by_node[:, None]))
 
     def add_to(self, raw: Array, rows: Dataset, pool: ThreadPool) -> None:
         add_by_walking(self.trees, rows.matrix, rows.rows, raw, pool)
@@ -62,7 +58,25 @@ class TreeEnsemble:
     @classmethod
     def of(cls, stages: list[TreeStage], encoder: DataEncoder, baseline: Array, link: Link) -> Self:
         starts = np.cumsum([0, *(len(stage.trees) for stage in stages)])
-        return cls(encoder, TreeStage.join(stages).trees, starts, baseline, link)
+        return cls(encoder, Trees.join([stage.trees for stage in stages]), starts, baseline, link)
+
+    @classmethod
+    def of_sums(
+        cls,
+        sums: list[list[tuple[TreeStage, Array]]],
+        encoder: DataEncoder,
+        baseline: Array,
+        link: Link,
+    ) -> Self:
+        """Make one stage of each sum of stages, which come with a factor for each output."""
+        stages, factors = zip(*itertools.chain(*sums))
+        model = cls.of(list(stages), encoder, baseline, link)
+        trees, starts = model.trees, model.stage_starts
+        by_tree = np.array(factors)[
+            np.repeat(np.arange(len(stages)), np.diff(starts)), trees.outputs
+        ]
+        trees.values[:] *= np.repeat(by_tree, np.diff(trees.starts))[:, None]
+        return replace(model, stage_starts=starts[np.cumsum([0, *map(len, sums)])])
 
     @property
     def n_stages(self) -> int:
@@ -89,6 +103,13 @@ class TreeEnsemble:
             self._predictor.add_to(total, rows.matrix, pool)
         else:
             TreeStage(self.trees).add_to(total, rows, pool)
+        return total / self.n_stages if self.averages else total
+
+    def raw_of_array(self, X: Array) -> Array:
+        """The same for a few rows that need no encoding, in a fraction of the time."""
+        total = np.empty((len(X), self.baseline.size))
+        total[:] = self.baseline
+        self._predictor.add_to_few(total, X)
         return total / self.n_stages if self.averages else total
 
     def importances(self) -> Array:

@@ -62,6 +62,10 @@ class Trees:
         values, cover, gain = map(joined, ("values", "cover", "gain"))
         return cls(nodes, values, cover, gain, category_sets, starts, joined("outputs"))
 
+    def with_values(self, values: Array, outputs: Array | None = None) -> Self:
+        shape = self.category_sets, self.starts, self.outputs if outputs is None else outputs
+        return type(self)(self.nodes, values, self.cover, self.gain, *shape)
+
     def _used_category_sets(self) -> Array:
         if not self.category_sets.size:
             return self.category_sets
