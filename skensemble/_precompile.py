@@ -15,7 +15,7 @@ from skensemble._distributed.worker import Budget, LocalCluster, Store, Worker
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import CATEGORY_SET_BYTES, NODE, Trees
-from skensemble._tree.predict.predictor import MIN_ROWS_TO_SWEEP, Predictor
+from skensemble._tree.predict.predictor import FEW_ROWS, MIN_ROWS_TO_SWEEP, Predictor
 
 _FEW: dict[str, Any] = {"n_estimators": 5, "n_jobs": 1, "random_state": 0}
 _CONSTRAINED: dict[str, Any] = {"monotonic_cst": [1, 0, 0], "interaction_cst": "pairwise"}
@@ -51,7 +51,7 @@ def _prediction() -> None:
     no_sets, ones = np.empty((0, CATEGORY_SET_BYTES), np.uint8), np.ones(3)
     predictor = Predictor(Trees.one(nodes, ones[:, None], ones, ones, no_sets))
     for dtype in (np.float64, np.float32):
-        for n_rows in (1, MIN_ROWS_TO_SWEEP):
+        for n_rows in (1, FEW_ROWS + 1, MIN_ROWS_TO_SWEEP):
             X, out = np.zeros((n_rows, 1), dtype), np.zeros((n_rows, 1))
             predictor.add_to(out, Matrix.of(X), ThreadPool(1))
 

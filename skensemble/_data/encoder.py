@@ -149,6 +149,11 @@ class DataEncoder:
         plain = table.numbers(expected=not self.columns)
         return self._extend(assemble(table, plain, list(self.columns), encode_column), table)
 
+    def takes_as_is(self, X: Any) -> bool:
+        """Whether X is an array of floats that `encode` would neither change nor refuse."""
+        is_plain = self.names is None and not self.columns and type(X) is np.ndarray
+        return is_plain and X.shape[1:] == (self.n_columns,) and X.dtype.kind == "f"
+
     def _extend(self, matrix: Matrix, table: Table) -> Matrix:
         """Append the encodings' columns."""
         if not self.target_encodings:

@@ -11,10 +11,15 @@ from skensemble._estimator.rules import real
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
+from skensemble._tree.predict.predictor import FEW_ROWS
 
 
 def raw_scores(estimator: Any, X: Any, offset: Any = None) -> Array:
     """Return the model's scores, with a column per output."""
+    model = vars(estimator).get("_model")
+    is_plain = offset is None and isinstance(model, TreeEnsemble) and model.encoder.takes_as_is(X)
+    if is_plain and 0 < len(X) <= FEW_ROWS:
+        return estimator._model.raw_of_array(X)
     rows = read_rows(estimator, X, offset)
     # Even counting the cores would take a tenth of one row's time.
     with thread_pool(estimator) if len(rows) > 1 else ThreadPool(1) as pool:

@@ -83,7 +83,11 @@ def probabilities_of(raw: Array, link: Link, classes: Array) -> Array:
     if len(classes) == 1:
         return np.ones((len(raw), 1))
     p = link(raw)
-    return np.column_stack([1 - p, p]) if raw.ndim == 1 else p
+    if raw.ndim > 1:
+        return p
+    both = np.empty((p.size, 2))
+    both[:, 0], both[:, 1] = 1 - p, p
+    return both
 
 
 def best_class(raw: Array) -> Array:

@@ -15,7 +15,7 @@ from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.exact import ExactGrower
 from skensemble._tree.predict.permutation import permutation_importance
 from skensemble._tree.predict.sweep import add_by_sweeping, make_plan
-from skensemble._tree.predict.walk import add_by_walking
+from skensemble._tree.predict.walk import add_by_walking, add_to_few, walking_arrays
 from tests.tree.plain import assert_same_trees, path_of, prepare, random_table
 
 
@@ -54,6 +54,8 @@ def test_walking_and_sweeping_give_the_plain_sum_to_the_bit(seed, max_leaves):
         swept = np.ones((300, 2))
         add_by_sweeping(make_plan(trees), Matrix.of(X), swept, pool)
     assert_array_equal(swept, expected)
+    add_to_few(walking_arrays(trees), X, by_trees := np.ones((300, 2)))
+    assert_array_equal(by_trees, expected)
 
 
 def test_larger_trees_are_not_swept():

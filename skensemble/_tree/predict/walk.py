@@ -1,26 +1,29 @@
 """Prediction by walking from root to leaf, which serves any tree and any matrix."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from skensemble._data.bins import BLOCK
 from skensemble._data.matrix import Matrix, frozen, value_at
 from skensemble._runtime.intrinsics import prefetch
-from skensemble._runtime.jit import Array, U, kernel, on_demand, step
+from skensemble._runtime.jit import Array, U, kernel, on_demand, specialised, step
 from skensemble._runtime.threads import ThreadPool
 from skensemble._runtime.vectors import where
-from skensemble._tree.format import Trees, goes_left
+from skensemble._tree.format import NODE, Trees, goes_left
 
-_LEVELS_AT_ONCE = 6
+_LEVELS_AT_ONCE, _TREES_AT_ONCE = 6, 16
+_WALKING_TYPES = ([], NODE), ([[]], np.uint8), ([], np.int64), ([[]], float), ([], np.int64)
 
 
 def add_by_walking(trees: Trees, matrix: Matrix, rows: Array, out: Array, pool: ThreadPool) -> None:
     """Add the values that the trees give to ``rows[i]`` to ``out[i]``."""
-    arrays = _kernel_arrays(trees)
-    values, outputs = frozen(trees.values, float), frozen(trees.outputs, np.int64)
+    arrays = walking_arrays(trees)
 
     def work(part: slice) -> None:
         lists, at = np.empty((3, BLOCK), np.uint64), np.empty(BLOCK, np.uint32)
-        _add(*arrays, values, outputs, matrix, rows[part], lists, at, out[part])
+        _add(*arrays, matrix, rows[part], lists, at, out[part])
 
     # A task takes all its rows through one tree before the next, so large trees want many rows.
     nodes_per_tree = trees.nodes.size // max(1, len(trees))
@@ -29,9 +32,23 @@ def add_by_walking(trees: Trees, matrix: Matrix, rows: Array, out: Array, pool: 
     )
 
 
+def add_to_few(arrays: tuple[Array, ...], X: Array, out: Array) -> None:
+    """Add the values of trees, given as their `walking_arrays`, to `out` for each row of X."""
+    arguments = *arrays, np.ascontiguousarray(X, float), np.empty(_TREES_AT_ONCE, np.uint64), out
+    _compiled_for_few()(*arguments)
+
+
+@functools.cache
+def _compiled_for_few() -> Callable[..., None]:
+    arrays = [frozen(*kind) for kind in _WALKING_TYPES]
+    return specialised(
+        _add_few, *arrays, frozen([[]], float), np.empty(0, np.uint64), np.empty((0, 0))
+    )
+
+
 def find_leaves(trees: Trees, matrix: Matrix, rows: Array, pool: ThreadPool) -> Array:
     """Return, for each tree and row, the leaf that the row reaches."""
-    arrays = _kernel_arrays(trees)
+    arrays = walking_arrays(trees)[:3]
     leaves = np.empty((len(trees), rows.size), np.uint32)
 
     def work(tree: int) -> None:
@@ -41,9 +58,9 @@ def find_leaves(trees: Trees, matrix: Matrix, rows: Array, pool: ThreadPool) -> 
     return leaves
 
 
-def _kernel_arrays(trees: Trees) -> tuple[Array, Array, Array]:
-    nodes = frozen(trees.nodes, None)
-    return nodes, frozen(trees.category_sets, np.uint8), frozen(trees.starts, np.int64)
+def walking_arrays(trees: Trees) -> tuple[Array, ...]:
+    arrays = trees.nodes, trees.category_sets, trees.starts, trees.values, trees.outputs
+    return tuple(frozen(array, dtype) for array, (_, dtype) in zip(arrays, _WALKING_TYPES))
 
 
 @step
@@ -130,6 +147,35 @@ def _add(
             for column in range(U(values.shape[1])):
                 for i in range(block.size):
                     out[U(first + i), output + column] += values[root + at[i], column]
+
+
+@kernel
+def _add_few(
+    nodes: Array,
+    category_sets: Array,
+    starts: Array,
+    values: Array,
+    outputs: Array,
+    X: Array,
+    at: Array,
+    out: Array,
+) -> None:
+    """With too few rows to walk side by side, walk several trees side by side."""
+    for row in range(len(X)):
+        for first in range(0, outputs.size, at.size):
+            roots, deeper = starts[first : min(first + at.size, outputs.size)], 1
+            for k in range(roots.size):
+                at[k] = roots[k]
+            while deeper:
+                deeper = 0
+                for k in range(roots.size):
+                    node = nodes[at[k]]
+                    side = not goes_left(node, category_sets, X[row, U(node.feature)])
+                    at[k] = where(node.left != 0, U(roots[k] + node.left + side), at[k])
+                    deeper |= node.left
+            for k in range(roots.size):
+                for column in range(values.shape[1]):
+                    out[row, U(outputs[first + k] + column)] += values[at[k], column]
 
 
 @kernel
