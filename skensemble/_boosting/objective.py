@@ -13,7 +13,7 @@ from skensemble._estimator.fitting import FitContext
 from skensemble._estimator.scoring import Scorer, raw_scorer
 from skensemble._model.links import Link, LossLink, squeezed
 from skensemble._model.running_sum import RunningSum
-from skensemble._runtime.jit import Array, S, U, kernel
+from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.threads import ThreadPool
 from skensemble.losses._base import ClassificationLoss, Loss
 from skensemble.losses._squared import SquaredError
@@ -126,9 +126,11 @@ class LossObjective:
         hessian = self.curvature(hessian if np.ndim(hessian) else np.full(len(y), hessian))
         arrays = gradient, hessian, () if weight is None else weight
         gradient, hessian, weight = (np.ascontiguousarray(array, float) for array in arrays)
+        if not gradient.size == hessian.size == raw.size:
+            raise ValueError(f"{loss!r} must give a gradient and a Hessian for each raw score.")
         jitter = _JITTER * self.breaks_ties
         _interleave(
-            gradient.reshape(raw.shape), hessian.reshape(raw.shape), weight, jitter, out, first
+            gradient.ravel(), hessian.ravel(), weight, jitter, out.reshape(len(out), -1), first
         )
 
     def curvature(self, hessian: Array) -> Array:
@@ -188,14 +190,14 @@ def _interleave(
     gradient: Array, hessian: Array, weight: Array, jitter: float, out: Array, first: int
 ) -> None:
     """Also nudge each gradient by `jitter`. Or else no split of a balanced XOR would gain."""
-    n_rows, n_outputs = gradient.shape
-    for start in range(0, n_rows, ROWS_PER_TILE):
+    n_outputs, n_rows = len(out), gradient.size // len(out)
+    tile = ROWS_PER_TILE if n_outputs > 1 else n_rows
+    for start in range(0, n_rows, tile):
         for output in range(n_outputs):
-            own = out[output, first:]
-            for row in range(U(start), U(min(start + ROWS_PER_TILE, n_rows))):
-                factor, number = weight[row] if weight.size else 1.0, first + S(row)
-                nudge = 1 + jitter * 2.0**-32 * np.int32(
-                    number * (number * 0x9E3779B1 + 0x7F4A7C15)
-                )
-                own[row, 0] = gradient[row, output] * factor * nudge
-                own[row, 1] = hessian[row, output] * factor
+            own, cell = out[output, 2 * (first + start) :], start * n_outputs + output
+            g, h, w = gradient[cell:], hessian[cell:], weight[start:]
+            for k in range(min(tile, n_rows - start)):
+                factor, row = w[k] if weight.size else 1.0, first + start + k
+                nudge = 1 + jitter * 2.0**-32 * np.int32(row * (row * 0x9E3779B1 + 0x7F4A7C15))
+                own[U(2 * k)] = g[U(k * n_outputs)] * factor * nudge
+                own[U(2 * k + 1)] = h[U(k * n_outputs)] * factor
