@@ -74,6 +74,7 @@ def _boosters() -> None:
     _fit_all(ske.GradientBoostingTree, ske.GradientBoostingTreeRegressor)
     for X, y in _tables():
         ske.NewtonBoostRegressor(**_CONSTRAINED, **_FEW).fit(X, y)
+        ske.NewtonBoostRegressor(sampling_method="gradient_based", **_FEW).fit(X, y)
         ske.NewtonBoostRanker(**_FEW).fit(X, y > 4, qid=np.arange(y.size) % 9)
         ske.NaturalBoostRegressor(**_FEW).fit(X, y)
 

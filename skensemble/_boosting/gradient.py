@@ -78,8 +78,8 @@ def gradient_rounds(
 ) -> Iterator[Round]:
     """The algorithm: fit a least-squares tree to the gradient, search the steps, shrink, update."""
     for number in itertools.count(first):
-        backend.draw_rows(config.subsample, derive(seed, number))
         backend.compute_gradients()
+        backend.draw_rows(config.subsample, derive(seed, number))
         trees = backend.grow_trees([derive(seed, number, k) for k in range(backend.n_outputs)])
         if config.line_search == "tree":
             steps = _one_step_for_all_leaves(backend, trees)

@@ -10,12 +10,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from skensemble._boosting.objective import CELLS_PER_TASK, ROWS_PER_TILE, Objective
+from skensemble._boosting.sampling import draw_by_gradient, draw_rows
 from skensemble._data.dataset import Dataset
-from skensemble._estimator.rules import count_of
 from skensemble._model.links import squeezed
 from skensemble._model.trees import TreeStage
 from skensemble._runtime.jit import Array, U, kernel
-from skensemble._runtime.seeds import choose
 from skensemble._runtime.threads import FEW_CELLS, ThreadPool
 from skensemble._tree.format import Trees
 
@@ -28,9 +27,9 @@ class Backend(Protocol):
 
     n_outputs: int
 
-    def draw_rows(self, share: float, key: int) -> None: ...
-
     def compute_gradients(self) -> None: ...
+
+    def draw_rows(self, share: float, key: int, by_gradient: bool = False) -> None: ...
 
     def grow_trees(self, keys: list[int]) -> list[Trees]:
         """Fit a tree to each output's gradients and Hessians, on the drawn rows."""
@@ -59,22 +58,27 @@ class InMemory:
         self.derivatives = (
             self.growers[0].room[None] if self.n_outputs == 1 else np.empty((*self.leaves.shape, 2))
         )
+        self.drawn: Array | None = None  # A flag for each row, if they are drawn uniformly.
+        self._flags = np.empty(self.leaves.shape, bool)  # If they are drawn by gradient.
+        # A grower's threads can stay from tree to tree if it is given these very arrays again.
         self._outputs = list(zip(self.derivatives, self.leaves))
-        self.drawn: Array | None = None  # A flag for each row, unless all are drawn.
+        self._flags_by_output: list[Array | None] = list(self._flags)
         self._differentiate = objective.differentiator(train)
         self._scored = objective.rows_to_score(train) if is_scored else None
         self._scorer = objective.scorer(train.take(self._scored)) if is_scored else None
 
-    def draw_rows(self, share: float, key: int) -> None:
-        self.drawn = draw_rows(len(self.train), share, key)
-
     def compute_gradients(self) -> None:
         self.loss = self._differentiate(self.raw, self.derivatives, self.pool)
 
+    def draw_rows(self, share: float, key: int, by_gradient: bool = False) -> None:
+        if by_gradient and share < 1:
+            draw_by_gradient(self.derivatives, share, key, self._flags, self.pool)
+            self._active = self._flags_by_output
+        else:
+            self.drawn = draw_rows(len(self.train), share, key)
+            self._active = [self.drawn] * self.n_outputs
+
     def grow_trees(self, keys: list[int]) -> list[Trees]:
-        if len(self.growers) == 1:
-            grow = self.growers[0].grow
-            return [grow(own, self.drawn, key, out) for key, (own, out) in zip(keys, self._outputs)]
         trees: list[Any] = [None] * len(keys)
         tickets = itertools.count()  # Unlike other iterators, it is safe to share among threads.
 
@@ -82,9 +86,9 @@ class InMemory:
             while (k := next(tickets)) < len(keys):
                 self.pool.check()
                 derivatives, leaves = self._outputs[k]
-                trees[k] = grower.grow(derivatives, self.drawn, keys[k], leaves)
+                trees[k] = grower.grow(derivatives, self._active[k], keys[k], leaves)
 
-        self.pool.together(work, self.growers)
+        self.pool.each(work, self.growers)
         return trees
 
     def best_steps(self, trees: list[Trees]) -> list[Array]:
@@ -108,14 +112,6 @@ class InMemory:
 
     def scores(self) -> tuple[float | None, None]:
         return self._scorer(squeezed(self.raw[self._scored])) if self._scorer else None, None
-
-
-def draw_rows(n_rows: int, share: float, key: int) -> Array | None:
-    """Flag that share of the rows, or return None for all."""
-    if share == 1:
-        return None
-    choose(key, count_of(float(share), n_rows, "subsample"), drawn := np.empty(n_rows, bool))
-    return drawn
 
 
 def _make_growers(

@@ -15,9 +15,9 @@ from skensemble._boosting.additive import add_up, totals_in_memory, with_correct
 from skensemble._boosting.base import BoostedClassifier, BoostedRegressor
 from skensemble._boosting.base_learners import BaseLearner, estimator_learner, tree_learner
 from skensemble._boosting.early_stopping import EarlyStopping, StoppingConfig
-from skensemble._boosting.in_memory import draw_rows
 from skensemble._boosting.loop import Round, Run, boost, record_history
 from skensemble._boosting.natural_objective import NaturalObjective
+from skensemble._boosting.sampling import draw_rows
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import assign_folds
 from skensemble._data.prepare import FitArgs, InputConfig

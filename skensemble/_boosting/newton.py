@@ -44,8 +44,8 @@ def newton_rounds(
     Each leaf of a grown tree holds its Newton step, −G / (H + λ), unless `steps_of` knows better.
     """
     for number in itertools.count(first):
-        backend.draw_rows(config.subsample, derive(seed, number))
         backend.compute_gradients()
+        backend.draw_rows(config.subsample, derive(seed, number), config.samples_by_gradient)
         trees = backend.grow_trees([derive(seed, number, k) for k in range(backend.n_outputs)])
         steps = steps_of(trees) if steps_of else [tree.values[:, 0] for tree in trees]
         stage = TreeStage.per_output(trees, [config.learning_rate * step for step in steps])
@@ -231,6 +231,9 @@ class NewtonBoost(LossClassifier):
         The factor that shrinks each round.
     subsample : float in (0, 1] or "auto", default="auto"
         The share of rows that each round draws, without replacement, to fit on.
+    sampling_method : {"uniform", "gradient_based"} or "auto", default="auto"
+        How those rows are drawn. "gradient_based" prefers rows with large gradients, and weighs
+        them to make up for that, so a far smaller `subsample` will do; "auto" is then 0.25.
     early_stopping : bool or "auto", default="auto"
         Whether validation rows decide the number of rounds. "auto" lets them under the auto
         preset (but for ranking), if `fit` is given `X_val`, or if you set `n_iter_no_change` or
@@ -332,6 +335,7 @@ class NewtonBoost(LossClassifier):
         n_estimators: int | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
         subsample: float | Literal["auto"] = "auto",
+        sampling_method: Literal["uniform", "gradient_based", "auto"] = "auto",
         early_stopping: bool | Literal["auto"] = "auto",
         n_iter_no_change: int | Literal["auto"] = "auto",
         loss: Literal["log_loss", "exponential"] | ClassificationLoss = "log_loss",
@@ -367,6 +371,7 @@ class NewtonBoost(LossClassifier):
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.subsample = subsample
+        self.sampling_method = sampling_method
         self.early_stopping = early_stopping
         self.n_iter_no_change = n_iter_no_change
         self.loss = loss
@@ -479,6 +484,9 @@ class NewtonBoostRegressor(LossRegressor):
         The factor that shrinks each round.
     subsample : float in (0, 1] or "auto", default="auto"
         The share of rows that each round draws, without replacement, to fit on.
+    sampling_method : {"uniform", "gradient_based"} or "auto", default="auto"
+        How those rows are drawn. "gradient_based" prefers rows with large gradients, and weighs
+        them to make up for that, so a far smaller `subsample` will do; "auto" is then 0.25.
     early_stopping : bool or "auto", default="auto"
         Whether validation rows decide the number of rounds. "auto" lets them under the auto
         preset (but for ranking), if `fit` is given `X_val`, or if you set `n_iter_no_change` or
@@ -580,6 +588,7 @@ class NewtonBoostRegressor(LossRegressor):
         n_estimators: int | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
         subsample: float | Literal["auto"] = "auto",
+        sampling_method: Literal["uniform", "gradient_based", "auto"] = "auto",
         early_stopping: bool | Literal["auto"] = "auto",
         n_iter_no_change: int | Literal["auto"] = "auto",
         loss: Literal[
@@ -619,6 +628,7 @@ class NewtonBoostRegressor(LossRegressor):
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.subsample = subsample
+        self.sampling_method = sampling_method
         self.early_stopping = early_stopping
         self.n_iter_no_change = n_iter_no_change
         self.loss = loss

@@ -23,7 +23,7 @@ _CATEGORY_SMOOTHING = 10  # In rows, per unit of `category_penalty`.
 
 @dataclass(frozen=True)
 class NewtonConfig:
-    """The estimator's parameters of the same names. The first ten are "auto" until `resolved`."""
+    """The estimator's parameters of the same names. The first few are "auto" until `resolved`."""
 
     n_estimators: Any
     learning_rate: Any
@@ -32,6 +32,7 @@ class NewtonConfig:
     min_child_weight: Any
     reg_lambda: Any
     subsample: Any
+    sampling_method: str
     colsample_bynode: Any
     splitter: str
     category_penalty: Any
@@ -53,12 +54,18 @@ class NewtonConfig:
     def resolved(self, settings: presets.Settings) -> Self:
         """Take from a preset's settings what is still "auto"."""
         settings = settings | ({"max_depth": None} if self.max_leaf_nodes else {})
+        if self.subsample != "auto" or self.sampling_method != "auto":
+            settings = presets.for_own_sampling(settings, self.samples_by_gradient)
         return replace(self, **{k: v for k, v in settings.items() if getattr(self, k) == "auto"})
 
     def settings(self, n_rounds: int, weight: float) -> presets.Settings:
         """Return an entry of `settings_`."""
         settings = {name: getattr(self, name) for name in presets.PLAIN}
         return settings | {"n_estimators": n_rounds, "weight": float(weight)}
+
+    @property
+    def samples_by_gradient(self) -> bool:
+        return self.sampling_method == "gradient_based"
 
     @property
     def encoding(self) -> EncodingConfig:

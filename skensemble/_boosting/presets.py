@@ -26,6 +26,7 @@ PLAIN: Settings = {
     "min_child_weight": 1.0,
     "reg_lambda": 1.0,
     "subsample": 1.0,
+    "sampling_method": "uniform",
     "colsample_bynode": 1.0,
     "splitter": "best",
     "category_penalty": 0.0,
@@ -34,6 +35,7 @@ PLAIN: Settings = {
 PLAIN_RANKING = PLAIN | {"min_child_weight": 0.001}
 
 MAX_ROWS_FOR_TRIALS = 200_000
+SAMPLED_ROWS = 1_000_000  # A table of twice as many rows grows each tree on about so many.
 
 
 class Shape(NamedTuple):
@@ -87,7 +89,19 @@ def single_model(shape: Shape, stops: bool) -> Settings:
         "max_depth": _greedy_depth(shape),
         "colsample_bynode": 1.0 if shape.has_outlier else 0.5,
     }
+    if shape.n_rows >= 2 * SAMPLED_ROWS:
+        share = max(SAMPLED_ROWS / shape.n_rows, 0.1)
+        settings |= {"subsample": share, "sampling_method": "gradient_based"}
     return settings if stops else settings | {"n_estimators": PLAIN["n_estimators"]}
+
+
+def for_own_sampling(settings: Settings, by_gradient: bool) -> Settings:
+    """A share of rows suits only its own method, so a user who sets either gets neither of ours."""
+    if by_gradient:
+        return settings | {"subsample": 0.25}
+    if settings["sampling_method"] == "uniform":
+        return settings
+    return settings | {"subsample": 1.0, "sampling_method": "uniform"}
 
 
 def for_ranking(total_hessian: float) -> Settings:

@@ -166,6 +166,9 @@ class NewtonBoostRanker(BaseEnsemble):
         The factor that shrinks each round.
     subsample : float in (0, 1] or "auto", default="auto"
         The share of rows that each round draws, without replacement, to fit on.
+    sampling_method : {"uniform", "gradient_based"} or "auto", default="auto"
+        How those rows are drawn. "gradient_based" prefers rows with large gradients, and weighs
+        them to make up for that, so a far smaller `subsample` will do; "auto" is then 0.25.
     early_stopping : bool or "auto", default="auto"
         Whether validation rows decide the number of rounds. "auto" lets them under the auto
         preset (but for ranking), if `fit` is given `X_val`, or if you set `n_iter_no_change` or
@@ -259,6 +262,7 @@ class NewtonBoostRanker(BaseEnsemble):
         n_estimators: int | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
         subsample: float | Literal["auto"] = "auto",
+        sampling_method: Literal["uniform", "gradient_based", "auto"] = "auto",
         early_stopping: bool | Literal["auto"] = "auto",
         n_iter_no_change: int | Literal["auto"] = "auto",
         min_samples_leaf: int = 1,
@@ -293,6 +297,7 @@ class NewtonBoostRanker(BaseEnsemble):
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.subsample = subsample
+        self.sampling_method = sampling_method
         self.early_stopping = early_stopping
         self.n_iter_no_change = n_iter_no_change
         self.min_samples_leaf = min_samples_leaf

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from skensemble._boosting.objective import MAX_SCORED_ROWS, LossObjective
+from skensemble._boosting.sampling import FEWEST_DRAWN
 from skensemble._data.bins import Bins
 from skensemble._distributed.pages import PassResult, Step, make_pass
 from skensemble._distributed.steps import (
@@ -29,9 +30,6 @@ from skensemble._tree.histogram.cells import (
     CELL,
 )
 from skensemble._tree.histogram.fixed_point import Totals, units_for
-
-# Rows are drawn one by one. A round that expects fewer could draw none, and takes all instead.
-_FEWEST_DRAWN = 50
 
 
 class Paged:
@@ -62,8 +60,9 @@ class Paged:
         self._stages: list[TreeStage] = []
         self._make_pages, self._baseline = make_pages, objective.baseline
 
-    def draw_rows(self, share: float, key: int) -> None:
-        self._draw = min(1.0, max(float(share), _FEWEST_DRAWN / self.n_training)), key
+    def draw_rows(self, share: float, key: int, by_gradient: bool = False) -> None:
+        assert not by_gradient
+        self._draw = min(1.0, max(float(share), FEWEST_DRAWN / self.n_training)), key
 
     def compute_gradients(self) -> None:
         self._measure()

@@ -68,6 +68,7 @@ def check_supported(estimator: Any, val: FitArgs) -> None:
     too_large = leaves > MAX_LEAVES and (is_deep or depth == "auto") if leaves else is_deep
     for name, is_refused, advice in [
         ("tree_method", estimator.tree_method != "hist", 'Use "hist".'),
+        ("sampling_method", estimator.sampling_method == "gradient_based", 'Use "uniform".'),
         ("warm_start", estimator.warm_start, "Fit all rounds at once."),
         (
             "loss",
@@ -139,6 +140,7 @@ def fit_in_parts(estimator: Any, cluster: Cluster, val: FitArgs) -> None:
                 rows, summary, float((sum(sums) if rows.n_classes else sums[0]) / n_rows)
             )
         shape = presets.shape_of(rows, objective, encoder.sources.size)._replace(n_rows=n_rows)
+        config = replace(config, sampling_method="uniform")
         config = config.resolved(presets.single_model(shape, stops) if is_auto else presets.PLAIN)
         params = config.tree_params(encoder, objective)
 

@@ -104,6 +104,7 @@ RULES = {
     "refit": FLAG,
     "reg_alpha": real(0),
     "reg_lambda": real(0),
+    "sampling_method": one_of("uniform", "gradient_based"),
     "scoring": _SCORER_NAME | CALLABLE | NONE,
     "NewtonBoostRanker.scoring": NONE,
     "scoring_rule": one_of("log", "crps"),

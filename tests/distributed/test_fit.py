@@ -210,6 +210,7 @@ def test_the_number_of_threads_does_not_change_a_sampled_model():
     "params",
     [
         {"tree_method": "exact"},
+        {"sampling_method": "gradient_based"},
         {"warm_start": True},
         {"loss": "quantile"},
         {"loss": Huber()},
