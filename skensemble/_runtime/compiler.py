@@ -15,7 +15,7 @@ from typing import Any
 import llvmlite
 import numba
 from llvmlite.binding import Linkage
-from numba import types
+from numba import _dispatcher, types
 from numba.core import (
     caching,
     cgutils,
@@ -41,6 +41,7 @@ _NEEDLESS_PASSES = (
     typed_passes.NopythonRewrites,
 )
 _SCALARS = {None: types.none, bool: types.boolean, int: types.int64, float: types.float64}
+_entry_points: dict[Any, Function] = {}
 
 
 class _Flags(compiler.Flags):
@@ -132,6 +133,14 @@ def dispatcher_of(function: Function, **options: Any) -> Any:
     dispatcher = numba.jit(function, pipeline_class=_Compiler, **_OPTIONS, **options)
     dispatcher._cache = _Cache(function)
     return dispatcher
+
+
+def entry_point(dispatcher: Any, args: tuple[Any, ...]) -> Function:
+    """Return the compiled function itself, which checks no types."""
+    key = dispatcher, _dispatcher.compute_fingerprint(args)
+    if key not in _entry_points:
+        _entry_points[key] = dispatcher.compile(tuple(map(dispatcher.typeof_pyval, args)))
+    return _entry_points[key]
 
 
 def link_into_callers(function: Function, **options: Any) -> None:

@@ -12,7 +12,12 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
-from skensemble._runtime.compiler import dispatcher_of, link_into_callers, link_on_demand
+from skensemble._runtime.compiler import (
+    dispatcher_of,
+    entry_point,
+    link_into_callers,
+    link_on_demand,
+)
 
 Array = NDArray[Any]
 #: One element of a structured array. Compiled code receives it by reference.
@@ -33,7 +38,7 @@ def specialised(compiled: Any, *args: Any) -> Callable[..., Any]:
 
     Finding the types of some dozen arrays at each call takes longer than growing a small tree.
     """
-    return compiled.compile(tuple(map(compiled.typeof_pyval, args)))
+    return entry_point(compiled, args)
 
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
