@@ -179,9 +179,9 @@ def _cut_rows(
             lanes.cuts[lane] = draw_threshold(node, feature, n_bins, *occupied)
             any_missing, position = any_missing | occupied[2], position + 1
         cuts = load(lanes.cuts, first, BAND)
-        sum_up_to(table, rows, first, cuts, lanes.up_to_cut)
+        sum_up_to(table, rows, node, first, cuts, lanes.up_to_cut)
         if any_missing:
-            sum_up_to(table, rows, first, filled(cuts, 0), lanes.missing)
+            sum_up_to(table, rows, node, first, filled(cuts, 0), lanes.missing)
 
 
 @inline

@@ -141,7 +141,7 @@ def partition_rows(
 
     A `split_bin` of -1 means that `category_set` decides.
     """
-    left = right = U(0)
+    left = U(0)
     shift, last = np.uint8(missing_left - 1), np.uint8(split_bin + missing_left - 1)
     for k in range(rows.size):
         row = rows[k]
@@ -154,9 +154,8 @@ def partition_rows(
             goes_left = U(category_set[code >> U(3)] >> (code & U(7))) & U(1)
         else:  # A shift of 255 wraps the missing bin round to the top.
             goes_left = U(np.uint8(code + shift) <= last)
-        rows[left] = spare[right] = row
+        rows[left] = spare[U(k) - left] = row
         left += goes_left
-        right += U(1) - goes_left
-    for k in range(right):
+    for k in range(U(rows.size) - left):
         rows[left + k] = spare[k]
     return S(left)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from skensemble._runtime.jit import Array, U, inline, on_demand
+from skensemble._runtime.jit import Array, Record, U, inline, on_demand
 from skensemble._runtime.vectors import filled, load, store, where
 from skensemble._tree.histogram.cells import CELL, add_to
 
@@ -56,15 +56,17 @@ def find_ranges(table: DenseRows, rows: Array, first: int, lanes: Lanes) -> None
 
 
 @inline
-def sum_up_to(table: DenseRows, rows: Array, first: int, cuts: Array, out: Array) -> None:
-    """Sum, for each column of a band, the rows whose bin is at most its lane of `cuts`."""
-    bins, pairs = table.bins[first:], table.pairs
-    g = mass = filled(load(out[0], first, BAND), 0)
+def sum_up_to(
+    table: DenseRows, rows: Array, node: Record, first: int, cuts: Array, out: Array
+) -> None:
+    """Sum, for each column of a band, the node's rows whose bin is at most its lane of `cuts`."""
+    bins, pairs, like = table.bins[first:], table.pairs, load(out[0], first, BAND)
+    g, mass = filled(like, node.g), filled(like, node.mass)
     for row in rows:
         is_right = load(bins, row * table.width, BAND) > cuts
         g, mass = (
-            where(is_right, g, g + pairs[row].g),
-            where(is_right, mass, mass + pairs[row].mass),
+            where(is_right, g - pairs[row].g, g),
+            where(is_right, mass - pairs[row].mass, mass),
         )
     store(out[0], first, g)
     store(out[1], first, mass)
