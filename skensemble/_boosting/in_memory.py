@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from skensemble._boosting.objective import CELLS_PER_TASK, ROWS_PER_TILE, Objective
+from skensemble._boosting.objective import CELLS_PER_TASK, Objective
 from skensemble._boosting.sampling import draw_by_gradient, draw_rows
 from skensemble._data.dataset import Dataset
 from skensemble._model.links import squeezed
@@ -53,7 +53,7 @@ class InMemory:
         self.train, self.pool, self.loss = train, pool, objective.loss
         self.n_outputs = objective.baseline.size
         self.growers = _make_growers(make_grower, train, self.n_outputs, pool)
-        self.raw = objective.accumulator(train, pool).sums
+        self.raw = np.asfortranarray(objective.accumulator(train, pool).sums)
         self.leaves = np.empty((self.n_outputs, len(train)), np.uint32)
         self.derivatives = (
             self.growers[0].room[None] if self.n_outputs == 1 else np.empty((*self.leaves.shape, 2))
@@ -103,7 +103,7 @@ class InMemory:
         return arrays if self.drawn is None else [array[self.drawn] for array in arrays]
 
     def add(self, stage: TreeStage) -> None:
-        arrays = stage.trees.values, stage.trees.starts, self.leaves, self.raw
+        arrays = stage.trees.values, stage.trees.starts, self.leaves, self.raw.T
         self.pool.blocks(
             lambda rows: _add_leaves(*arrays, rows.start, rows.stop),
             len(self.train),
@@ -130,8 +130,7 @@ def _make_growers(
 def _add_leaves(
     values: Array, starts: Array, leaves: Array, raw: Array, first: int, last: int
 ) -> None:
-    for start in range(first, last, ROWS_PER_TILE):
-        for output in range(len(leaves)):
-            root = U(starts[output])
-            for row in range(U(start), U(min(start + ROWS_PER_TILE, last))):
-                raw[row, output] += values[root + leaves[output, row], 0]
+    for output in range(len(leaves)):
+        root = U(starts[output])
+        for row in range(U(first), U(last)):
+            raw[output, row] += values[root + leaves[output, row], 0]

@@ -21,8 +21,7 @@ from skensemble.losses._tweedie import Gamma, Poisson, Tweedie
 
 MAX_SCORED_ROWS = 10_000
 CELLS_PER_TASK = 2**15
-#: Scores go by row, and derivatives by output. So many rows of each fit in the fastest cache.
-ROWS_PER_TILE = 128
+_NO_WEIGHTS = np.empty(0)
 # Too little to split rows of equal gradients, whose gain then stays under the engine's noise.
 _JITTER = 1e-7
 
@@ -123,15 +122,14 @@ class LossObjective:
     ) -> None:
         """Write each output's weighted gradients and Hessians into ``out[output, first:]``."""
         gradient, hessian = loss.derivatives(y, squeezed(raw))
-        hessian = self.curvature(hessian if np.ndim(hessian) else np.full(len(y), hessian))
-        arrays = gradient, hessian, () if weight is None else weight
-        gradient, hessian, weight = (np.ascontiguousarray(array, float) for array in arrays)
-        if not gradient.size == hessian.size == raw.size:
-            raise ValueError(f"{loss!r} must give a gradient and a Hessian for each raw score.")
-        jitter = _JITTER * self.breaks_ties
-        _interleave(
-            gradient.ravel(), hessian.ravel(), weight, jitter, out.reshape(len(out), -1), first
+        hessian = self.curvature(
+            np.asarray(hessian) if np.ndim(hessian) else np.full(len(y), hessian)
         )
+        gradient = np.ascontiguousarray(np.asarray(gradient).T, float).reshape(raw.shape[::-1])
+        hessian = np.ascontiguousarray(hessian.T, float).reshape(gradient.shape)
+        weight = _NO_WEIGHTS if weight is None else np.ascontiguousarray(weight, float)
+        jitter = _JITTER * self.breaks_ties
+        _interleave(gradient, hessian, weight, jitter, out.reshape(len(out), -1), first)
 
     def curvature(self, hessian: Array) -> Array:
         """Return what the trees are to take as each row's Hessian."""
@@ -190,14 +188,9 @@ def _interleave(
     gradient: Array, hessian: Array, weight: Array, jitter: float, out: Array, first: int
 ) -> None:
     """Also nudge each gradient by `jitter`. Or else no split of a balanced XOR would gain."""
-    n_outputs, n_rows = len(out), gradient.size // len(out)
-    tile = ROWS_PER_TILE if n_outputs > 1 else n_rows
-    for start in range(0, n_rows, tile):
-        for output in range(n_outputs):
-            own, cell = out[output, 2 * (first + start) :], start * n_outputs + output
-            g, h, w = gradient[cell:], hessian[cell:], weight[start:]
-            for k in range(min(tile, n_rows - start)):
-                factor, row = w[k] if weight.size else 1.0, first + start + k
-                nudge = 1 + jitter * 2.0**-32 * np.int32(row * (row * 0x9E3779B1 + 0x7F4A7C15))
-                own[U(2 * k)] = g[U(k * n_outputs)] * factor * nudge
-                own[U(2 * k + 1)] = h[U(k * n_outputs)] * factor
+    for output in range(len(out)):
+        own, g, h = out[output, 2 * first :], gradient[output], hessian[output]
+        for k in range(g.size):
+            factor, row = weight[k] if weight.size else 1.0, first + k
+            nudge = 1 + jitter * 2.0**-32 * np.int32(row * (row * 0x9E3779B1 + 0x7F4A7C15))
+            own[U(2 * k)], own[U(2 * k + 1)] = g[k] * factor * nudge, h[k] * factor

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from skensemble._runtime.elementary import exp, log
-from skensemble._runtime.jit import Array, inline, kernel
+from skensemble._runtime.jit import Array, U, inline, kernel
 from skensemble.losses._base import ClassificationLoss, newton_steps
 
 _TINY = 1e-16  # The least Hessian, and the least prior of a class.
@@ -26,9 +26,13 @@ class LogLoss(ClassificationLoss):
         return values
 
     def derivatives(self, y: Array, raw: Array) -> tuple[Array, Array]:
-        gradient, hessian = np.empty((2, *raw.shape))
-        (_binary if raw.ndim == 1 else _multiclass)(*_plain(y, raw), gradient, hessian)
-        return gradient, hessian
+        y, raw = _plain(y, raw)
+        gradient, hessian = np.empty(raw.shape), np.empty(raw.shape)
+        if raw.ndim == 1:
+            _binary(y, raw, gradient, hessian)
+        else:
+            _multiclass(y, raw, gradient, hessian, np.empty(y.size))
+        return gradient.T, hessian.T
 
     def inverse_link(self, raw: Array) -> Array:
         """Turn raw scores into the probability of class 1, or of every class."""
@@ -56,10 +60,11 @@ class LogLoss(ClassificationLoss):
 
 
 def _plain(y: Array, raw: Array) -> tuple[Array, Array]:
-    y, raw = np.ascontiguousarray(y, np.int32), np.ascontiguousarray(raw, float)
+    """Give `raw` a row per class, along which the kernels' loops vectorise."""
+    y, raw = np.ascontiguousarray(y, np.int32), np.asarray(raw, float)
     if len(y) != len(raw) or (raw.ndim == 2 and not 0 <= y.min() <= y.max() < raw.shape[1]):
         raise ValueError("y must give, for each row of raw, the position of its class.")
-    return y, raw
+    return y, np.ascontiguousarray(raw.T)
 
 
 @kernel
@@ -79,39 +84,36 @@ def _binary(y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
 
 
 @inline
-def _exponentiate(raw: Array, out: Array) -> None:
-    """Fill `out` with exp(raw), each row divided by its largest."""
-    for i in range(len(raw)):
-        top = raw[i, 0]
-        for k in range(raw.shape[1]):
-            top = max(top, raw[i, k])
-        for k in range(raw.shape[1]):
-            out[i, k] = raw[i, k] - top
-    for cell in range(out.size):
-        out.flat[cell] = exp(out.flat[cell])
-
-
-@inline
-def _row_sum(array: Array, row: int) -> float:
-    total = 0.0
-    for k in range(array.shape[1]):
-        total += array[row, k]
-    return total
+def _exponentiate(raw: Array, out: Array, totals: Array) -> None:
+    """Fill `out` with exp(raw) over each column's largest, and `totals` with its columns' sums."""
+    for i in range(totals.size):
+        totals[i] = raw[0, i]
+    for k in range(len(raw)):
+        for i in range(totals.size):
+            totals[i] = max(totals[i], raw[k, i])
+    for k in range(len(raw)):
+        for i in range(totals.size):
+            out[k, i] = exp(raw[k, i] - totals[i])
+    for i in range(totals.size):
+        totals[i] = 0
+    for k in range(len(raw)):
+        for i in range(totals.size):
+            totals[i] += out[k, i]
 
 
 @kernel
 def _multiclass_values(y: Array, raw: Array, scratch: Array, values: Array) -> None:
-    _exponentiate(raw, scratch)
+    _exponentiate(raw, scratch, values)
     for i in range(y.size):
-        values[i] = log(_row_sum(scratch, i) / scratch[i, y[i]])
+        values[i] = log(values[i] / scratch[U(y[i]), i])
 
 
 @kernel
-def _multiclass(y: Array, raw: Array, gradient: Array, hessian: Array) -> None:
-    _exponentiate(raw, gradient)
+def _multiclass(y: Array, raw: Array, gradient: Array, hessian: Array, scales: Array) -> None:
+    _exponentiate(raw, gradient, scales)
     for i in range(y.size):
-        scale = 1 / _row_sum(gradient, i)
-        for k in range(raw.shape[1]):
-            p = gradient[i, k] * scale
-            gradient[i, k], hessian[i, k] = p, max(p * (1 - p), _TINY)
-        gradient[i, y[i]] -= 1
+        scales[i] = 1 / scales[i]
+    for k in range(len(raw)):
+        for i in range(y.size):
+            p = gradient[k, i] * scales[i]
+            gradient[k, i], hessian[k, i] = p - (y[i] == k), max(p * (1 - p), _TINY)
