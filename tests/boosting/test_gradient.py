@@ -120,7 +120,8 @@ def test_log_links_recover_means_of_very_different_sizes(cls, loss):
 @pytest.mark.parametrize("loss", ["absolute_error", "quantile", "huber"])
 def test_robust_losses_learn_a_target_that_is_mostly_zero(cls, loss):
     x = np.arange(400.0)[:, None]
-    model = cls(loss=loss, n_estimators=100, random_state=0).fit(x, 10.0 * (x[:, 0] >= 380))
+    model = cls(loss=loss, n_estimators=100, early_stopping=False, random_state=0)
+    model.fit(x, 10.0 * (x[:, 0] >= 380))
     assert_allclose(model.predict([[100], [390]]), [0, 10], atol=0.1)
 
 

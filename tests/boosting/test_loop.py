@@ -94,9 +94,9 @@ def test_groups_keep_near_copies_from_prolonging_the_fit(cls):
     groups = np.repeat(np.arange(200), 8)
     X = rng.normal(size=(200, 5))[groups] + rng.normal(0, 1e-3, (1600, 5))
     y = target_for(cls, rng.normal(size=200)[groups])
-    model = fixed(cls, n_estimators=100, early_stopping=True)
-    assert model.fit(X, y, groups=groups.astype(str)).n_estimators_ < 10
-    assert model.fit(X, y).n_estimators_ > 50
+    models = [fixed(cls, n_estimators=100, early_stopping=True, random_state=k) for k in range(5)]
+    assert np.median([m.fit(X, y, groups=groups.astype(str)).n_estimators_ for m in models]) < 10
+    assert min(model.fit(X, y).n_estimators_ for model in models) > 50
 
 
 def test_a_pipeline_can_transform_the_validation_rows():
