@@ -1,6 +1,7 @@
 """One column of a pandas, polars or Arrow table, or of an array, read into a plain form."""
 
 import datetime as dt
+import itertools
 import numbers
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -72,9 +73,11 @@ def is_missing(value: Any) -> bool:
 def factorize(values: Array) -> Labels:
     """Number the distinct values of a one-dimensional array."""
     if values.dtype == object:
-        seen: dict[Any, int] = {}
-        codes = np.array([seen.setdefault(v, len(seen)) for v in values.tolist()], np.intp)
-        return _without_missing(codes, list(seen))
+        first_rows: dict[Any, int] = {}
+        lookups = map(first_rows.setdefault, values.tolist(), itertools.count())
+        firsts, codes = np.fromiter(lookups, np.intp, values.size), np.empty(values.size, np.intp)
+        codes[list(first_rows.values())] = np.arange(len(first_rows))
+        return _without_missing(codes[firsts], list(first_rows))
     distinct = np.unique(values)
     return _without_missing(np.searchsorted(distinct, values), distinct.tolist())
 
@@ -87,8 +90,9 @@ def _without_missing(codes: Array, values: list[Any]) -> Labels:
 
 def read_series(series: nw.Series[Any], categorical: bool) -> Column:
     """Read a frame's column, as `Labels` if its type or `categorical` says so."""
-    dtype, native = series.dtype, series.to_native()
-    if dtype in (nw.String, nw.Categorical, nw.Enum) and not _holds_objects(native):
+    if _holds_objects(native := series.to_native()):
+        return read_array(native.to_numpy(), categorical)
+    if (dtype := series.dtype) in (nw.String, nw.Categorical, nw.Enum):
         return replace(_series_labels(series), is_text=dtype == nw.String and not categorical)
     if dtype.is_float() and not categorical:
         return Measures("numbers", series.cast(nw.Float64).to_numpy())
