@@ -4,6 +4,7 @@ One "?" is enough for a file's reader to leave a column of numbers as text, and 
 unless it is told otherwise. Read as categories, such columns would silently be lost.
 """
 
+import contextlib
 import datetime as dt
 import re
 from collections import Counter
@@ -12,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skensemble._data.columns import Kind, Labels, Measures, as_measures
+from skensemble._data.columns import Kind, Labels, Measures, as_measures, read_array
 from skensemble._runtime.jit import Array
 
 _MONTH = (
@@ -60,6 +61,15 @@ _FORM = re.compile("|".join(f"(?P<{k}>{v})" for k, v in _FORMS.items()), re.IGNO
 _DURATION = re.compile(r"(?:(\S+) days?,? \+?)?(\d+):(\d+):?(\d*)", re.IGNORECASE)
 _SUBSECONDS = re.compile(r":\d\d:\d\d[.,](\d+)|t\d{6}[.,](\d+)", re.IGNORECASE)
 _EPOCH = dt.datetime(1970, 1, 1)
+#: Cells that NumPy reads as `read_cell` would, and many at once.
+_PLAINEST = {
+    "fraction": (re.compile(r"-?(?:0|[1-9]\d{0,40})\.\d{1,40}", re.ASCII), float),
+    "date": (
+        re.compile(r"[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII),
+        "M8[us]",
+    ),
+}
+_MANY_CELLS = 50
 
 #: The kind of each form that has a value.
 KINDS: dict[str, Kind] = {
@@ -116,16 +126,24 @@ class Cells:
         if native := as_measures(Labels(np.arange(len(others)), [values[k] for k in others])):
             forms[others] = _NATIVE_FORMS[native.kind]
             coarse[others], fine[others] = native.coarse, native.fine
-        for k, text in enumerate(values):
-            if isinstance(text, str):
-                forms[k], value = read_cell(text)
-                if value is None:
-                    coarse[k] = np.nan
-                elif KINDS[forms[k]] != "numbers":
-                    coarse[k], fine[k] = value // 10**9, value % 10**9 / 1e9
-                else:
-                    coarse[k] = value
-                    fine[k] = value - int(coarse[k]) if isinstance(value, int) else 0
+        texts = np.fromiter(values, object, len(values))
+        unread = np.delete(np.arange(len(values)), others)
+        for form, (pattern, dtype) in _PLAINEST.items() if unread.size > _MANY_CELLS else ():
+            fits = np.fromiter(map(bool, map(pattern.fullmatch, texts[unread])), bool, unread.size)
+            with contextlib.suppress(ValueError):  # Such as for the 30th of February.
+                own, read = unread[fits], read_array(texts[unread[fits]].astype(dtype), False)
+                assert isinstance(read, Measures)
+                forms[own], coarse[own], unread = form, read.coarse, unread[~fits]
+                fine[own] = 0 if read.fine is None else read.fine
+        for k in unread.tolist():
+            forms[k], value = read_cell(values[k])
+            if value is None:
+                coarse[k] = np.nan
+            elif KINDS[forms[k]] != "numbers":
+                coarse[k], fine[k] = value // 10**9, value % 10**9 / 1e9
+            else:
+                coarse[k] = value
+                fine[k] = value - int(coarse[k]) if isinstance(value, int) else 0
         return cls(labels, forms, coarse, fine)
 
     def are(self, kind: Kind) -> Array:

@@ -1,6 +1,7 @@
 """A table that went through a CSV file gives the clean model or a clear error, and nothing else."""
 
 import io
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 import skensemble as ske
+from skensemble._data import text
+from skensemble._data.columns import Labels
 from skensemble._data.text import read_cell
 from tests.common import SUPERVISED, each, output, quick, target_for
 from tests.distributed.common import assert_same_model, cut, plain
@@ -136,3 +139,24 @@ def test_instants_are_read_as_pandas_reads_them(instant, separator):
 def test_any_text_has_a_form(text):
     form, value = read_cell(text)
     assert value is None or (form != "word" and any(c.isalnum() for c in text))
+
+
+@given(
+    st.lists(
+        st.datetimes().map(str)
+        | st.dates().map(str)
+        | st.floats().map(str)
+        | st.from_regex(r"-?[0-9]{1,3}\.[0-9]{0,3}", fullmatch=True)
+        | st.from_regex(
+            r"[0-2]0[0-9]{2}-[01][0-9]-[0-3][0-9](T[0-2][0-9]:[0-6]0)?", fullmatch=True
+        ),
+        max_size=6,
+    )
+)
+def test_cells_are_read_alike_in_bulk_and_one_by_one(values):
+    labels, found = Labels(np.arange(len(values)), values), []
+    for many in (0, 100):
+        with mock.patch.object(text, "_MANY_CELLS", many):
+            found.append(text.Cells.of(labels))
+    for name in ("forms", "coarse", "fine"):
+        assert_array_equal(*(getattr(cells, name) for cells in found))
