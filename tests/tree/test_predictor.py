@@ -38,10 +38,12 @@ def random_trees(rng, n_trees, max_leaves):
 
 
 @settings(max_examples=12)
-@given(st.integers(0, 10**6), st.sampled_from([1, 2, 30, 256]))
-def test_walking_and_sweeping_give_the_plain_sum_to_the_bit(seed, max_leaves):
+@given(st.integers(0, 10**6), st.sampled_from([1, 2, 30, 256]), st.booleans())
+def test_walking_and_sweeping_give_the_plain_sum_to_the_bit(seed, max_leaves, is_mixed):
     rng = np.random.default_rng(seed)
-    trees, X = replace(random_trees(rng, 6, max_leaves), outputs=np.arange(6) % 2), table(rng, 300)
+    sizes = max_leaves, 300 if is_mixed else max_leaves, max_leaves
+    trees = Trees.join([random_trees(rng, 2, size) for size in sizes])
+    trees, X = replace(trees, outputs=np.arange(6) % 2), table(rng, 300)
     X[2:40, 1] = rng.choice(trees.nodes["threshold"], 38)
     expected = np.ones((300, 2))
     for root, output in zip(trees.starts, trees.outputs):

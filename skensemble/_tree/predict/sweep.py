@@ -5,13 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from skensemble._data.bins import BLOCK, EDGE_TREE_SIZE, Bins, bin_block
-from skensemble._data.matrix import Matrix, frozen, value_at
-from skensemble._runtime.jit import Array, inline, kernel
+from skensemble._data.matrix import Matrix, value_at
+from skensemble._runtime.jit import Array, U, inline, kernel
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.moves import MAX_LEAVES, MOVE, follow_moves, write_move
+from skensemble._tree.predict.walk import walk, walking_arrays
 
 _CUTS_PER_PLANE = 254
+_LEAST_SHARE = 0.25
+_BLOCKS_PER_WALK = 16  # A large tree takes so many in a row, while its nodes are in the cache.
 
 
 class Plan(NamedTuple):
@@ -23,17 +26,25 @@ class Plan(NamedTuple):
     edge_starts: Array
     moves: Array
     move_starts: Array
+    leaf_values: Array  # For each tree and leaf number.
+    is_small: Array  # The other trees are walked, and have no moves.
+    nodes: Array
     category_sets: Array
-    values: Array  # For each tree and leaf.
+    starts: Array
+    values: Array
     outputs: Array
 
 
 def make_plan(trees: Trees) -> Plan | None:
-    """Return None for trees that are too large, or that have several values per leaf."""
+    """Return None if too few trees are small, or if they have several values per leaf."""
     sizes = np.diff(trees.starts)
-    if trees.values.shape[1] > 1 or sizes.max() >= 2 * MAX_LEAVES:
+    is_small = sizes < 2 * MAX_LEAVES
+    if trees.values.shape[1] > 1 or is_small.mean() < _LEAST_SHARE:
         return None
-    splits = trees.nodes[trees.nodes["left"] > 0]
+    splits, sizes = (
+        trees.nodes[(trees.nodes["left"] > 0) & is_small.repeat(sizes)],
+        sizes * is_small,
+    )
     is_numeric = splits["category_set"] < 0
     moves, split_bins = np.empty(splits.size, MOVE), np.zeros(splits.size, np.int64)
     features, bins, moves["plane"][is_numeric], split_bins[is_numeric] = _numeric_planes(
@@ -41,12 +52,24 @@ def make_plan(trees: Trees) -> Plan | None:
     )
     categorical, planes = np.unique(splits["feature"][~is_numeric], return_inverse=True)
     moves["plane"][~is_numeric] = features.size + planes
-    values, category_sets = np.zeros((len(trees), sizes.max() // 2 + 1)), trees.category_sets.copy()
-    arrays = frozen(trees.nodes, None), frozen(trees.values, float), frozen(trees.starts, np.int64)
-    _write_moves(*arrays, category_sets, split_bins, np.empty(sizes.max(), np.uint8), moves, values)
+    values = np.zeros((len(trees), sizes.max() // 2 + 1))
+    nodes, category_sets, starts, node_values, outputs = walking_arrays(trees)
+    scratch = np.empty(2 * MAX_LEAVES, np.uint8)
+    _write_moves(nodes, node_values, starts, category_sets, split_bins, scratch, moves, values)
     by_plane = np.append(features, categorical), features.size, bins.edges, bins.starts
     move_starts = np.append(0, np.cumsum(sizes // 2))
-    return Plan(*by_plane, moves, move_starts, category_sets, values, trees.outputs.copy())
+    return Plan(
+        *by_plane,
+        moves,
+        move_starts,
+        values,
+        is_small,
+        nodes,
+        category_sets,
+        starts,
+        node_values,
+        outputs,
+    )
 
 
 def _numeric_planes(nodes: Array) -> tuple[Array, Bins, Array, Array]:
@@ -78,8 +101,8 @@ def _write_moves(
 ) -> None:
     n_moves = 0
     for tree in range(starts.size - 1):
-        leaf[0] = 0
-        for k in range(starts[tree + 1] - starts[tree]):
+        leaf[0], size = 0, starts[tree + 1] - starts[tree]
+        for k in range(size if size < leaf.size else 0):
             node = nodes[starts[tree] + k]
             if node.left:
                 write_move(moves[n_moves], node, leaf[k], split_bins[n_moves], category_sets)
@@ -92,12 +115,16 @@ def _write_moves(
 def add_by_sweeping(plan: Plan, matrix: Matrix, out: Array, pool: ThreadPool) -> None:
     """Add the trees' values to `out`, for every row of a dense matrix."""
 
-    def work(part: slice) -> None:
-        planes = np.zeros((plan.features.size + 1, BLOCK), np.uint8)
-        sums, edge_tree = np.zeros((out.shape[1], BLOCK)), np.empty(EDGE_TREE_SIZE)
-        _sweep(plan, matrix, part.start, edge_tree, planes, sums, out[part])
+    n_blocks = 1 if plan.is_small.all() else _BLOCKS_PER_WALK
 
-    pool.blocks(work, matrix.n_rows, BLOCK * min(64, max(1, 2**18 // (plan.moves.size + 1))))
+    def work(part: slice) -> None:
+        planes = np.zeros((n_blocks, plan.features.size + 1, BLOCK), np.uint8)
+        sums, edge_tree = np.zeros((out.shape[1], n_blocks * BLOCK)), np.empty(EDGE_TREE_SIZE)
+        walker = np.empty((3, BLOCK), np.uint64), np.empty(BLOCK, np.uint32)
+        rows = np.arange(part.start, part.stop)
+        _sweep(plan, matrix, rows, edge_tree, planes, *walker, sums, out[part])
+
+    pool.blocks(work, matrix.n_rows, BLOCK * min(64, max(n_blocks, 2**18 // (plan.moves.size + 1))))
 
 
 @inline
@@ -116,21 +143,38 @@ def _fill_planes(
 
 @kernel
 def _sweep(
-    plan: Plan, matrix: Matrix, start: int, edge_tree: Array, planes: Array, sums: Array, out: Array
+    plan: Plan,
+    matrix: Matrix,
+    rows: Array,
+    edge_tree: Array,
+    planes: Array,
+    lists: Array,
+    at: Array,
+    sums: Array,
+    out: Array,
 ) -> None:
-    leaves = planes[-1]
-    for first in range(0, len(out), BLOCK):
-        count = min(BLOCK, len(out) - first)
-        _fill_planes(plan, matrix, start + first, count, edge_tree, planes)
+    for start in range(0, rows.size, sums.shape[1]):
+        own = rows[start : start + sums.shape[1]]
+        for first in range(0, own.size, BLOCK):
+            count = min(BLOCK, own.size - first)
+            _fill_planes(plan, matrix, own[first], count, edge_tree, planes[first // BLOCK])
         for output in range(out.shape[1]):
-            for i in range(count):
-                sums[output, i] = out[first + i, output]
+            for i in range(own.size):
+                sums[output, i] = out[start + i, output]
         for tree in range(plan.outputs.size):
             moves = plan.moves[plan.move_starts[tree] : plan.move_starts[tree + 1]]
-            follow_moves(moves, plan.category_sets, planes, leaves)
-            values, total = plan.values[tree], sums[plan.outputs[tree]]
-            for i in range(BLOCK):
-                total[i] += values[leaves[i]]
+            values, root = plan.leaf_values[tree], U(plan.starts[tree])
+            for first in range(0, own.size, BLOCK):
+                total, block = sums[plan.outputs[tree], first:], planes[first // BLOCK]
+                if plan.is_small[tree]:
+                    follow_moves(moves, plan.category_sets, block, block[-1])
+                    for i in range(BLOCK):
+                        total[i] += values[block[-1, i]]
+                else:
+                    here = own[first : first + BLOCK]
+                    walk(plan.nodes[root:], plan.category_sets, matrix, here, lists, at)
+                    for i in range(here.size):
+                        total[i] += plan.values[root + at[i], 0]
         for output in range(out.shape[1]):
-            for i in range(count):
-                out[first + i, output] = sums[output, i]
+            for i in range(own.size):
+                out[start + i, output] = sums[output, i]

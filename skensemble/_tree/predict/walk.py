@@ -64,7 +64,7 @@ def walking_arrays(trees: Trees) -> tuple[Array, ...]:
 
 
 @step
-def _walk(
+def walk(
     nodes: Array, category_sets: Array, matrix: Matrix, rows: Array, lists: Array, at: Array
 ) -> None:
     """Write the leaf of each row into `at`. Each kind of matrix gets a loop of its own."""
@@ -143,7 +143,7 @@ def _add(
         root, output = U(starts[tree]), U(outputs[tree])
         for first in range(0, rows.size, BLOCK):
             block = rows[first : first + BLOCK]
-            _walk(nodes[root:], category_sets, matrix, block, lists, at)
+            walk(nodes[root:], category_sets, matrix, block, lists, at)
             for column in range(U(values.shape[1])):
                 for i in range(block.size):
                     out[U(first + i), output + column] += values[root + at[i], column]
@@ -191,4 +191,4 @@ def _find(
 ) -> None:
     for first in range(0, rows.size, BLOCK):
         block = rows[first : first + BLOCK]
-        _walk(nodes[U(starts[tree]) :], category_sets, matrix, block, lists, leaves[first:])
+        walk(nodes[U(starts[tree]) :], category_sets, matrix, block, lists, leaves[first:])
