@@ -11,12 +11,11 @@ from skensemble._data.matrix import Matrix, hash_rows, lower_bound, stored
 from skensemble._runtime.jit import Array, S, U, inline, kernel, step
 from skensemble._runtime.seeds import mix
 from skensemble._runtime.threads import ThreadPool
-from skensemble._runtime.vectors import count_true, load
+from skensemble._runtime.vectors import aligned_zeros, count_true, load
 
 MAX_BINS = 255
 BLOCK = 256  # Rows that are binned, or predicted, side by side.
 _GROUP = 16
-EDGE_TREE_SIZE = _GROUP**2 + _GROUP  # The room that `bin_block` needs.
 
 SAMPLE_ROWS = 200_000
 _CELLS_PER_TASK = 2**18
@@ -296,10 +295,15 @@ def apply_bins(matrix: Matrix, bins: Bins, pool: ThreadPool) -> tuple[Array, Arr
         if matrix.is_sparse:
             _bin_sparse(*given, bins.zero_bins, codes, keys)
         else:
-            _bin_dense(*given, np.empty(EDGE_TREE_SIZE), np.empty(BLOCK, np.uint8), codes, keys)
+            _bin_dense(*given, edge_tree_room(), np.empty(BLOCK, np.uint8), codes, keys)
 
     pool.blocks(work, matrix.n_rows, max(BLOCK, _CELLS_PER_TASK * matrix.n_rows // max(size, 1)))
     return codes, keys
+
+
+def edge_tree_room() -> Array:
+    """Return room for `bin_block` to keep a column's edges in groups, and each group's last."""
+    return aligned_zeros((_GROUP**2 + _GROUP,), float)
 
 
 @step

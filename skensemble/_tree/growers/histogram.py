@@ -37,7 +37,7 @@ from skensemble._tree.histogram.binned_rows import ByColumn, ByRow
 from skensemble._tree.histogram.bundles import MAX_COMBINATIONS, SPARE_CELLS, Layout
 from skensemble._tree.histogram.cells import (
     CELL,
-    empty_cells,
+    zeroed_cells,
 )
 from skensemble._tree.histogram.drawn_columns import DenseRows
 from skensemble._tree.histogram.fixed_point import Rounding, Units, quantize, totals_of, units_of
@@ -159,8 +159,8 @@ class HistogramGrower(Grower):
         n_summed = max(n_cells + SPARE_CELLS, *(plan.last for plan in plans))
         n_unbundled = sum(plan.sources.size for plan in plans)
         self.buffers = SharedBuffers(
-            empty_cells(n_threads, n_summed + -n_summed % 4),
-            empty_cells(n_slots, n_cells + -n_cells % 4),
+            zeroed_cells(n_threads, n_summed + -n_summed % 4),
+            zeroed_cells(n_slots, n_cells + -n_cells % 4),
             np.empty((2, 2, n_threads), SPLIT),
             np.empty(1, np.int64),
             self.pool.signals,

@@ -17,7 +17,13 @@ from skensemble._tree.growers.frontier import (
     begin_search,
     may_split,
 )
-from skensemble._tree.histogram.cells import add_to, cumulate_into, empty_cells, move_into, subtract
+from skensemble._tree.histogram.cells import (
+    add_to,
+    cumulate_into,
+    move_into,
+    subtract,
+    zeroed_cells,
+)
 from skensemble._tree.histogram.drawn_columns import (
     BAND,
     COLUMNS_AT_ONCE,
@@ -75,7 +81,7 @@ class Workspace(NamedTuple):
     @classmethod
     def of(cls, features: Features, table: DenseRows) -> Self:
         width = features.last - features.first
-        cells = empty_cells(COLUMNS_AT_ONCE, MAX_BINS + 1), empty_cells(MAX_BINS + 1)
+        cells = zeroed_cells(COLUMNS_AT_ONCE, MAX_BINS + 1), zeroed_cells(MAX_BINS + 1)
         lists = np.empty((2, width + 1), np.int64)
         return cls(table, *lists, Lanes.of(width), *cells, Scratch.of(0))
 

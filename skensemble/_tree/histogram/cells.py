@@ -4,7 +4,6 @@ A cell is two 64-bit integers side by side, so that one instruction adds both. A
 cell too: what the row adds to each of its bins.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from skensemble._runtime.jit import Array, U, inline
-from skensemble._runtime.vectors import filled, load, store
+from skensemble._runtime.vectors import aligned_zeros, filled, load, store
 
 #: Forests keep the sum of targets in `g`, and stumps the weights of two classes in the two fields.
 CELL = np.dtype([("g", "i8"), ("mass", "i8")])
@@ -22,10 +21,8 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _BOTH = ir.VectorType(_I64, 2)
 
 
-def empty_cells(*shape: int) -> Array:
-    """Return zeros that start a cache line, so that no vector of them straddles two."""
-    room = np.zeros(math.prod(shape) + 3, CELL)
-    return room[-room.ctypes.data % 64 // CELL.itemsize :][: math.prod(shape)].reshape(shape)
+def zeroed_cells(*shape: int) -> Array:
+    return aligned_zeros(shape, CELL)
 
 
 def as_derivatives(pairs: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from skensemble._data.bins import BLOCK
 from skensemble._runtime.intrinsics import prefetch
 from skensemble._runtime.jit import Array, S, U, inline, on_demand
+from skensemble._runtime.vectors import aligned_zeros
 from skensemble._tree.histogram.binned_rows import ByColumn
 from skensemble._tree.moves import MAX_LEAVES, MOVE, follow_moves, write_move
 
@@ -28,7 +29,7 @@ class Sweep(NamedTuple):
     @classmethod
     def of(cls, n_features: int) -> Self:
         lists = np.empty((3, 2 * MAX_LEAVES), np.uint32)
-        planes = np.zeros((min(n_features, MAX_LEAVES) + 1, BLOCK), np.uint8)
+        planes = aligned_zeros((min(n_features, MAX_LEAVES) + 1, BLOCK), np.uint8)
         return cls(np.empty(MAX_LEAVES, MOVE), *lists, planes)
 
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skensemble._data.bins import BLOCK, EDGE_TREE_SIZE, Bins, bin_block
+from skensemble._data.bins import BLOCK, Bins, bin_block, edge_tree_room
 from skensemble._data.matrix import Matrix, value_at
 from skensemble._runtime.jit import Array, U, inline, kernel
 from skensemble._runtime.threads import ThreadPool
+from skensemble._runtime.vectors import aligned_zeros
 from skensemble._tree.format import Trees
 from skensemble._tree.moves import MAX_LEAVES, MOVE, follow_moves, write_move
 from skensemble._tree.predict.walk import walk, walking_arrays
@@ -118,8 +119,8 @@ def add_by_sweeping(plan: Plan, matrix: Matrix, out: Array, pool: ThreadPool) ->
     n_blocks = 1 if plan.is_small.all() else _BLOCKS_PER_WALK
 
     def work(part: slice) -> None:
-        planes = np.zeros((n_blocks, plan.features.size + 1, BLOCK), np.uint8)
-        sums, edge_tree = np.zeros((out.shape[1], n_blocks * BLOCK)), np.empty(EDGE_TREE_SIZE)
+        planes = aligned_zeros((n_blocks, plan.features.size + 1, BLOCK), np.uint8)
+        sums, edge_tree = np.zeros((out.shape[1], n_blocks * BLOCK)), edge_tree_room()
         walker = np.empty((3, BLOCK), np.uint64), np.empty(BLOCK, np.uint32)
         rows = np.arange(part.start, part.stop)
         _sweep(plan, matrix, rows, edge_tree, planes, *walker, sums, out[part])
