@@ -2,13 +2,14 @@
 
     python examples/benchmarks/speed.py [--data FOLDER] [--only TEXT ...] [--chart FILE]
 
-Each time is the best of the repeats, which take turns so that a slow spell hits all alike.
+Each time is the best of several turns, which all take alike, so that a slow spell hits all.
 Compiling is left out. The rows on real tables need --data, and the rows against
 scikit-learn-intelex need that package.
 """
 
 import argparse
 import importlib.util
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,18 +19,20 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from common import DATA_HELP, print_row, read_table, test_loss, timed
+from hessboost.sklearn import HessboostClassifier
 from lightgbm import LGBMClassifier
 from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.model_selection import train_test_split
-from synthetic import dense, mostly_zero
+from synthetic import categorical, dense, mostly_zero
 from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 import skensemble as ske
 
-THREADS = 2
-ENOUGH_SECONDS = 8  # A contestant is not repeated once it has had this long.
+THREADS, TEST_ROWS = 2, 200_000
+BY_GRADIENT = {"subsample": 0.1, "sampling_method": "gradient_based"}
+ENOUGH_SECONDS = 20  # A race has no more turns once it has taken this long.
 
 
 @dataclass
@@ -75,11 +78,21 @@ def boosters(depth=None, skip=(), n_classes=2, **xgboost):
         "XGBoost": XGBClassifier(
             enable_categorical=not xgboost, **shape, **size, **same(), **xgboost
         ),
+        "hessboost": HessboostClassifier(**shape, **size, **same()),
         "scikit-learn": ensemble.HistGradientBoostingClassifier(
             early_stopping=False, min_samples_leaf=5, **histogram
         ),
     }
     return {name: peer for name, peer in peers.items() if not name.startswith(skip)}
+
+
+def samplers():
+    """Return the peers that can grow each tree on a tenth of the rows, chosen by gradient."""
+    peers, goss = boosters(), {"data_sample_strategy": "goss", "top_rate": 0.05, "other_rate": 0.05}
+    return {
+        "LightGBM GOSS": peers["LightGBM row-wise"].set_params(**goss),
+        "hessboost sampling": peers["hessboost"].set_params(**BY_GRADIENT),
+    }
 
 
 def forests(task):
@@ -92,7 +105,7 @@ def forests(task):
 
 
 def synthetic(make, n_rows, **params):
-    return lambda: (*make(n_rows, **params), *make(max(n_rows, 100_000), seed=1, **params))
+    return lambda: (*make(n_rows, **params), *make(TEST_ROWS, seed=1, **params))
 
 
 def as_frames(data):
@@ -109,22 +122,28 @@ def real(folder, name):
 
 
 def races(folder):
-    sizes = {f"{n:,}": synthetic(dense, n) for n in (1_000_000, 100_000, 10_000)}
-    large, medium, small = sizes.values()
+    sizes = {f"{n:,}": synthetic(dense, n) for n in (1_000_000, 100_000, 10_000, 1000)}
+    large, medium, small, _ = sizes.values()
     for size, data in sizes.items():
         yield Race(f"fit {size} × 28", data, newton(), boosters())
         yield Race(f"fit {size} × 28, depth 6", data, newton(max_depth=6), boosters(6))
+    for size, data in [("1,000,000", large), ("10,000,000", synthetic(dense, 10_000_000))]:
+        yield Race(f"fit {size} × 28, sampled", data, newton(**BY_GRADIENT), samplers())
+    yield Race("fit 300 categorical columns", synthetic(categorical, 20_000), newton(), boosters())
     yield Race("fit wide", synthetic(dense, 20_000, n_columns=1000), newton(), boosters())
     yield Race("fit sparse", synthetic(mostly_zero, 200_000), newton(), boosters(skip="scikit"))
     for name, n_classes in [("adult", 2), ("letter", 26)] if folder else ():
         peers = boosters(n_classes=n_classes)
         yield Race(f"fit {name}", partial(real, folder, name), newton(), peers)
-    yield Race("predict 1,000,000 rows", large, newton(), boosters(), "predict")
+    yield Race("predict 200,000 rows", medium, newton(), boosters(), "predict")
+    yield Race("predict 200,000 rows, depth 6", medium, newton(max_depth=6), boosters(6), "predict")
     yield Race("predict one row, array", small, newton(), boosters(), "one row")
     yield Race("predict one row, frame", as_frames(small), newton(), boosters(), "one row")
     for method in ("exact", "approx"):
         ours = newton(max_depth=6, tree_method=method, sketch_eps=0.01)
-        peer = boosters(6, ("Light", "scikit"), tree_method=method, max_bin=115)  # As many cuts.
+        peer = boosters(
+            6, ("Light", "hess", "scikit"), tree_method=method, max_bin=115
+        )  # As many cuts.
         yield Race(f"fit {method}", medium, ours, peer)
 
     numbers = synthetic(dense, 100_000, classes=False)
@@ -163,28 +182,28 @@ def run(race, fitted):
             if race.work != "fit":
                 fitted[key].fit(X, y)
         models[name] = fitted[key]
-    rows = X_test[:1] if race.work == "one row" else X_test
-    for _ in range(300 if race.work == "one row" else 5):
+    rows, began = X_test[:1] if race.work == "one row" else X_test, time.perf_counter()
+    for _ in range(300 if race.work == "one row" else 7):
         for name, model in models.items():
-            if sum(times[name]) < ENOUGH_SECONDS:
-                call = (
-                    partial(model.fit, X, y)
-                    if race.work == "fit"
-                    else partial(model.predict_proba, rows)
-                )
-                times[name].append(timed(call))
-    scored = slice(200_000)
-    return {
-        n: (min(times[n]), test_loss(m, X_test[scored], y_test[scored])) for n, m in models.items()
-    }
+            call = partial(model.fit, X, y) if race.work == "fit" else predictor(model, rows)
+            times[name].append(timed(call))
+        if time.perf_counter() - began > ENOUGH_SECONDS:
+            break
+    return {n: (min(times[n]), test_loss(m, X_test, y_test)) for n, m in models.items()}
+
+
+def predictor(model, rows):
+    if isinstance(model, HessboostClassifier):  # Its own interface is the quicker.
+        return partial(model.get_booster().predict, rows)
+    return partial(model.predict_proba, rows)
 
 
 def draw(results, path):
     _, axes = plt.subplots(figsize=(8, 0.3 * len(results) + 1.2), layout="constrained")
-    names, ratios = zip(*results)
+    names, ratios = ([row[k] for row in results] for k in (0, 3))
     bars = axes.barh(names, np.array(ratios) - 1, left=1, color="tab:blue")
     axes.bar_label(bars, [f"{ratio:.1f}×" for ratio in ratios], padding=3)
-    axes.set(xscale="log", xlabel="the fastest peer's time over ours", xlim=(0.8, 2 * max(ratios)))
+    axes.set(xscale="log", xlabel="the fastest peer's time over ours", xlim=(0.5, 2 * max(ratios)))
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.invert_yaxis()
     plt.savefig(path, dpi=110)
@@ -209,8 +228,10 @@ def main():
             ours = found.pop("skensemble")
             fastest = min(found, key=found.get)
             ratio, change = found[fastest][0] / ours[0], ours[1] / found[fastest][1] - 1
-            print(f"  {ratio:.2f}× {fastest}, loss {change:+.2%}", flush=True)
-            results.append((race.name, ratio))
+            results.append((race.name, ours[0], fastest, ratio, f"{change:+.2%}"))
+    print_row("\nwork", "seconds", "fastest peer", "its time over ours", "loss", first=41, width=20)
+    for row in results:
+        print_row(*row, first=40, width=20)
     draw(results, arguments.chart)
 
 

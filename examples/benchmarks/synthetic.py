@@ -1,6 +1,7 @@
 """Seeded tables of any size, with interactions, curves and noise."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 
@@ -14,6 +15,14 @@ def dense(n_rows, n_columns=28, classes=True, seed=0):
     X = rng.standard_normal((n_rows, n_columns), dtype=np.float32)
     y = signal(X) + rng.logistic(size=n_rows)
     return X, (y > 0).astype(np.int32) if classes else y
+
+
+def categorical(n_rows, n_columns=300, n_categories=50, seed=0):
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(n_categories, size=(n_rows, n_columns), dtype=np.int8)
+    y = signal(np.random.default_rng(0).normal(size=n_categories)[codes[:, :20]])
+    X = pd.DataFrame(codes).add_prefix("x").astype("category")
+    return X, (y + rng.logistic(size=n_rows) > 0).astype(np.int32)
 
 
 def mostly_zero(n_rows, n_columns=10_000, density=0.005, seed=0):
