@@ -8,10 +8,12 @@ go to leaf b". One vector instruction applies a move to dozens of rows.
 import numpy as np
 
 from skensemble._data.bins import BLOCK
+from skensemble._runtime.compiler import has_feature
 from skensemble._runtime.jit import Array, Record, U, inline
 from skensemble._runtime.vectors import filled, load, store, where
 
 MAX_LEAVES = 256
+_LANES = 256 if has_feature("avx512bw") else 128  # As many rows as fit in four registers.
 MOVE = np.dtype(
     [
         ("plane", "u4"),
@@ -42,16 +44,17 @@ def write_move(move: Record, node: Record, leaf: int, split_bin: int, category_s
 @inline
 def follow_moves(moves: Array, category_sets: Array, planes: Array, leaves: Array) -> None:
     """Write the leaf number of each row of a block."""
-    at = nowhere = filled(load(leaves, 0, BLOCK), 0)
-    for move in moves:
-        bins = load(planes, move.plane * BLOCK, BLOCK)
-        if move.category_set >= 0:  # Turn the bins into 0 for left, and more for right.
-            own, go_right = category_sets[U(move.category_set)], nowhere
-            for byte in range(move.n_bytes):
-                go_right = where(bins & 248 == 8 * byte, np.uint8(~own[byte]), go_right)
-            bins = go_right & (nowhere + 1 << (bins & 7))
-        moved = where(bins + move.shift > move.last, filled(at, move.target), 0)
-        # Joining two comparisons with & would be ten times as slow on AVX2.
-        moved = where(at == move.source, moved, 0)
-        at = where(moved > at, moved, at)  # A child's number is higher than its parent's.
-    store(leaves, 0, at)
+    for first in range(0, BLOCK, _LANES):
+        at = nowhere = filled(load(leaves, 0, _LANES), 0)
+        for move in moves:
+            bins = load(planes, move.plane * BLOCK + first, _LANES)
+            if move.category_set >= 0:  # Turn the bins into 0 for left, and more for right.
+                own, go_right = category_sets[U(move.category_set)], nowhere
+                for byte in range(move.n_bytes):
+                    go_right = where(bins & 248 == 8 * byte, np.uint8(~own[byte]), go_right)
+                bins = go_right & (nowhere + 1 << (bins & 7))
+            # Joining the two comparisons with & would be ten times as slow on AVX2.
+            moved = where(at == move.source, filled(at, move.target), 0)
+            moved = where(bins + move.shift > move.last, moved, 0)
+            at = where(moved > at, moved, at)  # A child's number is higher than its parent's.
+        store(leaves, first, at)
