@@ -27,9 +27,8 @@ def add_by_walking(trees: Trees, matrix: Matrix, rows: Array, out: Array, pool: 
 
     # A task takes all its rows through one tree before the next, so large trees want many rows.
     nodes_per_tree = trees.nodes.size // max(1, len(trees))
-    pool.blocks(
-        work, rows.size, max(2**15 // max(1, len(trees)), min(nodes_per_tree, 2**13), BLOCK)
-    )
+    n_rows = min(nodes_per_tree, 2**15, -(-rows.size // pool.size))
+    pool.blocks(work, rows.size, max(2**15 // max(1, len(trees)), n_rows, BLOCK))
 
 
 def add_to_few(arrays: tuple[Array, ...], X: Array, out: Array) -> None:
@@ -116,6 +115,7 @@ def _walk_dense(
                 if node.category_set >= 0 or value != value:  # Apart, as it costs twice the rest.
                     side = U(not goes_left(node, category_sets, value))
                 index[k], deeper = where(left != 0, left + side, index[k]), deeper | left
+                prefetch(nodes, index[k])
             if not deeper:
                 break
         kept = U(0)
