@@ -7,15 +7,26 @@ import numpy as np
 from scipy import sparse
 
 import skensemble as ske
+from skensemble._data.bins import Bins
+from skensemble._data.dataset import Binned, Dataset
 from skensemble._data.matrix import Matrix
 from skensemble._data.prepare import FitArgs
 from skensemble._distributed.batches import Batch
 from skensemble._distributed.fit import fit_in_parts
 from skensemble._distributed.worker import Budget, LocalCluster, Store, Worker
+from skensemble._runtime.compiler import compile_for
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import CATEGORY_SET_BYTES, NODE, Trees
+from skensemble._tree.growers.base import TreeParams
+from skensemble._tree.growers.histogram import HistogramGrower
+from skensemble._tree.growers.node_search import cut_rows, merge
+from skensemble._tree.histogram.drawn_columns import add_columns
+from skensemble._tree.histogram.fixed_point import EVERYONE, Totals, Units, quantize
+from skensemble._tree.histogram.labels import label_by_sweeping
+from skensemble._tree.histogram.shard import add_rows, gather_at_root, label_rows
 from skensemble._tree.predict.predictor import FEW_ROWS, MIN_ROWS_TO_SWEEP, Predictor
+from skensemble._tree.splitting.gradient import penalties_for, search_categories, search_numbers
 
 _FEW: dict[str, Any] = {"n_estimators": 5, "n_jobs": 1, "random_state": 0}
 _CONSTRAINED: dict[str, Any] = {"monotonic_cst": [1, 0, 0], "interaction_cst": "pairwise"}
@@ -56,6 +67,38 @@ def _prediction() -> None:
             predictor.add_to(out, Matrix.of(X), ThreadPool(1))
 
 
+def _growth() -> None:
+    """What the histogram grower links on demand can be compiled while a fit compiles the rest."""
+    X, rows = np.zeros((1, 1)), np.arange(1)
+    binned = Binned(
+        Bins.of([np.array([np.inf])], np.zeros(1, bool)), Matrix.of(X), np.ones(1, np.uint8)
+    )
+    grower = HistogramGrower(
+        Dataset(X, binned.matrix, rows, X[0]), binned, TreeParams(), ThreadPool(1)
+    )
+    (_, shard, features, workspace), tree = grower.parts[0], grower.frontiers[0]
+    table, columns, sums, scratch = (
+        workspace.table,
+        workspace.in_full,
+        workspace.sums,
+        workspace.scratch,
+    )
+    rows, node, best = shard.partition.rows, tree.states[0], tree.splits[0]
+    penalties = penalties_for(grower.rules, Units(1.0, 1.0, 0, 0), Totals(0, 1, 1, 0))
+    compile_for(quantize, 0, X[0], EVERYONE, grower.rules.counting, grower.rounding)
+    compile_for(gather_at_root, shard.partition, EVERYONE, True)
+    compile_for(cut_rows, table, rows, columns, node, 0, features.starts, workspace.lanes)
+    compile_for(
+        label_by_sweeping, shard.by_column, tree.nodes, tree.splits, shard.sweep, 0, 0, rows
+    )
+    compile_for(label_rows, shard.partition, tree.nodes, rows)
+    compile_for(add_columns, table, rows, columns, workspace.histograms)
+    compile_for(search_numbers, sums, 0, 0, node, penalties, scratch.scores, best)
+    compile_for(search_categories, sums, 0, node, penalties, scratch, best)
+    compile_for(add_rows, shard.by_row, rows, shard.pairs, shard.tile, sums)
+    compile_for(merge, grower.buffers.partials, features, node, sums, sums)
+
+
 def _forests() -> None:
     _fit_all(ske.RandomForestOOB, ske.RandomForestOOBRegressor)
 
@@ -75,6 +118,8 @@ def _boosters() -> None:
     for X, y in _tables():
         ske.NewtonBoostRegressor(**_CONSTRAINED, **_FEW).fit(X, y)
         ske.NewtonBoostRegressor(sampling_method="gradient_based", **_FEW).fit(X, y)
+        many = np.tile(np.arange(y.size), 4)  # Enough rows for their columns to be bundled.
+        ske.NewtonBoostRegressor(preset="plain", **_FEW).fit(X[many], y[many], groups=many)
         ske.NewtonBoostRanker(**_FEW).fit(X, y > 4, qid=np.arange(y.size) % 9)
         ske.NaturalBoostRegressor(**_FEW).fit(X, y)
 
@@ -106,5 +151,6 @@ PARTS: dict[str, Callable[[], None]] = {
     "paged": _paged,
     "adaboost": _adaboost,
     "forest-tools": _forest_tools,
+    "growth": _growth,
     "prediction": _prediction,
 }

@@ -26,6 +26,16 @@ with event.install_recorder("numba:compile") as record:
     ske.NewtonBoostRanker(n_estimators=3, reg_alpha=1).fit(X, y, qid=np.arange(300) % 7)
 print({entry.data["dispatcher"].py_func.__name__ for _, entry in record.buffer})
 """
+BOOST = """
+import skensemble as ske
+from numba.core import event
+from tests.common import raw_frame
+
+with event.install_recorder("numba:compile") as record:
+    ske.NewtonBoost(n_estimators=3, n_jobs=1).fit(*raw_frame(ske.NewtonBoost, 3000))
+for function in {entry.data["dispatcher"].py_func for _, entry in record.buffer}:
+    print(f"{function.__module__}.{function.__name__}".removeprefix("skensemble."))
+"""
 FIRST_FIT = """
 import subprocess, sys, numpy as np, skensemble as ske
 from skensemble._runtime import threads
@@ -49,6 +59,15 @@ def python(cache, *arguments, check=True):
 def test_after_the_compile_command_no_estimator_compiles(tmp_path):
     assert str(tmp_path) in python(tmp_path, "-m", "skensemble", "compile").stdout
     assert python(tmp_path, "-c", FITS).stdout == "set()\n"
+
+
+def test_what_is_compiled_ahead_has_the_types_that_a_fit_asks_for(tmp_path):
+    python(tmp_path, "-m", "skensemble", "compile", "--only", "growth")
+    ahead = {path.name.rsplit(".", 2)[0] for path in tmp_path.rglob("*.kernel")}
+    compiled = python(tmp_path, "-c", BOOST).stdout.split()
+    assert "_tree.histogram.shard.add_rows" in ahead
+    assert "_tree.growers.histogram._grow_trees" in compiled
+    assert not ahead.intersection(compiled)
 
 
 def test_the_compile_command_fails_if_it_cannot_write(tmp_path):

@@ -17,7 +17,7 @@ from skensemble._data.prepare import FitArgs, InputConfig, prepare
 from skensemble._runtime.jit import kernel
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.histogram.binned_rows import ByRow
-from skensemble._tree.histogram.bundles import SPARE_CELLS, Layout
+from skensemble._tree.histogram.bundles import SPARE_CELLS, RowFormat
 from skensemble._tree.histogram.cells import (
     CELL,
 )
@@ -40,7 +40,7 @@ def summed_rows(tree, X):
 
 def histogram_seconds(model, X, y):
     binned = prepare(FitArgs(X, y, has_classes=True), InputConfig(), ThreadPool(1)).binned
-    by_row = ByRow.of(binned, np.arange(len(X)), Layout.of(binned.bins, np.arange(X.shape[1])))
+    by_row = ByRow.of(binned, np.arange(len(X)), RowFormat.of(binned.bins, np.arange(X.shape[1])))
     histogram = np.zeros(binned.bins.edges.size + SPARE_CELLS, CELL)
     rest, add = (np.ones(len(X), CELL), Tile.of(by_row), histogram), kernel(add_rows)
     add(by_row, np.zeros(1, np.uint32), *rest)  # Compile.

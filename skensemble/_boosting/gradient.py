@@ -129,7 +129,7 @@ def _losses_out_of_bag(backend: InMemory) -> tuple[Dataset | None, Any]:
 def _fit(
     estimator: "GradientBoostingTree | GradientBoostingTreeRegressor", args: FitArgs, val: FitArgs
 ) -> None:
-    with fitting(estimator, args, val) as fit:
+    with fitting(estimator, args, val, needs_later=["growth"]) as fit:
         tracks_oob = estimator.subsample < 1 or hasattr(estimator, "oob_improvement_")
         config = config_from(GradientConfig, estimator, tracks_oob=tracks_oob)
         loss, stopping = make_loss(vars(estimator)), config_from(StoppingConfig, estimator)

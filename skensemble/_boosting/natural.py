@@ -121,7 +121,7 @@ def natural_rounds(
 @with_callbacks
 def _fit(booster: "NaturalBoost | NaturalBoostRegressor", args: FitArgs, val: FitArgs) -> None:
     """Boost a model for each fold, stop it on the rows that it left out, and average them."""
-    with fitting(booster, args, val) as fit:
+    with fitting(booster, args, val, needs_later=["growth"]) as fit:
         config, stopping = config_from(NaturalConfig, booster), config_from(StoppingConfig, booster)
         train = read_training(booster, args, config_from(InputConfig, booster), fit)
         validation = read_validation(booster, val, train)

@@ -58,7 +58,7 @@ def newton_rounds(
 @with_callbacks
 def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: FitArgs) -> None:
     """Read the rows, resolve what is "auto", and boost: one model, or a blend of a few."""
-    with fitting(estimator, args, val) as fit:
+    with fitting(estimator, args, val, needs_later=["growth"]) as fit:
         loss, config = make_loss(vars(estimator)), config_from(NewtonConfig, estimator)
         stopping, is_auto = config_from(StoppingConfig, estimator), config.preset == "auto"
         encoding = {"encoding": config.encoding, "transform": partial(target_transform, loss)}

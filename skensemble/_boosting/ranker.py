@@ -71,7 +71,7 @@ class LambdaRank:
 
 @with_callbacks
 def _fit(ranker: "NewtonBoostRanker", args: FitArgs, val: FitArgs) -> None:
-    with fitting(ranker, args, val) as fit:
+    with fitting(ranker, args, val, needs_later=["growth"]) as fit:
         config, stopping = config_from(NewtonConfig, ranker), config_from(StoppingConfig, ranker)
         inputs = config_from(InputConfig, ranker, encoding=config.encoding)
         train = read_training(ranker, args, inputs, fit)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from skensemble._data.matrix import Matrix, hash_rows, lower_bound, stored
-from skensemble._runtime.jit import Array, S, U, inline, kernel, step
+from skensemble._runtime.jit import Array, S, U, inline, kernel, on_demand, step
 from skensemble._runtime.seeds import mix
 from skensemble._runtime.threads import ThreadPool
 from skensemble._runtime.vectors import aligned_zeros, count_true, load
@@ -325,7 +325,7 @@ def bin_block(
         _search_tree(tree, matrix.doubles[position:], step, edges.size > 1, codes[:n_rows])
 
 
-@inline
+@on_demand
 def _search_tree(tree: Array, values: Array, step: int, has_bins: bool, codes: Array) -> None:
     ends = load(tree, _GROUP**2, _GROUP)
     for i in range(codes.size):

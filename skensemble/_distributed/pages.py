@@ -18,7 +18,7 @@ from skensemble._model.trees import TreeStage
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.histogram.binned_rows import ByColumn, ByRow, as_words
-from skensemble._tree.histogram.bundles import SPARE_CELLS, Layout
+from skensemble._tree.histogram.bundles import SPARE_CELLS, RowFormat
 from skensemble._tree.histogram.cells import (
     CELL,
     added,
@@ -78,15 +78,15 @@ def make_pages(
             yield block
 
     worker.store.clear([4 * n_outputs * n_rows, CELL.itemsize * n_outputs * n_rows])
-    bounds, page, layout = [worker.first_row], {}, Layout.of(bins, np.arange(width))
+    bounds, page, row_format = [worker.first_row], {}, RowFormat.of(bins, np.arange(width))
     with ThreadPool(worker.n_threads) as pool:
         for page in regroup(binned(pool), worker.budget.page_bytes // (width + changing + 16)):
             size = len(page["y"])
-            page["words"] = as_words(page["words"].ravel(), width, np.arange(size), layout)
+            page["words"] = as_words(page["words"].ravel(), width, np.arange(size), row_format)
             for name, array in page.items():
                 worker.store.put((len(bounds) - 1, name), array)
             bounds.append(bounds[-1] + size)
-    worker.state = PageIndex(bounds, list(page), layout.offsets, bins.edges.size)
+    worker.state = PageIndex(bounds, list(page), row_format.offsets, bins.edges.size)
     return sums
 
 

@@ -64,7 +64,7 @@ def fitting(
             seed = int(check_random_state(estimator.random_state).randint(2**31))
         with (
             thread_pool(estimator) as pool,
-            compiling_ahead(["prediction", *needs_later], pool.size - 1),
+            compiling_ahead([*needs_later, "prediction"], pool.size - 1),
             Progress(estimator, args, val) as progress,
         ):
             yield (fit := FitContext(seed, pool, progress, *warm_start))

@@ -192,6 +192,11 @@ def link_on_demand(function: Function) -> None:
     _register(function, return_type, call)
 
 
+def compile_for(function: Function, *examples: Any) -> None:
+    """Compile a function that is linked on demand, for arguments of the types of these."""
+    dispatcher_of(function, no_cpython_wrapper=True).compile(tuple(map(numba.typeof, examples)))
+
+
 def _numba_type(annotation: Any) -> Any:
     parts = typing.get_args(annotation)
     return types.Tuple([*map(_numba_type, parts)]) if parts else _SCALARS[annotation]

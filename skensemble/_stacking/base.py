@@ -35,8 +35,8 @@ class NamedEstimators:
 
     @property
     def needs_later(self) -> list[str]:
-        """The default members' forests can be compiled while their booster is."""
-        return ["forests"] if self.given is None else []
+        """The default members' forests can be compiled while most of their booster is."""
+        return ["growth", "forests"] if self.given is None else []
 
     def check(self, reserved: Any) -> None:
         if not all(map(_is_pair, self.pairs)) or not self.active:

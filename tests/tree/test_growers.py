@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skensemble._runtime.threads import ThreadPool
-from skensemble._tree.growers import approx, histogram
+from skensemble._tree.growers import approx, histogram, layout
 from skensemble._tree.growers.approx import Sketcher, global_grower, local_grower
 from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.exact import ExactGrower
@@ -75,18 +75,18 @@ def test_every_node_has_the_best_split_and_value(method, seed, as_sparse, limite
 
 
 @pytest.mark.parametrize(
-    "layout",
+    "limits",
     [{"TALL": 0}, {"TALL": 10**6}, {"TALL": 0, "MAX_COPIED_CELLS": 0}],
     ids=["by rows", "by columns", "one copy"],
 )
 @given(seeds, st.booleans())
-def test_one_two_and_three_threads_give_the_same_tree(layout, seed, as_sparse):
+def test_one_two_and_three_threads_give_the_same_tree(limits, seed, as_sparse):
     X, g, h = problem(seed, 300)
     X = np.hstack([X, problem(seed + 1, 300)[0]])
     data, params = prepare(X, as_sparse=as_sparse), TreeParams(max_leaves=20, features=(7, 5, 3))
     arguments = HistogramGrower, data, params, g, h, np.arange(300) % 5 > 0
     tree, leaves = grow(*arguments)
-    with mock.patch.multiple(histogram, MIN_WORK_PER_THREAD=1, MIN_ROWS_TO_BUNDLE=1, **layout):
+    with mock.patch.multiple(layout, MIN_WORK_PER_THREAD=1, MIN_ROWS_TO_BUNDLE=1, **limits):
         others = [grow(*arguments, n_threads) for n_threads in (1, 2, 3)]
     for other_tree, other_leaves in others:
         assert_same_trees(tree, other_tree)
@@ -108,13 +108,10 @@ def test_rows_and_histograms_give_the_same_tree(is_random, seed, limited, n_thre
     # Sparse rows are only ever read into histograms.
     tree, leaves = grow(HistogramGrower, prepare(X, None, None, n_categories, True), *rest)
     for few_rows in (0.0, 40.0, np.inf):
-        with mock.patch.multiple(
-            histogram,
-            _count_few_rows=mock.Mock(return_value=few_rows),
-            MIN_WORK_PER_THREAD=1,
-            MIN_THREADS_IF_RANDOM=1,
-            MIN_ROWS_TO_BUNDLE=1,
-            TALL=10**6,
+        limits = {"MIN_WORK_PER_THREAD": 1, "MIN_THREADS_IF_RANDOM": 1, "MIN_ROWS_TO_BUNDLE": 1}
+        with (
+            mock.patch.multiple(layout, TALL=10**6, **limits),
+            mock.patch.object(histogram, "_count_few_rows", return_value=few_rows),
         ):
             found = grow(HistogramGrower, prepare(X, None, None, n_categories), *rest, n_threads)
         assert_same_trees(tree, found[0])
@@ -145,7 +142,7 @@ def test_a_small_pool_of_histograms_gives_the_same_tree(monkeypatch, params):
     X, g, h = problem(0, 2000)
     expected = grow(HistogramGrower, prepare(X), params, g, h)[0]
     monkeypatch.setattr(histogram, "CACHE_BYTES", 0)
-    monkeypatch.setattr(histogram, "MIN_WORK_PER_THREAD", 1)
+    monkeypatch.setattr(layout, "MIN_WORK_PER_THREAD", 1)
     assert_same_trees(grow(HistogramGrower, prepare(X), params, g, h, None, 2)[0], expected)
 
 

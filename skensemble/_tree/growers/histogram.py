@@ -3,7 +3,8 @@
 A tall table is shared out by rows. For each new node, every thread adds its own rows into a
 histogram. After a barrier, each merges and searches its own features. Where merging would cost
 more than it saves, every thread holds all rows but only its own features, and needs no barrier
-for that. Either way they compare their best splits after another.
+for that; it also searches small nodes straight from their rows. Either way the threads compare
+their best splits after another barrier.
 """
 
 import math
@@ -19,7 +20,6 @@ from skensemble._runtime.threads import (
     barrier,
     count_barriers,
     count_calls,
-    even_slices,
     stand_by,
 )
 from skensemble._tree.growers.base import SPLITS_PER_CALL, Grower, TreeParams
@@ -32,20 +32,17 @@ from skensemble._tree.growers.frontier import (
     split_next,
     worth_searching,
 )
+from skensemble._tree.growers.layout import Layout
 from skensemble._tree.growers.node_search import Features, Workspace, merge, search
-from skensemble._tree.histogram.binned_rows import ByColumn, ByRow
-from skensemble._tree.histogram.bundles import MAX_COMBINATIONS, SPARE_CELLS, Layout
+from skensemble._tree.histogram.bundles import SPARE_CELLS, Unbundling
 from skensemble._tree.histogram.cells import (
     CELL,
     zeroed_cells,
 )
-from skensemble._tree.histogram.drawn_columns import DenseRows
 from skensemble._tree.histogram.fixed_point import Rounding, Units, quantize, totals_of, units_of
-from skensemble._tree.histogram.labels import Sweep, label_by_sweeping, pays_to_sweep
+from skensemble._tree.histogram.labels import label_by_sweeping, pays_to_sweep
 from skensemble._tree.histogram.shard import (
-    RowPartition,
     Shard,
-    Tile,
     active_span,
     add_rows,
     gather_at_root,
@@ -61,14 +58,6 @@ from skensemble._tree.splitting.gradient import (
 
 CACHE_BYTES = 2**29
 _MAX_SLOTS = 512
-MIN_WORK_PER_THREAD = 150_000  # In cell updates per tree. Less does not repay waking a thread.
-#: A table is tall if a tree moves this many rows for each bin that it searches.
-TALL = 1
-#: With fewer threads, random thresholds are quicker on one, which needs no histogram for them.
-MIN_THREADS_IF_RANDOM = 4
-MIN_ROWS_TO_BUNDLE = 2000
-#: A larger table gets no second copy of its bins, by column.
-MAX_COPIED_CELLS = 2**27
 
 
 class SharedBuffers(NamedTuple):
@@ -89,95 +78,45 @@ class HistogramGrower(Grower):
     def __init__(
         self, dataset: Dataset, binned: Binned, params: TreeParams, pool: ThreadPool
     ) -> None:
-        n_rows, n_features = len(dataset), dataset.matrix.n_columns
-        max_leaves = params.limits(n_rows, n_features).max_leaves
-        depth, n_searched = max_leaves.bit_length(), binned.bins.edges.size * max_leaves
-        work = dataset.n_cells * depth // 2 + 3 * n_searched
-        n_threads = max(1, min(pool.size, work // MIN_WORK_PER_THREAD))
-        is_random = (
-            params.random_thresholds
-            and not dataset.matrix.is_sparse
-            and dataset.n_cells <= MAX_COPIED_CELLS
+        self.dataset, self.layout = dataset, Layout.choose(dataset, binned, params, pool.size)
+        super().__init__(
+            params, len(dataset), dataset.matrix.n_columns, self.layout.n_threads, pool
         )
-        n_threads = 1 if is_random and n_threads < MIN_THREADS_IF_RANDOM else n_threads
-        super().__init__(params, n_rows, n_features, n_threads, pool)
-        is_tall = n_rows * depth > TALL * n_searched or n_features < 2 * n_threads
-        self.dataset, self.is_by_rows = dataset, is_tall and n_threads > 1
-        self.parts = even_slices(n_rows, n_threads) if is_tall else [slice(0, n_rows)] * n_threads
         self._kernel: Any = None
         self.load(binned)
 
     def load(self, binned: Binned) -> None:
-        """Lay the rows out in shards."""
-        dataset, n_threads = self.dataset, len(self.parts)
-        is_huge = dataset.n_cells > MAX_COPIED_CELLS and not dataset.matrix.is_sparse
-        reads_rows = not (self.is_by_rows or dataset.matrix.is_sparse)
-        cuts_rows = reads_rows and self.params.random_thresholds and not is_huge
-        self.features = Features.shared(binned.bins, n_threads, cuts_rows)
-        shares_columns = n_threads > 1 and not self.is_by_rows
-        shared = ByColumn.of(binned, dataset.rows) if shares_columns else None
-
-        is_bundled = len(dataset) >= MIN_ROWS_TO_BUNDLE and not (
-            is_huge or dataset.matrix.is_sparse
-        )
-
-        def lay_out(me: int) -> tuple[Shard, Workspace]:
-            part, own = self.parts[me], self.features[me]
-            rows, pairs = dataset.rows[part], self.pairs[part]
-            columns = np.arange(*((own.first, own.last) if shared else (dataset.matrix.n_columns,)))
-            in_full = own.needs_histogram[columns]
-            layout = Layout.of(binned.bins, columns[in_full], MAX_COMBINATIONS * is_bundled)
-            by_row, table = ByRow.of(binned, rows, layout), DenseRows()
-            if (
-                reads_rows
-            ):  # A byte for each column, with those that are cut at random side by side.
-                order = np.argsort(in_full, kind="stable")
-                plain = by_row
-                if layout.unbundling.targets.size or not in_full.all():
-                    plain = ByRow.of(binned, rows, Layout.of(binned.bins, columns[order]))
-                table = DenseRows(
-                    plain.words.view(np.uint8), plain.offsets.size, np.argsort(order), pairs
-                )
-            if shared:
-                by_column = shared.for_another_thread()
-            else:
-                by_column = ByColumn.within(by_row) if is_huge else ByColumn.of(binned, rows)
-            partition = RowPartition.of(rows.size, 2 * self.limits.max_leaves - 1)
-            shard = Shard(
-                by_row, by_column, partition, pairs, Tile.of(by_row), Sweep.of(own.categorical.size)
-            )
-            return shard, Workspace.of(own, table)
-
-        shards, workspaces = zip(*self.pool.each(lay_out, range(n_threads)))
-        if is_huge:
-            binned.free()
-        n_cells = binned.bins.edges.size
-        n_slots = max(
-            2, min(self.limits.max_leaves, _MAX_SLOTS, CACHE_BYTES // (CELL.itemsize * n_cells))
-        )
-        plans = [shard.by_row.unbundling for shard in shards]
+        """Lay the rows out, and make room for their histograms."""
+        layout, n_cells = self.layout, binned.bins.edges.size
+        self.parts = layout.lay_out(self.dataset, binned, self.pairs, self.pool)
+        plans = [part.shard.by_row.unbundling for part in self.parts]
         n_summed = max(n_cells + SPARE_CELLS, *(plan.last for plan in plans))
-        n_unbundled = sum(plan.sources.size for plan in plans)
+        n_slots = max(
+            2, min(layout.max_leaves, _MAX_SLOTS, CACHE_BYTES // (CELL.itemsize * n_cells))
+        )
+        few_rows = _count_few_rows(self.parts[0].features, self.limits, plans)
         self.buffers = SharedBuffers(
-            zeroed_cells(n_threads, n_summed + -n_summed % 4),
+            zeroed_cells(layout.n_threads, n_summed + -n_summed % 4),  # Whole cache lines.
             zeroed_cells(n_slots, n_cells + -n_cells % 4),
-            np.empty((2, 2, n_threads), SPLIT),
+            np.empty((2, 2, layout.n_threads), SPLIT),
             np.empty(1, np.int64),
             self.pool.signals,
-            self.is_by_rows,
-            _count_few_rows(self.features[0], self.limits, n_unbundled) if reads_rows else -1.0,
+            layout.is_by_rows,
+            few_rows if layout.reads_rows else -1.0,
         )
-        owners = np.empty((n_threads, n_slots + 8), np.int64)[:, :n_slots]
-        shared = self.buffers, self.rounding, self.limits, self.rules
-        own = zip(range(n_threads), shards, self.frontiers, self.features, workspaces, owners)
-        self._own = [(*mine, self.parts[mine[0]].start, *shared) for mine in own]
+        self._owners = [np.empty(n_slots, np.int64) for _ in self.parts]
         self._given: tuple[Any, ...] = (None,)
 
     def _grow(self, derivatives: Array, active: Array, key: int, leaves: Array) -> Units:
         self.buffers.key[0], given = key, (derivatives, active, leaves)
         if not all(map(operator.is_, given, self._given)):
-            self._given, arrays = given, (derivatives.ravel(), active, leaves)
-            self._arguments = [(*own, *arrays) for own in self._own]
+            shared = self.buffers, self.rounding, self.limits, self.rules
+            rows = derivatives.ravel(), active, leaves
+            self._arguments = [
+                (me, *part, self.frontiers[me], self._owners[me], *shared, *rows)
+                for me, part in enumerate(self.parts)
+            ]
+            self._given = given
             self._kernel = self._kernel or specialised(_grow_trees, *self._arguments[0], True)
         return self.pool.lead(self._work, self._arguments)
 
@@ -188,7 +127,7 @@ class HistogramGrower(Grower):
         return Units(*units)
 
 
-def _count_few_rows(features: Features, limits: Limits, n_unbundled: int) -> float:
+def _count_few_rows(features: Features, limits: Limits, plans: list[Unbundling]) -> float:
     """Return the size of node below which it does not pay to keep histograms.
 
     Those spare most rows, by subtraction, but cover all features and not only the drawn ones. The
@@ -197,10 +136,9 @@ def _count_few_rows(features: Features, limits: Limits, n_unbundled: int) -> flo
     if not (sizes := np.diff(features.starts)[features.needs_histogram]).size:
         return math.inf
     share = limits.per_node / features.categorical.size
-    saved_per_row = 2.2 * share - 0.35
-    return float(sizes.mean() * (2.5 - 2 * share) + 20 + n_unbundled / sizes.size) / max(
-        saved_per_row, 1e-9
-    )
+    unbundling = sum(plan.sources.size for plan in plans) / sizes.size
+    per_node, saved_per_row = sizes.mean() * (2.5 - 2 * share) + 20 + unbundling, 2.2 * share - 0.35
+    return float(per_node) / max(saved_per_row, 1e-9)
 
 
 @inline
@@ -229,12 +167,12 @@ def _take_slot(owners: Array, frontier: Frontier, node: int, reserved: int) -> i
 @kernel
 def _grow_trees(
     me: int,
+    first_row: int,
     shard: Shard,
-    frontier: Frontier,
     features: Features,
     workspace: Workspace,
+    frontier: Frontier,
     owners: Array,
-    first_row: int,
     buffers: SharedBuffers,
     rounding: Rounding,
     limits: Limits,

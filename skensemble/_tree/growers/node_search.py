@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skensemble._data.bins import MAX_BINS, Bins
-from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
+from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand
 from skensemble._runtime.vectors import filled, load
 from skensemble._tree.growers.frontier import (
     Frontier,
@@ -82,11 +82,11 @@ class Workspace(NamedTuple):
     def of(cls, features: Features, table: DenseRows) -> Self:
         width = features.last - features.first
         cells = zeroed_cells(COLUMNS_AT_ONCE, MAX_BINS + 1), zeroed_cells(MAX_BINS + 1)
-        lists = np.empty((2, width + 1), np.int64)
-        return cls(table, *lists, Lanes.of(width), *cells, Scratch.of(0))
+        at_random, in_full = np.empty((2, width + 1), np.int64)
+        return cls(table, at_random, in_full, Lanes.of(width), *cells, Scratch.of(0))
 
 
-@step
+@on_demand
 def merge(partials: Array, features: Features, node: Record, sums: Array, parent: Array) -> None:
     """Move the shards' histograms into `sums`, cumulated, and take that from `parent` if given."""
     for feature in range(U(features.first), U(features.last)):
@@ -134,7 +134,7 @@ def search(
         is_full = U(features.needs_histogram[U(feature)])
         n_random, n_full = n_random + U(1) - is_full, n_full + is_full
     if n_random:
-        _cut_rows(table, rows, at_random[:n_random], state, features.first, starts, lanes)
+        cut_rows(table, rows, at_random[:n_random], state, features.first, starts, lanes)
 
     for feature in drawn:
         sign = S(limits.monotonic[U(feature)])
@@ -163,7 +163,7 @@ def search(
 
 
 @on_demand
-def _cut_rows(
+def cut_rows(
     table: DenseRows,
     rows: Array,
     columns: Array,

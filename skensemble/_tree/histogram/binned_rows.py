@@ -9,7 +9,7 @@ from skensemble._data.dataset import Binned
 from skensemble._data.matrix import lower_bound
 from skensemble._runtime.intrinsics import prefetch
 from skensemble._runtime.jit import Array, S, U, inline, kernel, on_demand, step
-from skensemble._tree.histogram.bundles import Layout, Unbundling
+from skensemble._tree.histogram.bundles import RowFormat, Unbundling
 
 #: Rows are read this many words at a time, so that many must follow the last one.
 WORDS_AT_ONCE = 8
@@ -26,16 +26,16 @@ class ByRow(NamedTuple):
     cells: Array = _NO_INDICES
 
     @classmethod
-    def of(cls, binned: Binned, rows: Array, layout: Layout) -> Self:
+    def of(cls, binned: Binned, rows: Array, row_format: RowFormat) -> Self:
         """Copy the bins of `rows`, in that order. Sparse ones cannot be bundled."""
         if binned.matrix.is_sparse:
-            csr = _sparse_codes(binned)[rows][:, layout.columns]
-            cells = layout.offsets[csr.indices] + csr.data.astype(np.uint32)
+            csr = _sparse_codes(binned)[rows][:, row_format.columns]
+            cells = row_format.offsets[csr.indices] + csr.data.astype(np.uint32)
             return cls(
-                _NO_INDICES, layout.offsets, Unbundling(), csr.indptr.astype(np.int64), cells
+                _NO_INDICES, row_format.offsets, Unbundling(), csr.indptr.astype(np.int64), cells
             )
-        words = as_words(binned.codes, binned.matrix.n_columns, rows, layout)
-        return cls(words, layout.offsets, layout.unbundling)
+        words = as_words(binned.codes, binned.matrix.n_columns, rows, row_format)
+        return cls(words, row_format.offsets, row_format.unbundling)
 
 
 class ByColumn(NamedTuple):
@@ -67,10 +67,10 @@ class ByColumn(NamedTuple):
         return self._replace(dense=np.empty_like(self.dense)) if self.starts.size else self
 
 
-def as_words(codes: Array, width: int, rows: Array, layout: Layout) -> Array:
+def as_words(codes: Array, width: int, rows: Array, row_format: RowFormat) -> Array:
     """Lay out the bins of some rows, which lie `width` apart in `codes`."""
-    words = np.zeros(rows.size * layout.offsets.size // 4 + WORDS_AT_ONCE, "<u4")
-    _copy_rows(codes, width, rows, layout, words.view(np.uint8))
+    words = np.zeros(rows.size * row_format.offsets.size // 4 + WORDS_AT_ONCE, "<u4")
+    _copy_rows(codes, width, rows, row_format, words.view(np.uint8))
     return words
 
 
@@ -81,8 +81,8 @@ def _sparse_codes(binned: Binned) -> sparse.csr_array:
 
 
 @kernel
-def _copy_rows(codes: Array, width: int, rows: Array, layout: Layout, out: Array) -> None:
-    columns, places, strides, sizes, copies, _, _ = layout
+def _copy_rows(codes: Array, width: int, rows: Array, row_format: RowFormat, out: Array) -> None:
+    columns, places, strides, sizes, copies, _, _ = row_format
     for k in range(rows.size):
         prefetch(codes, U(rows[min(k + _AHEAD, rows.size - 1)] * width))
         source, target = codes[rows[k] * width :], out[k * sizes.size :]

@@ -29,7 +29,7 @@ class Unbundling(NamedTuple):
     last: int = 0
 
 
-class Layout(NamedTuple):
+class RowFormat(NamedTuple):
     """A row's byte is Σ stride × bin over its columns, plus `sizes` × the copy that it adds to."""
 
     columns: Array
@@ -43,27 +43,27 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, bins: Bins, columns: Array, max_combinations: int = 0) -> Self:
         """Bundle the columns that have few enough bins. The others come first, in their order."""
-        n_bins, n_cells = np.diff(bins.starts), bins.starts[-1]
+        n_bins, spare = np.diff(bins.starts), int(bins.starts[-1])
         is_few = n_bins[columns] <= max_combinations
-        order, bundles = [columns[~is_few]], _pack(columns[is_few], n_bins, max_combinations)
-        n_alone, strides = order[0].size, [np.ones(order[0].size, np.int64)]
-        by_byte, pairs, cell = [], [], n_cells + SPARE_CELLS
-        for bundle in bundles:
-            own = np.cumprod([1, *n_bins[bundle]])
-            copies = min(_MAX_COPIES, 2 ** int(math.log2(_MAX_CELLS // own[-1])))
-            codes = np.arange(own[-1] * copies)
-            for column, stride in zip(bundle, own):
-                pairs.append([bins.starts[column] + codes // stride % n_bins[column], cell + codes])
-            order, strides = [*order, np.array(bundle)], [*strides, own[:-1]]
-            by_byte.append((own[-1], copies, cell))
+        # Column, place and stride; and size, copies and offset.
+        members = [(column, k, 1) for k, column in enumerate(columns[~is_few].tolist())]
+        places = [(1, 1, start) for start in bins.starts[columns[~is_few]].tolist()]
+        targets, sources, cell = [], [], spare + SPARE_CELLS
+        for bundle in _pack(columns[is_few], n_bins, max_combinations):
+            *strides, size = np.cumprod([1, *n_bins[bundle]]).tolist()
+            n_copies = min(_MAX_COPIES, 2 ** int(math.log2(_MAX_CELLS // size)))
+            codes = np.arange(size * n_copies)
+            for column, stride in zip(bundle, strides):
+                members.append((column, len(places), stride))
+                targets.append(bins.starts[column] + codes // stride % n_bins[column])
+                sources.append(cell + codes)
+            places.append((size, n_copies, cell))
             cell += codes.size
-        by_byte += [(1, 64, n_cells + 64 * k) for k in range(-(n_alone + len(bundles)) % 4)]
-        alone = np.stack([strides[0], strides[0], bins.starts[order[0]]])
-        sizes, copies, offsets = np.hstack([alone, np.array(by_byte, int).reshape(-1, 3).T])
-        places = np.repeat(np.arange(n_alone + len(bundles)), [*strides[0], *map(len, bundles)])
-        unbundling = _unbundling(pairs, n_cells + SPARE_CELLS, cell) if pairs else Unbundling()
-        arrays = np.concatenate(order), places, np.concatenate(strides), sizes, copies
-        return cls(*map(np.ascontiguousarray, arrays), offsets.astype(np.uint32), unbundling)
+        places += [(1, 64, spare + 64 * k) for k in range(-len(places) % 4)]
+        columns, own_places, own_strides = np.array(members, np.int64).reshape(-1, 3).T.copy()
+        sizes, copies, offsets = np.array(places, np.int64).reshape(-1, 3).T.copy()
+        plan = _unbundling(targets, sources, spare + SPARE_CELLS, cell) if targets else Unbundling()
+        return cls(columns, own_places, own_strides, sizes, copies, offsets.astype(np.uint32), plan)
 
 
 def _pack(columns: Array, n_bins: Array, max_combinations: int) -> list[list[int]]:
@@ -76,12 +76,11 @@ def _pack(columns: Array, n_bins: Array, max_combinations: int) -> list[list[int
     return bundles
 
 
-def _unbundling(pairs: list[list[Array]], first: int, last: int) -> Unbundling:
-    targets, sources = np.hstack(pairs)
-    order = np.argsort(targets, kind="stable")
-    targets, starts = np.unique(targets[order], return_index=True)
-    arrays = targets, np.append(starts, sources.size), sources[order]
-    return Unbundling._make([*(array.astype(np.uint32) for array in arrays), int(first), int(last)])
+def _unbundling(targets: list[Array], sources: list[Array], first: int, last: int) -> Unbundling:
+    order = np.argsort(np.concatenate(targets), kind="stable")
+    distinct, starts = np.unique(np.concatenate(targets)[order], return_index=True)
+    arrays = distinct, np.append(starts, order.size), np.concatenate(sources)[order]
+    return Unbundling._make([*(array.astype(np.uint32) for array in arrays), first, last])
 
 
 @on_demand

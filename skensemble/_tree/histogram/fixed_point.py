@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skensemble._runtime.compiler import has_feature
-from skensemble._runtime.jit import Array, S, U, inline, step
+from skensemble._runtime.jit import Array, S, U, inline, on_demand, step
 from skensemble._runtime.threads import barrier
 from skensemble._tree.histogram.cells import CELL
 
@@ -90,7 +90,7 @@ def units_for(g: float, h: float, n_rows: int, counting: Counting) -> Units:
     return Units(unit_for(g, n_rows, 0), unit_for(h, n_rows, counting.bits), counting.bits, shift)
 
 
-@step
+@on_demand
 def quantize(
     me: int, derivatives: Array, active: Array, counting: Counting, rounding: Rounding
 ) -> bool:

@@ -28,9 +28,9 @@ class Sweep(NamedTuple):
 
     @classmethod
     def of(cls, n_features: int) -> Self:
-        lists = np.empty((3, 2 * MAX_LEAVES), np.uint32)
+        features, numbers, nodes = np.empty((3, 2 * MAX_LEAVES), np.uint32)
         planes = aligned_zeros((min(n_features, MAX_LEAVES) + 1, BLOCK), np.uint8)
-        return cls(np.empty(MAX_LEAVES, MOVE), *lists, planes)
+        return cls(np.empty(MAX_LEAVES, MOVE), features, numbers, nodes, planes)
 
 
 @inline

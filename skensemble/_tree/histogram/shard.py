@@ -67,7 +67,7 @@ class Shard(NamedTuple):
     sweep: Sweep
 
 
-@step
+@on_demand
 def gather_at_root(partition: RowPartition, active: Array, keeps_others: bool) -> None:
     """Put the `active` rows first. If that is empty, all are active."""
     rows, _, spans = partition
@@ -125,7 +125,7 @@ def split_rows(
         divide_span(partition, parent, left, kind, n_left)
 
 
-@step
+@on_demand
 def label_rows(partition: RowPartition, nodes: Array, leaves: Array) -> None:
     """Write down each row's leaf."""
     for node in range(nodes.size):
@@ -135,7 +135,7 @@ def label_rows(partition: RowPartition, nodes: Array, leaves: Array) -> None:
                     leaves[partition.rows[U(k)]] = node
 
 
-@step
+@on_demand
 def add_rows(by_row: ByRow, rows: Array, pairs: Array, tile: Tile, histogram: Array) -> None:
     """Add each row's pair to its bin of every column. Sparse rows skip their zeros."""
     if by_row.starts.size:

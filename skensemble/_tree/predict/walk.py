@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from skensemble._runtime.vectors import where
 from skensemble._tree.format import NODE, Trees, goes_left
 
 _LEVELS_AT_ONCE, _TREES_AT_ONCE = 6, 16
-_WALKING_TYPES = ([], NODE), ([[]], np.uint8), ([], np.int64), ([[]], float), ([], np.int64)
+_WALKING_TYPES: Any = ([], NODE), ([[]], np.uint8), ([], np.int64), ([[]], float), ([], np.int64)
 
 
 def add_by_walking(trees: Trees, matrix: Matrix, rows: Array, out: Array, pool: ThreadPool) -> None:

@@ -240,7 +240,7 @@ def _find(scores: Array, score: float) -> int:
     return position
 
 
-@step
+@on_demand
 def search_numbers(
     sums: Array,
     feature: int,
