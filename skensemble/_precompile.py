@@ -62,7 +62,7 @@ def _prediction() -> None:
     no_sets, ones = np.empty((0, CATEGORY_SET_BYTES), np.uint8), np.ones(3)
     predictor = Predictor(Trees.one(nodes, ones[:, None], ones, ones, no_sets))
     for dtype in (np.float64, np.float32):
-        for n_rows in (1, FEW_ROWS + 1, MIN_ROWS_TO_SWEEP):
+        for n_rows in (FEW_ROWS + 1, MIN_ROWS_TO_SWEEP, 1):
             X, out = np.zeros((n_rows, 1), dtype), np.zeros((n_rows, 1))
             predictor.add_to(out, Matrix.of(X), ThreadPool(1))
 

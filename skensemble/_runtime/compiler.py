@@ -54,7 +54,13 @@ class _Flags(compiler.Flags):
         return 0
 
 
-class _CalleeLibrary(codegen.JITCodeLibrary):
+class _Library(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """Leave that to the kernel's own round, which would do it all again."""
+        module.data_layout = self._codegen._data_layout
+
+
+class _CalleeLibrary(_Library):
     """Code that is only linked into its callers, and optimised there."""
 
     def _optimize_final_module(self) -> None:
@@ -64,7 +70,7 @@ class _CalleeLibrary(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-class _KernelLibrary(codegen.JITCodeLibrary):
+class _KernelLibrary(_Library):
     """One round of optimisation. numba's other is for reference counts, and we have none."""
 
     def _optimize_final_module(self) -> None:
