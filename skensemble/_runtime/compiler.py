@@ -107,14 +107,15 @@ class _Compiler(compiler.CompilerBase):
 class _Cache(caching.NullCache):
     """numba's own misses a change to a callee's file, and cannot be shared or read-only."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, options: dict[str, Any]) -> None:
+        self.options = options  # One function can be both a kernel and linked on demand.
         self.name = f"{function.__module__}.{function.__name__}".removeprefix("skensemble.")
         self.source = source_digest(function.__module__)  # Now, as the files may be replaced.
 
     def _key(self, signature: Any) -> str:
         args, _ = sigutils.normalize_signature(signature)
         versions = sysconfig.get_config_var("SOABI"), numba.__version__, llvmlite.__version__
-        settings = numba.config.BOUNDSCHECK, int(numba.config.OPT)
+        settings = self.options, numba.config.BOUNDSCHECK, int(numba.config.OPT)
         processor = cpu_target.target_context.codegen().magic_tuple()
         return repr((self.source, str(args), versions, settings, processor))
 
@@ -137,7 +138,7 @@ def has_feature(name: str) -> bool:
 def dispatcher_of(function: Function, **options: Any) -> Any:
     """Return what compiles a function for each signature that it is asked for, or loads it."""
     dispatcher = numba.jit(function, pipeline_class=_Compiler, **_OPTIONS, **options)
-    dispatcher._cache = _Cache(function)
+    dispatcher._cache = _Cache(function, options)
     return dispatcher
 
 
