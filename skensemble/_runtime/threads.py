@@ -127,6 +127,7 @@ class ThreadPool:
 
     def __exit__(self, *_: object) -> None:
         self.signals[_ABORTED] = 1
+        self.signals[_CALLS] |= 1
         if "_executor" in vars(self):
             self._executor.shutdown(cancel_futures=True)
 
