@@ -187,10 +187,11 @@ def target_transform(loss: Loss, rows: Dataset) -> TargetTransform:
 def _interleave(
     gradient: Array, hessian: Array, weight: Array, jitter: float, out: Array, first: int
 ) -> None:
-    """Also nudge each gradient by `jitter`. Or else no split of a balanced XOR would gain."""
+    """Also nudge each gradient by `jitter`, or else no split of a balanced XOR would gain."""
     for output in range(len(out)):
         own, g, h = out[output, 2 * first :], gradient[output], hessian[output]
         for k in range(g.size):
             factor, row = weight[k] if weight.size else 1.0, first + k
-            nudge = 1 + jitter * 2.0**-32 * np.int32(row * (row * 0x9E3779B1 + 0x7F4A7C15))
+            noise = np.int32(row * (row * 0x9E3779B1 + 0x7F4A7C15))  # A hash that vectorises.
+            nudge = 1 + jitter * 2.0**-32 * noise
             own[U(2 * k)], own[U(2 * k + 1)] = g[k] * factor * nudge, h[k] * factor

@@ -9,8 +9,9 @@ from skensemble._runtime.threads import ThreadPool
 
 #: Where rows are drawn one by one, a round that expected fewer could draw none.
 FEWEST_DRAWN = 50
-_HESSIAN_WEIGHT = 0.1
-_PILOT_ROWS, _CELLS_PER_TASK = 2048, 2**17
+_HESSIAN_WEIGHT = 0.1  # λ, over the squared ratio of a mean gradient to a mean Hessian.
+_PILOT_DRAWS = 512  # μ is found on a part of the rows, of which about so many are drawn.
+_CELLS_PER_TASK = 2**17
 
 
 def draw_rows(n_rows: int, share: float, key: int) -> Array | None:
@@ -31,15 +32,11 @@ def draw_by_gradient(
     """
     n_outputs, n_rows = drawn.shape
     share = max(float(share), FEWEST_DRAWN / n_rows)
-    rules, pilot = (
-        np.empty((n_outputs, 2)),
-        np.empty(min(n_rows, int(_PILOT_ROWS / max(share, 0.05) / 4) + 1)),
-    )
-    _choose_rules(derivatives, share, pilot, rules)
+    rules, flat = np.empty((n_outputs, 2)), derivatives.reshape(n_outputs, -1)
+    n_pilot_rows = min(n_rows, int(_PILOT_DRAWS / max(share, 0.05)) + 1)
+    _choose_rules(derivatives, share, np.empty(n_pilot_rows), rules)
     pool.blocks(
-        lambda rows: _draw(
-            derivatives.reshape(n_outputs, -1), rules, key, rows.start, rows.stop, drawn
-        ),
+        lambda rows: _draw(flat, rules, key, rows.start, rows.stop, drawn),
         n_rows,
         _CELLS_PER_TASK // n_outputs,
     )
@@ -91,6 +88,6 @@ def _draw(derivatives: Array, rules: Array, key: int, start: int, stop: int, dra
         for row in range(flags.size):
             g, h = own[U(2 * row)], own[U(2 * row + 1)]
             p = min(_size(g, h, g_scale, h_scale), 1.0) if g_scale else 1.0
-            is_drawn = not np.int32(mix(own_key, start + row) >> U(33)) >= p * 2.0**31  # Or NaN.
+            is_drawn = not np.int32(mix(own_key, start + row) >> U(33)) >= p * 2.0**31  # NaN is.
             factor = is_drawn / max(p, 2.0**-31)
             own[U(2 * row)], own[U(2 * row + 1)], flags[row] = g * factor, h * factor, is_drawn

@@ -54,7 +54,7 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def on_demand(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Let kernels call a function that many fits never reach. It compiles when one does."""
+    """Let kernels call a function that is compiled apart, when a fit first reaches it."""
     link_on_demand(function)
     return function
 
