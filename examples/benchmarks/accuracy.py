@@ -114,6 +114,9 @@ def main():
     summary = ratios.groupby(level=1).agg(geometric_mean).sort_values("loss")
     print("\nLoss over CatBoost's", ratios["loss"].unstack().round(3).to_string(), sep="\n")
     print("\nGeometric means over CatBoost's", summary.round(4), sep="\n")
+    if "lightgbm" in arguments.models:
+        times = summary["time"][arguments.models] / summary["time"]["lightgbm"]
+        print("\nTime over LightGBM's, in this run", times.round(2).to_string(), sep="\n")
     draw(summary, arguments.chart)
 
 

@@ -131,7 +131,7 @@ def races(folder):
         yield Race(f"fit {size} × 28, sampled", data, newton(**BY_GRADIENT), samplers())
     yield Race("fit 300 categorical columns", synthetic(categorical, 20_000), newton(), boosters())
     yield Race("fit wide", synthetic(dense, 20_000, n_columns=1000), newton(), boosters())
-    peers = boosters(skip=("scikit", "hess"))  # One refuses it, and the other takes many minutes.
+    peers = boosters(skip=("scikit", "hess"))  # One refuses it, and the other trails LightGBM.
     yield Race("fit sparse", synthetic(mostly_zero, 200_000), newton(), peers)
     for name, n_classes in [("adult", 2), ("letter", 26)] if folder else ():
         peers = boosters(n_classes=n_classes)
