@@ -14,6 +14,8 @@ from skensemble._data.table import Table
 from skensemble._data.text import Cells
 from skensemble._runtime.jit import Array
 
+_MANY_VALUES = 100
+
 
 @dataclass(frozen=True)
 class ParsedTable:
@@ -68,6 +70,10 @@ class ParsedTable:
 
 
 def _read_text(column: Labels, rows: Array, name: Any) -> Column:
+    if (size := len(column.values) // 8) > _MANY_VALUES:  # A part may settle it, and save time.
+        part = Labels(np.where(column.codes < size, column.codes, -1), column.values[:size])
+        if Cells.of(part).tally(rows).are_labels(rows.size):
+            return column
     cells = Cells.of(column)
     kind = cells.tally(rows).kind(int(np.count_nonzero(column.counts(rows))), name)
     return column if kind == "categories" else cells.measures(kind)

@@ -193,16 +193,25 @@ class Spellings:
             are_names = set(self.n_rows) <= {"whole", "flag"}
             return "categories" if are_names and n_distinct <= max(_FEW, n_present / 2) else kind
 
-        n_codes = self._count({"code", "padded"})
-        are_codes = n_codes and (n_codes >= n_present / 100 or n_distinct <= n_present / 10)
-        are_few_words = self.n_rows["word"] <= n_present / 10
-        if are_codes or (not are_few_words and self._count_distinct({"word"}) > _FEW):
+        has_repeated_codes = self._count({"code", "padded"}) and n_distinct <= n_present / 10
+        if has_repeated_codes or self.are_labels(n_present):
             return "categories"
+        are_few_words = self.n_rows["word"] <= n_present / 10
         n_amounts = self._count_distinct(forms - {"word", "code", "padded"})
         are_measured = "formatted" in forms or self._count_distinct({"fraction"}) > 5
         if n_amounts > (2 if are_measured and are_few_words else _FEW):
             raise self._refusal(forms, name)
         return "categories"
+
+    def are_labels(self, n_present: int) -> bool:
+        """Whether these codes or words make categories of a column, whatever else it holds."""
+        n_codes, are_many_words = (
+            self._count({"code", "padded"}),
+            self.n_rows["word"] > n_present / 10,
+        )
+        return 0 < n_codes >= n_present / 100 or (
+            are_many_words and self._count_distinct({"word"}) > _FEW
+        )
 
     def _count(self, forms: set[str]) -> int:
         return sum(self.n_rows[form] for form in forms)

@@ -160,3 +160,20 @@ def test_cells_are_read_alike_in_bulk_and_one_by_one(values):
             found.append(text.Cells.of(labels))
     for name in ("forms", "coarse", "fine"):
         assert_array_equal(*(getattr(cells, name) for cells in found))
+
+
+@pytest.mark.parametrize("label", ["A{}", "0{}", "word x{}y"])
+@pytest.mark.parametrize("n_labels", [0, 1, 19, 20, 21, 200, 201, 2000])
+def test_a_glance_at_a_long_column_decides_as_reading_all_of_it_does(label, n_labels):
+    cells = [label.format(k) if k < n_labels else f"{k}.5" for k in range(2000)]
+
+    def read():
+        model = ske.NewtonBoostRegressor(preset="plain", n_estimators=1)
+        try:
+            return model.fit(pd.DataFrame({"a": cells}), np.arange(2000)).feature_types_[0]
+        except ValueError as error:
+            return str(error)
+
+    with mock.patch("skensemble._data.parsed_table._MANY_VALUES", 2000):
+        in_full = read()
+    assert read() == in_full
