@@ -1,5 +1,6 @@
 """How categories are named and matched, and which of them a model may keep."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -33,10 +34,10 @@ class Categories:
 
     @classmethod
     def of(cls, column: Labels) -> Self:
-        texts = [category_name(value).strip() for value in column.values]
+        texts = [(v if type(v) is str else category_name(v)).strip() for v in column.values]
         names = sorted(set(texts) - {""})
-        positions = {name: position for position, name in enumerate(names)}
-        return cls(names, np.array([*(positions.get(t, -1) for t in texts), -1])[column.codes])
+        positions = map(dict(zip(names, itertools.count())).get, texts, itertools.repeat(-1))
+        return cls(names, np.array([*positions, -1])[column.codes])
 
     def counts(self, rows: Array) -> Array:
         return Labels(self.codes, self.names).counts(rows)
@@ -76,6 +77,13 @@ class Matcher:
 
     def __init__(self, categories: tuple[str, ...]) -> None:
         self.by_name = {category: code for code, category in enumerate(categories)}
+
+    def codes_of(self, values: list[Any]) -> Array:
+        """Return `code_of` each value. Most are spelled just as their category is."""
+        codes = np.array([*map(self.by_name.get, values, itertools.repeat(np.nan))], float)
+        for k in np.flatnonzero(np.isnan(codes)).tolist() if self.by_name else ():
+            codes[k] = self.code_of(values[k])
+        return codes
 
     def code_of(self, value: Any) -> float:
         """Return the position of the category with this name, or else this value; or NaN."""
