@@ -4,7 +4,7 @@ import itertools
 import math
 import numbers
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -67,7 +67,7 @@ class ColumnEncoding:
 
     def codes_of(self, values: list[Any]) -> Array:
         """Return each value's position among the categories, and a last NaN for missing ones."""
-        return np.array([*map(self.matcher.code_of, values), np.nan], float)
+        return np.append(self.matcher.codes_of(values), np.nan)
 
     def decode(self, value: float) -> Any:
         """Turn a threshold back into the user's terms."""
@@ -94,13 +94,9 @@ class TargetEncoding:
     values: Array  # Its last row is for any other key.
     counts: Array | None = None  # The training rows behind each row of `values`. Not in format 1.
 
-    def encode(self, table: Table) -> Array:
-        columns = [table.column(j, categorical=True) for j in self.positions]
-        names = map(table.name, self.positions)
-        keys = category_keys(
-            self.columns, [*map(ColumnEncoding.encode, self.columns, columns, names)]
-        )
-        return self.values[self.indices(keys)]
+    def encode(self, codes: list[Array]) -> Array:
+        """Take each row's code in each of `columns`."""
+        return self.values[self.indices(category_keys(self.columns, codes))]
 
     def indices(self, keys: Array) -> Array:
         """Return the row of `values` for each key."""
@@ -137,6 +133,8 @@ class DataEncoder:
 
         def encode_column(position: int) -> Array:
             known = self.columns.get(position, _PLAIN)
+            if known == _NO_CATEGORIES:
+                return np.full(table.shape[0], np.nan)
             column = table.column(position, known.kind == "categories")
             lost_names = self.names is not None and table.names is None
             if lost_names and known.categories and _all_numbers(column):
@@ -158,17 +156,23 @@ class DataEncoder:
         """Append the encodings' columns."""
         if not self.target_encodings:
             return matrix
-        return with_columns(
-            matrix.unwrap(), np.hstack([k.encode(table) for k in self.target_encodings])
-        )
 
-    def unmatched(self, table: Table, matrix: Matrix) -> list[int]:
-        """List the categorical columns that hold many values, none of which is known."""
-        found, values = [], matrix.unwrap()
-        for j in self.n_categories if matrix.n_rows >= MANY_ROWS else ():
-            own = [j, *(k for k, origin in enumerate(self.origins) if origin == (j,) and k != j)][
-                :2
-            ]
+        @cache
+        def codes(j: int, known: ColumnEncoding) -> Array:  # A column can be in many pairs.
+            return known.encode(table.column(j, categorical=True), table.name(j))
+
+        blocks = [k.encode([*map(codes, k.positions, k.columns)]) for k in self.target_encodings]
+        return with_columns(matrix.unwrap(), np.hstack(blocks))
+
+    def unmatched(self, table: Table, matrix: Matrix, importances: Array) -> list[int]:
+        """List the categorical columns that matter and hold many values, none of them known."""
+        if matrix.n_rows < MANY_ROWS or not self.columns:
+            return []
+        found, values, origins = [], matrix.unwrap(), self.origins
+        for j in self.n_categories:
+            if not importances[j]:
+                continue
+            own = [k for k, origin in enumerate(origins) if origin == (j,)][:2]
             block = values[:, own].toarray() if matrix.is_sparse else values[:, own]
             if np.isnan(block[:, 0]).all() and not block[:, 1:].any():  # No code, and no statistic.
                 column = table.column(j, categorical=True)
@@ -238,7 +242,7 @@ class DataEncoder:
         return {j: len(f.categories) for j, f in self.columns.items() if f.kind == "categories"}
 
 
-_PLAIN = ColumnEncoding()
+_PLAIN, _NO_CATEGORIES = ColumnEncoding(), ColumnEncoding("categories")
 
 
 def assemble(table: Table, plain: Any, special: list[int], encode: Any) -> Matrix:

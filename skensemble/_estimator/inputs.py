@@ -87,15 +87,12 @@ def _read(estimator: Any, encoder: DataEncoder | None, X: Any, offset: Any = Non
         if (table.names, table.shape[1]) != (encoder.names, encoder.n_columns):
             validate_data(estimator, X, reset=False, skip_check_array=True)
         n_rows, matrix = table.shape[0], encoder.encode(table)
-        for column in encoder.unmatched(table, matrix):
-            if (
-                hasattr(estimator, "feature_importances_")
-                and estimator.feature_importances_[column]
-            ):
-                warnings.warn(
-                    f"Column {encoder.labels[column]!r} holds no category that the model knows, "
-                    "so it counts as missing in every row. Is it spelled as it was at fit?",
-                    stacklevel=2,
-                )
+        importances = vars(estimator).get("feature_importances_")
+        for column in () if importances is None else encoder.unmatched(table, matrix, importances):
+            warnings.warn(
+                f"Column {encoder.labels[column]!r} holds no category that the model knows, "
+                "so it counts as missing in every row. Is it spelled as it was at fit?",
+                stacklevel=2,
+            )
     offset = None if offset is None else read_numbers(offset, "offset", n_rows)
     return Dataset(X, matrix, np.arange(n_rows), _NO_TARGETS, offset=offset)
