@@ -47,7 +47,7 @@ class Race:
 def newton(**params):
     shape = params if "max_depth" in params else {"max_leaf_nodes": 63, **params}
     return ske.NewtonBoost(
-        preset="plain", n_estimators=100, learning_rate=0.1, n_jobs=THREADS, **shape
+        preset="plain", n_estimators=100, learning_rate=0.1, random_state=0, n_jobs=THREADS, **shape
     )
 
 
