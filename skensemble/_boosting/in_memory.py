@@ -52,6 +52,8 @@ class InMemory:
     ) -> None:
         self.train, self.pool, self.loss = train, pool, objective.loss
         self.n_outputs = objective.baseline.size
+        # This sorts all rows, so it comes before the growers take their memory.
+        self._scored = objective.rows_to_score(train) if is_scored else None
         self.growers = _make_growers(make_grower, train, self.n_outputs, pool)
         self.raw = np.asfortranarray(objective.accumulator(train, pool).sums)
         self.leaves = np.empty((self.n_outputs, len(train)), np.uint32)
@@ -64,7 +66,6 @@ class InMemory:
         self._outputs = list(zip(self.derivatives, self.leaves))
         self._flags_by_output: list[Array | None] = list(self._flags)
         self._differentiate = objective.differentiator(train)
-        self._scored = objective.rows_to_score(train) if is_scored else None
         self._scorer = objective.scorer(train.take(self._scored)) if is_scored else None
 
     def compute_gradients(self) -> None:

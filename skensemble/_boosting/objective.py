@@ -98,10 +98,10 @@ class LossObjective:
         if len(rows) <= MAX_SCORED_ROWS:
             return slice(None)
         # Evenly through the targets, the ends included, so that even a rare class is there.
-        order = np.argsort(rows.y, kind="stable")
+        order = np.argsort(rows.y.astype(np.uint16) if self.has_classes else rows.y, kind="stable")
         picked = order[np.linspace(0, len(rows) - 1, MAX_SCORED_ROWS).astype(np.intp)]
         if self.has_classes:
-            picked = np.append(picked, order[np.flatnonzero(np.diff(rows.y[order]))])
+            picked = np.append(picked, order[np.cumsum(np.bincount(rows.y)) - 1])
         return np.unique(picked)
 
     def differentiator(self, rows: Dataset) -> Differentiator:
