@@ -91,8 +91,11 @@ class HistogramGrower(Grower):
         self.parts = layout.lay_out(self.dataset, binned, self.pairs, self.pool)
         plans = [part.shard.by_row.unbundling for part in self.parts]
         n_summed = max(n_cells + SPARE_CELLS, *(plan.last for plan in plans))
+        limits = self.limits  # Depth first, only the leaves beside one branch wait.
+        n_waiting = limits.max_leaves if limits.best_first else limits.max_depth + 1
         n_slots = max(
-            2, min(layout.max_leaves, _MAX_SLOTS, CACHE_BYTES // (CELL.itemsize * n_cells))
+            2,
+            min(n_waiting, layout.max_leaves, _MAX_SLOTS, CACHE_BYTES // (CELL.itemsize * n_cells)),
         )
         few_rows = _count_few_rows(self.parts[0].features, self.limits, plans)
         self.buffers = SharedBuffers(
