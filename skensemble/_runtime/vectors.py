@@ -83,6 +83,45 @@ def filled(_: Any, like: Any, number: Any) -> Any:
 
 
 @intrinsic
+def count_lanes(_: Any, vector: Any) -> Any:
+    return types.int64(vector), lambda context, *_: context.get_constant(types.int64, vector.size)
+
+
+@intrinsic
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    """Return ``vector[index]``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(*args)
+
+    return vector.dtype(vector, types.int64), build
+
+
+@intrinsic
+def with_lane(_: Any, vector: Any, index: Any, number: Any) -> Any:
+    """Return a copy of a vector with one lane replaced."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.insert_element(args[0], args[2], args[1])
+
+    return vector(vector, types.int64, vector.dtype), build
+
+
+@intrinsic
+def sum_lanes(_: Any, vector: Any) -> Any:
+    """Add up a power of two of floats, half to half."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        rest = args[0]
+        while half := rest.type.count // 2:
+            masks = (ir.VectorType(_I32, half)([*range(k, k + half)]) for k in (0, half))
+            rest = builder.fadd(*(builder.shuffle_vector(rest, rest, mask) for mask in masks))
+        return builder.extract_element(rest, _I32(0))
+
+    return vector.dtype(vector), build
+
+
+@intrinsic
 def where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """Choose lane by lane. With plain numbers, choose without a branch to mispredict."""
     is_vector = isinstance(condition, Vector)

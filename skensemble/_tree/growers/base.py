@@ -11,9 +11,7 @@ from skensemble._runtime.jit import Array, kernel
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
 from skensemble._tree.growers.frontier import Frontier, Limits
-from skensemble._tree.histogram.cells import (
-    as_derivatives,
-)
+from skensemble._tree.histogram.cells import CELL, as_derivatives
 from skensemble._tree.histogram.fixed_point import (
     EVERYONE,
     Counting,
@@ -52,6 +50,7 @@ class TreeParams:
     monotonic: Array | None = None
     groups: Array | None = None
     max_interacting: int = 0
+    cell: Any = CELL  # A wide one allows neither `l1`, `max_step` nor `monotonic`.
 
     def limits(self, n_rows: int, n_features: int) -> Limits:
         max_depth = int(self.max_depth or n_rows)
@@ -97,11 +96,13 @@ class Grower(ABC):
     ) -> None:
         self.params, self.pool = params, pool
         self.limits, self.rules = params.limits(n_rows, n_features), params.rules(n_rows)
-        self.rounding = Rounding.of(n_rows, n_threads, pool.signals)
+        self.rounding = Rounding.of(n_rows, n_threads, pool.signals, params.cell)
         self.pairs = self.rounding.pairs
         #: Derivatives that are written here take no memory of their own, but are lost in `grow`.
         self.room = as_derivatives(self.pairs)
-        self.frontiers = [Frontier.of(self.limits.max_leaves, n_features) for _ in range(n_threads)]
+        self.frontiers = [
+            Frontier.of(self.limits.max_leaves, n_features, params.cell) for _ in range(n_threads)
+        ]
 
     def grow(self, derivatives: Array, active: Array | None, key: int, leaves: Array) -> Trees:
         """Fit a tree to the `active` rows' gradients and Hessians, and write every row's leaf."""

@@ -4,30 +4,35 @@ These steps see only sums, never rows. Every thread keeps its own copy, and as a
 same sums, the copies agree.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
 from skensemble._runtime.seeds import draw_next, mix
 from skensemble._tree.format import NODE
+from skensemble._tree.histogram.cells import CELL, is_wide, set_sums, starting_with, sums_of
 from skensemble._tree.histogram.fixed_point import Totals
-from skensemble._tree.splitting.gradient import SPLIT, Penalties, is_enough, leaf_score, leaf_value
-
-STATE = np.dtype(
-    [
-        ("g", "i8"),
-        ("mass", "i8"),
-        ("key", "u8"),  # Follows from the path to the node, not from the order of growth.
-        ("lower", "f8"),  # Bounds on the node's value.
-        ("upper", "f8"),
-        ("value", "f8"),
-        ("score", "f8"),
-        ("gain", "f8"),  # Of its best split; 0 if it has none.
-        ("depth", "i4"),
-        ("parent", "i4"),
-    ]
+from skensemble._tree.splitting.gradient import (
+    Penalties,
+    is_enough,
+    leaf_score,
+    leaf_value,
+    split_type,
 )
+from skensemble._tree.splitting.vector import unsplit_score
+
+#: What a node's state holds after its sums.
+_STATE = [
+    ("key", "u8"),  # Follows from the path to the node, not from the order of growth.
+    ("lower", "f8"),  # Bounds on the node's value.
+    ("upper", "f8"),
+    ("value", "f8"),
+    ("score", "f8"),
+    ("gain", "f8"),  # Of its best split; 0 if it has none.
+    ("depth", "i4"),
+    ("parent", "i4"),
+]
 # A gain this small beside the node's own score is rounding error.
 _NOISE = 1e-13
 
@@ -56,9 +61,10 @@ class Frontier(NamedTuple):
     allowed: Array
 
     @classmethod
-    def of(cls, max_leaves: int, n_features: int) -> "Frontier":
+    def of(cls, max_leaves: int, n_features: int, cell: Any = CELL) -> "Frontier":
         size = 2 * max_leaves - 1
-        tree = np.empty(size, NODE), np.empty(size, STATE), np.empty(size, SPLIT)
+        states = np.empty(size, starting_with(cell, _STATE))
+        tree = np.empty(size, NODE), states, np.empty(size, split_type(cell))
         waiting, sizes, drawn = (np.zeros(n, np.int64) for n in (max_leaves, 2, n_features + 1))
         return cls(*tree, waiting, sizes, drawn, np.empty(n_features, np.bool_))
 
@@ -68,6 +74,8 @@ def _open(frontier: Frontier, node: int, penalties: Penalties) -> None:
     state = frontier.states[node]
     state.value = leaf_value(state.g, state.mass, state, penalties)
     state.score = leaf_score(state.g, state.mass, state.value, penalties)
+    if is_wide(state):
+        state.score = unsplit_score(state, penalties.counting.bits, penalties.l2)
     state.gain = 0
     frontier.nodes[node].left = 0
     frontier.sizes[0] += 1
@@ -75,7 +83,7 @@ def _open(frontier: Frontier, node: int, penalties: Penalties) -> None:
 
 @inline
 def open_root(frontier: Frontier, totals: Totals, key: int, penalties: Penalties) -> None:
-    """Begin a new tree."""
+    """Begin a new tree. A wide root must have its sums already."""
     root = frontier.states[0]
     root.g, root.mass, root.key, root.depth, root.parent = totals.g, totals.mass, key, 0, -1
     root.lower, root.upper = -penalties.max_step, penalties.max_step
@@ -142,8 +150,7 @@ def split_leaf(frontier: Frontier, parent: int, limits: Limits, penalties: Penal
     for side in range(2):
         states[left + side] = state
         child = states[left + side]
-        child.g = state.g - split.left_g if side else split.left_g
-        child.mass = state.mass - split.left_mass if side else split.left_mass
+        set_sums(child, sums_of(state) - sums_of(split) if side else sums_of(split))
         child.key, child.depth, child.parent = mix(state.key, side), state.depth + 1, parent
         _open(frontier, left + side, penalties)
     sign = limits.monotonic[split.feature]

@@ -36,7 +36,8 @@ from skensemble._tree.growers.layout import Layout
 from skensemble._tree.growers.node_search import Features, Workspace, merge, search
 from skensemble._tree.histogram.bundles import SPARE_CELLS, Unbundling
 from skensemble._tree.histogram.cells import (
-    CELL,
+    add_up,
+    is_wide,
     zeroed_cells,
 )
 from skensemble._tree.histogram.fixed_point import Rounding, Units, quantize, totals_of, units_of
@@ -50,10 +51,10 @@ from skensemble._tree.histogram.shard import (
     split_rows,
 )
 from skensemble._tree.splitting.gradient import (
-    SPLIT,
     Penalties,
     Rules,
     penalties_for,
+    split_type,
 )
 
 CACHE_BYTES = 2**29
@@ -87,7 +88,7 @@ class HistogramGrower(Grower):
 
     def load(self, binned: Binned) -> None:
         """Lay the rows out, and make room for their histograms."""
-        layout, n_cells = self.layout, binned.bins.edges.size
+        layout, n_cells, cell = self.layout, binned.bins.edges.size, self.params.cell
         self.parts = layout.lay_out(self.dataset, binned, self.pairs, self.pool)
         plans = [part.shard.by_row.unbundling for part in self.parts]
         n_summed = max(n_cells + SPARE_CELLS, *(plan.last for plan in plans))
@@ -95,13 +96,15 @@ class HistogramGrower(Grower):
         n_waiting = limits.max_leaves if limits.best_first else limits.max_depth + 1
         n_slots = max(
             2,
-            min(n_waiting, layout.max_leaves, _MAX_SLOTS, CACHE_BYTES // (CELL.itemsize * n_cells)),
+            min(n_waiting, layout.max_leaves, _MAX_SLOTS, CACHE_BYTES // (cell.itemsize * n_cells)),
         )
         few_rows = _count_few_rows(self.parts[0].features, self.limits, plans)
         self.buffers = SharedBuffers(
-            zeroed_cells(layout.n_threads, n_summed + -n_summed % 4),  # Whole cache lines.
-            zeroed_cells(n_slots, n_cells + -n_cells % 4),
-            np.empty((2, 2, layout.n_threads), SPLIT),
+            zeroed_cells(
+                layout.n_threads, n_summed + -n_summed % 4, cell=cell
+            ),  # Whole cache lines.
+            zeroed_cells(n_slots, n_cells + -n_cells % 4, cell=cell),
+            np.empty((2, 2, layout.n_threads), split_type(cell)),
             np.empty(1, np.int64),
             self.pool.signals,
             layout.is_by_rows,
@@ -199,6 +202,8 @@ def _grow_trees(
             return False, units[:]
         penalties, n_calls = penalties_for(rules, units, totals), count_calls(signals)
         if is_new:
+            if is_wide(frontier.states[0]):
+                add_up(rounding.wide_totals, frontier.states[0])
             open_root(frontier, totals, buffers.key[0], penalties)
             gather_at_root(partition, active[own], not sweeps)
             for slot in range(owners.size):

@@ -95,7 +95,12 @@ class Layout:
                 by_column = ByColumn.within(by_row) if self.is_huge else ByColumn.of(binned, rows)
             partition = RowPartition.of(rows.size, 2 * self.max_leaves - 1)
             shard = Shard(
-                by_row, by_column, partition, pairs[span], Tile.of(by_row), Sweep.of(n_columns)
+                by_row,
+                by_column,
+                partition,
+                pairs[span],
+                Tile.of(by_row, pairs.dtype),
+                Sweep.of(n_columns),
             )
             return Part(
                 span.start, shard, own, Workspace.of(own, table._replace(pairs=pairs[span]))

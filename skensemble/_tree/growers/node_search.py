@@ -18,10 +18,11 @@ from skensemble._tree.growers.frontier import (
     may_split,
 )
 from skensemble._tree.histogram.cells import (
-    add_to,
+    add_sums,
     cumulate_into,
     move_into,
     subtract,
+    sums_of,
     zeroed_cells,
 )
 from skensemble._tree.histogram.drawn_columns import (
@@ -32,6 +33,7 @@ from skensemble._tree.histogram.drawn_columns import (
     add_columns,
     find_ranges,
     sum_up_to,
+    sums_at,
 )
 from skensemble._tree.splitting.gradient import (
     Penalties,
@@ -80,10 +82,18 @@ class Workspace(NamedTuple):
 
     @classmethod
     def of(cls, features: Features, table: DenseRows) -> Self:
-        width = features.last - features.first
-        cells = zeroed_cells(COLUMNS_AT_ONCE, MAX_BINS + 1), zeroed_cells(MAX_BINS + 1)
+        width, cell = features.last - features.first, table.pairs.dtype
+        cells = zeroed_cells(COLUMNS_AT_ONCE + 1, MAX_BINS + 1, cell=cell)
         at_random, in_full = np.empty((2, width + 1), np.int64)
-        return cls(table, at_random, in_full, Lanes.of(width), *cells, Scratch.of(0))
+        return cls(
+            table,
+            at_random,
+            in_full,
+            Lanes.of(width, cell),
+            cells[1:],
+            cells[0],
+            Scratch.of(0, cell),
+        )
 
 
 @on_demand
@@ -97,10 +107,10 @@ def merge(partials: Array, features: Features, node: Record, sums: Array, parent
         for shard in range(1, len(partials)):
             move_into(first, partials[shard][start:stop])
         cumulate_into(own, first)
-        g, mass = node.g - own[-1].g, node.mass - own[-1].mass
-        if mass:  # These are the zeros that sparse rows leave out.
+        if node.mass != own[-1].mass:  # Sparse rows leave their zeros out.
+            zeros = sums_of(node) - sums_of(own[-1])
             for b in range(features.zero_bins[feature], own.size):
-                add_to(own, b, g, mass)
+                add_sums(own, U(b), zeros)
         if parent.size:
             subtract(parent[start:stop], own)
 
@@ -200,7 +210,6 @@ def _try_lane(
     penalties: Penalties,
     best: Record,
 ) -> None:
-    has_missing = lanes.least[lane] == 0
-    up_to = lanes.up_to_cut[0, lane], lanes.up_to_cut[1, lane]
-    missing = lanes.missing[0, lane] * has_missing, lanes.missing[1, lane] * has_missing
+    up_to = sums_at(lanes.up_to_cut, lane, node)
+    missing = sums_at(lanes.missing, lane, node) if lanes.least[lane] == 0 else filled(up_to, 0)
     try_threshold(feature, S(lanes.cuts[lane]), up_to, missing, sign, node, penalties, best)

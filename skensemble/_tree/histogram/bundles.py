@@ -11,7 +11,8 @@ import numpy as np
 
 from skensemble._data.bins import Bins
 from skensemble._runtime.jit import Array, U, on_demand
-from skensemble._tree.histogram.cells import add_to
+from skensemble._runtime.vectors import filled
+from skensemble._tree.histogram.cells import add_sums, set_sums, sums_of
 
 #: A histogram is followed by this many cells, to which the padding of rows adds.
 SPARE_CELLS = 256
@@ -86,10 +87,11 @@ def _unbundling(targets: list[Array], sources: list[Array], first: int, last: in
 @on_demand
 def unbundle(plan: Unbundling, histogram: Array) -> None:
     """Move what the bundles' cells hold into those of their columns."""
+    nothing = filled(sums_of(histogram[0]), 0)
     for k in range(plan.targets.size):
-        g = mass = 0
+        total = nothing
         for source in plan.sources[plan.starts[k] : plan.starts[k + 1]]:
-            g, mass = g + histogram[source].g, mass + histogram[source].mass
-        add_to(histogram, U(plan.targets[k]), g, mass)
+            total = total + sums_of(histogram[source])
+        add_sums(histogram, U(plan.targets[k]), total)
     for cell in range(U(plan.first), U(plan.last)):
-        histogram[cell].g = histogram[cell].mass = 0
+        set_sums(histogram[cell], nothing)

@@ -3,13 +3,13 @@
 Cuts are applied to a *band* of columns at a time, each in its lane of a vector.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from skensemble._runtime.jit import Array, Record, U, inline, on_demand
-from skensemble._runtime.vectors import filled, load, store, where
-from skensemble._tree.histogram.cells import CELL, add_to
+from skensemble._runtime.vectors import count_lanes, filled, lane, load, store, where, with_lane
+from skensemble._tree.histogram.cells import CELL, add_sums, field, sums_of
 
 BAND = 16
 COLUMNS_AT_ONCE = 4
@@ -31,13 +31,15 @@ class Lanes(NamedTuple):
     highest: Array
     least: Array  # Of all bins, so 0 if there are missing values.
     cuts: Array
-    up_to_cut: Array  # A row of gradients, and one of masses.
+    up_to_cut: Array  # A row for each integer of a cell.
     missing: Array
 
     @classmethod
-    def of(cls, n_columns: int) -> Self:
+    def of(cls, n_columns: int, cell: Any) -> Self:
         size = n_columns + BAND
-        return cls(*np.zeros((4, size), np.uint8), *np.zeros((2, 2, size), np.int64))
+        return cls(
+            *np.zeros((4, size), np.uint8), *np.zeros((2, cell.itemsize // 8, size), np.int64)
+        )
 
 
 @inline
@@ -61,15 +63,24 @@ def sum_up_to(
 ) -> None:
     """Sum, for each column of a band, the node's rows whose bin is at most its lane of `cuts`."""
     bins, pairs, like = table.bins[first:], table.pairs, load(out[0], first, BAND)
-    g, mass = filled(like, node.g), filled(like, node.mass)
-    for row in rows:
-        is_right = load(bins, row * table.width, BAND) > cuts
-        g, mass = (
-            where(is_right, g - pairs[row].g, g),
-            where(is_right, mass - pairs[row].mass, mass),
-        )
-    store(out[0], first, g)
-    store(out[1], first, mass)
+    totals = sums_of(node)
+    for k in range(0, count_lanes(totals), 2):
+        g, mass = filled(like, lane(totals, k)), filled(like, lane(totals, k + 1))
+        for row in rows:
+            is_right = load(bins, row * table.width, BAND) > cuts
+            g = where(is_right, g - field(pairs, row, k), g)
+            mass = where(is_right, mass - field(pairs, row, k + 1), mass)
+        store(out[k], first, g)
+        store(out[k + 1], first, mass)
+
+
+@inline
+def sums_at(out: Array, place: int, node: Record) -> Array:
+    """Return what `sum_up_to` wrote for one column, as a cell's sums."""
+    sums = sums_of(node)
+    for k in range(count_lanes(sums)):
+        sums = with_lane(sums, k, out[k, place])
+    return sums
 
 
 @on_demand
@@ -80,7 +91,7 @@ def add_columns(table: DenseRows, rows: Array, columns: Array, histograms: Array
     c, d = table.places[columns[min(2, last)]], table.places[columns[last]]
     bins = table.bins[a:], table.bins[b:], table.bins[c:], table.bins[d:]
     for row in rows:
-        start, g, mass = U(row * table.width), table.pairs[row].g, table.pairs[row].mass
+        start, sums = U(row * table.width), sums_of(table.pairs[row])
         for k in range(COLUMNS_AT_ONCE):
             if k < count:
-                add_to(histograms[k], U(bins[k][start]), g, mass)
+                add_sums(histograms[k], U(bins[k][start]), sums)

@@ -5,21 +5,22 @@ weight, and at least 1. Where rows must be counted too, the mass's low bits do t
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skensemble._runtime.compiler import has_feature
-from skensemble._runtime.jit import Array, S, U, inline, on_demand, step
+from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
 from skensemble._runtime.threads import barrier
-from skensemble._tree.histogram.cells import CELL
+from skensemble._runtime.vectors import count_lanes, filled, lane, with_lane
+from skensemble._tree.histogram.cells import CELL, is_wide, set_sums, sums_of, zeroed_cells
 
 MAX_COUNTED_ROWS = 2**27
 #: In place of a flag for each row, this says that all are active.
 EVERYONE = np.empty(0, bool)
 
 _CONVERTS_VECTORS = has_feature("avx512dq")
-_SUM_BITS = 62
+_SUM_BITS, _PAIR_BYTES = 62, CELL.itemsize
 _NOT_FINITE = (
     "The loss gave a gradient or Hessian that is not finite. Lower learning_rate, or check the "
     "loss and the size of y."
@@ -66,12 +67,13 @@ class Rounding(NamedTuple):
     pairs: Array
     peaks: Array
     totals: Array
+    wide_totals: Array  # A cell for each thread.
     signals: Array
 
     @classmethod
-    def of(cls, n_rows: int, n_threads: int, signals: Array) -> "Rounding":
+    def of(cls, n_rows: int, n_threads: int, signals: Array, cell: Any) -> "Rounding":
         found = np.empty((n_threads, 2)), np.empty((n_threads, 4), np.int64)
-        return cls(np.empty(n_rows, CELL), *found, signals)
+        return cls(zeroed_cells(n_rows, cell=cell), *found, np.zeros(n_threads, cell), signals)
 
 
 @inline
@@ -96,19 +98,23 @@ def quantize(
 ) -> bool:
     """Fill this thread's part of the pairs, which may be the memory of the derivatives.
 
-    All threads call it together. It returns False if the pool was aborted.
+    Wide ones must be. All threads call it together. It returns False if the pool was aborted.
     """
-    pairs, peaks, totals, signals = rounding
+    pairs, peaks, totals, wide_totals, signals = rounding
     start, stop = pairs.size * me // len(peaks), pairs.size * (me + 1) // len(peaks)
-    own = pairs[start:stop]
-    peaks[me, 0], peaks[me, 1] = peaks_of(derivatives[2 * start : 2 * stop])
+    own, width = pairs[start:stop], pairs.itemsize // 8
+    peaks[me, 0], peaks[me, 1] = peaks_of(derivatives[width * start : width * stop])
     if derivatives.ctypes.data != pairs.ctypes.data:
         for row in range(own.size):
             own[row].g = bits_of(derivatives[U(2 * (start + row))])
             own[row].mass = bits_of(derivatives[U(2 * (start + row) + 1)])
     if not barrier(signals, len(peaks)):
         return False
-    sums = round_pairs(own, active[start:stop], units_of(rounding, counting))
+    units = units_of(rounding, counting)
+    if is_wide(pairs[0]):
+        sums = _round_wide(own, active[start:stop], units, wide_totals[me])
+    else:
+        sums = round_pairs(own, active[start:stop], units)
     totals[me, 0], totals[me, 1], totals[me, 2], totals[me, 3] = sums
     return barrier(signals, len(peaks))
 
@@ -121,7 +127,8 @@ def units_of(rounding: Rounding, counting: Counting) -> Units:
             max(g, bits_of(rounding.peaks[thread, 0])),
             max(h, bits_of(rounding.peaks[thread, 1])),
         )
-    return units_for(S(g).view(np.float64), S(h).view(np.float64), rounding.pairs.size, counting)
+    n_pairs = rounding.pairs.nbytes // _PAIR_BYTES
+    return units_for(S(g).view(np.float64), S(h).view(np.float64), n_pairs, counting)
 
 
 @inline
@@ -144,7 +151,7 @@ def peaks_of(derivatives: Array) -> tuple[float, float]:
 
 
 @step
-def round_pairs(pairs: Array, active: Array, units: Units) -> tuple[int, ...]:
+def round_pairs(pairs: Array, active: Array, units: Units) -> tuple[int, int, int, int]:
     """Round the floats whose bits `pairs` holds, to 0 if not `active`. Return their `Totals`."""
     total_g = total_mass = n_active = squares = 0
     g_scale, h_scale = 1 / units.gradient, 1 / units.hessian
@@ -157,6 +164,30 @@ def round_pairs(pairs: Array, active: Array, units: Units) -> tuple[int, ...]:
         coarse = abs(g) >> units.square_shift
         squares += coarse * coarse
     return total_g, total_mass, n_active, squares
+
+
+@on_demand
+def _round_wide(
+    cells: Array, active: Array, units: Units, total: Record
+) -> tuple[int, int, int, int]:
+    """As `round_pairs`, and leave the sum of all cells in `total`."""
+    summed = nothing = filled(sums_of(total), 0)
+    for i in range(active.size):
+        if not active[i]:
+            set_sums(cells[i], nothing)
+    uncounted = Units(units.gradient, units.hessian, 0, units.square_shift)
+    n_active, squares = 0, round_pairs(cells.view(CELL), active[:0], uncounted)[3]
+    for i in range(cells.size):
+        counts, sums = active.size == 0 or active[i], sums_of(cells[i])
+        g, mass = lane(sums, 0), lane(sums, 1)
+        for k in range(2, count_lanes(sums), 2):
+            g, mass = g + lane(sums, k), mass + lane(sums, k + 1)
+        mass = (mass << units.count_bits) + (units.count_bits > 0)
+        sums = with_lane(with_lane(sums, 0, g), 1, mass) if counts else nothing
+        set_sums(cells[i], sums)
+        summed, n_active = summed + sums, n_active + counts
+    set_sums(total, summed)
+    return total.g, total.mass, n_active, squares
 
 
 @inline

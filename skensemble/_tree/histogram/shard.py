@@ -3,7 +3,7 @@
 Nothing here knows about other shards or decides anything about the tree.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,7 @@ from skensemble._tree.histogram.binned_rows import (
     partition_rows,
 )
 from skensemble._tree.histogram.bundles import unbundle
-from skensemble._tree.histogram.cells import (
-    CELL,
-    add_to,
-    copy_cell,
-)
+from skensemble._tree.histogram.cells import CELL, add_sums, copy_cell, sums_of, zeroed_cells
 from skensemble._tree.histogram.labels import Sweep
 
 TILE_ROWS = 1024
@@ -51,11 +47,11 @@ class Tile(NamedTuple):
     words: Array
 
     @classmethod
-    def of(cls, by_row: ByRow) -> "Tile":
+    def of(cls, by_row: ByRow, cell: Any = CELL) -> "Tile":
         n_words = by_row.offsets.size // 4 if by_row.words.size else 0
         # Bands are not a power of two apart, at which they would evict each other.
         shape = -(-n_words // WORDS_AT_ONCE), (TILE_ROWS + 2) * WORDS_AT_ONCE
-        return cls(np.empty(TILE_ROWS, CELL), np.empty(shape, np.uint32))
+        return cls(zeroed_cells(TILE_ROWS, cell=cell), np.empty(shape, np.uint32))
 
 
 class Shard(NamedTuple):
@@ -178,11 +174,11 @@ def _gather_tile(words: Array, width: int, rows: Array, pairs: Array, tile: Tile
 
 @inline
 def _add_word(cells: tuple[Array, ...], band: Array, pairs: Array, k: int) -> None:
-    bins, g, mass = U(band[k * U(WORDS_AT_ONCE)]), pairs[k].g, pairs[k].mass
-    add_to(cells[0], bins & U(255), g, mass)
-    add_to(cells[1], bins >> U(8) & U(255), g, mass)
-    add_to(cells[2], bins >> U(16) & U(255), g, mass)
-    add_to(cells[3], bins >> U(24), g, mass)
+    bins, sums = U(band[k * U(WORDS_AT_ONCE)]), sums_of(pairs[k])
+    add_sums(cells[0], bins & U(255), sums)
+    add_sums(cells[1], bins >> U(8) & U(255), sums)
+    add_sums(cells[2], bins >> U(16) & U(255), sums)
+    add_sums(cells[3], bins >> U(24), sums)
 
 
 @on_demand
@@ -194,6 +190,6 @@ def _add_sparse(starts: Array, cells: Array, rows: Array, pairs: Array, histogra
             prefetch(pairs, U(rows[k + U(_AHEAD)]))
             prefetch(cells, U(starts[rows[k + U(_AHEAD // 2)]]))
         row = U(rows[k])
-        g, mass = pairs[row].g, pairs[row].mass
+        sums = sums_of(pairs[row])
         for position in range(U(starts[row]), U(starts[row + U(1)])):
-            add_to(histogram, U(cells[position]), g, mass)
+            add_sums(histogram, U(cells[position]), sums)

@@ -5,18 +5,23 @@ to b. Every method of growing builds one of these, and all use this search.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand, step
 from skensemble._runtime.seeds import below
-from skensemble._runtime.vectors import where
+from skensemble._runtime.vectors import count_lanes, lane, where
 from skensemble._tree.format import CATEGORY_SET_BYTES
 from skensemble._tree.histogram.cells import (
     CELL,
     in_bin,
+    is_wide,
+    pairs_in,
     reorder,
+    set_sums,
+    starting_with,
+    sums_of,
 )
 from skensemble._tree.histogram.fixed_point import Counting, Totals, Units, bits_of, to_float
 from skensemble._tree.splitting.rules import (
@@ -24,20 +29,23 @@ from skensemble._tree.splitting.rules import (
     sort_by_key,
     write_category_set,
 )
+from skensemble._tree.splitting.vector import score_each, summed_score
 
-SPLIT = np.dtype(
-    [
+
+def split_type(cell: Any) -> Any:
+    """A split starts with the sums of its left child."""
+    fields: list[Any] = [
         ("score", "f8"),  # Of the two children together.
         ("threshold", "f8"),
-        ("left_g", "i8"),
-        ("left_mass", "i8"),
         ("feature", "i4"),  # -1 while there is no split.
         ("split_bin", "i4"),  # The last bin that goes left; -1 for a categorical split.
         ("missing_left", "i4"),
         ("categories", "u1", CATEGORY_SET_BYTES),
-    ],
-    align=True,
-)
+    ]
+    return starting_with(cell, fields)
+
+
+SPLIT = split_type(CELL)
 
 
 class Penalties(NamedTuple):
@@ -94,9 +102,9 @@ class Scratch(NamedTuple):
     sums: Array
 
     @classmethod
-    def of(cls, max_bins: int) -> "Scratch":
+    def of(cls, max_bins: int, cell: Any = CELL) -> "Scratch":
         size = max(max_bins, 257)
-        return cls(np.empty(size), np.empty(257), np.empty(257, np.int64), np.empty(257, CELL))
+        return cls(np.empty(size), np.empty(257), np.empty(257, np.int64), np.empty(257, cell))
 
 
 @inline
@@ -218,9 +226,12 @@ def _best_threshold(
     g_out, mass_out = sums[0].g * skip_missing, sums[0].mass * skip_missing
     g_all, mass_all = node.g, node.mass
     first, stop = _allowed_bins(sums, mass_out, mass_all, penalties)
-    sums, count = sums[first:], max(stop - first, 0)
+    missing, sums, count = sums[0], sums[first:], max(stop - first, 0)
     best = 0
-    if _is_unconstrained(node, sign, penalties):
+    if is_wide(node):
+        out, bits = sums_of(missing) * S(skip_missing), penalties.counting.bits
+        score_each(sums[:count], out, node, bits, penalties.l2, scores)
+    elif _is_unconstrained(node, sign, penalties):
         count *= _may_beat(sums[:count], g_out, mass_out, node, to_beat, penalties)
         for i in range(count):
             g, mass = sums[i].g - g_out, sums[i].mass - mass_out
@@ -262,11 +273,8 @@ def search_numbers(
         if score > best.score:
             split_bin = first + _find(scores, score)
             best.score, best.feature, best.split_bin = score, feature, split_bin
-            best.left_g = sums[split_bin].g - sums[0].g * (1 - missing_left)
-            best.left_mass = sums[split_bin].mass - sums[0].mass * (1 - missing_left)
-            best.missing_left = missing_go_left(
-                has_missing, missing_left > 0, best.left_mass, node.mass
-            )
+            set_sums(best, sums_of(sums[split_bin]) - sums_of(sums[0]) * (1 - missing_left))
+            best.missing_left = missing_go_left(has_missing, missing_left > 0, best.mass, node.mass)
 
 
 @inline
@@ -282,26 +290,28 @@ def draw_threshold(
 def try_threshold(
     feature: int,
     split_bin: int,
-    up_to: tuple[int, int],
-    missing: tuple[int, int],
+    up_to: Array,
+    missing: Array,
     sign: int,
     node: Record,
     penalties: Penalties,
     best: Record,
 ) -> None:
     """Improve on `best` if possible, given the sums of bins 0 to `split_bin` and of bin 0."""
-    has_missing = missing[1] > 0
+    has_missing = lane(missing, 1) > 0
     for missing_left in range(1 + has_missing):
-        g = up_to[0] - missing[0] * (1 - missing_left)
-        mass = up_to[1] - missing[1] * (1 - missing_left)
-        if _is_unconstrained(node, sign, penalties):
+        left = up_to if missing_left else up_to - missing
+        g, mass = lane(left, 0), lane(left, 1)
+        if is_wide(node):
+            score = summed_score(left, node, penalties.counting.bits, penalties.l2)
+        elif _is_unconstrained(node, sign, penalties):
             score = _score(g, mass, node.g, node.mass, penalties)
         else:
             score = _constrained_score(g, mass, node, sign, penalties)
         is_allowed = is_enough(mass, penalties, 1) & is_enough(node.mass - mass, penalties, 1)
         if is_allowed & (score > best.score):
             best.score, best.feature, best.split_bin = score, feature, split_bin
-            best.left_g, best.left_mass = g, mass
+            set_sums(best, left)
             best.missing_left = missing_go_left(has_missing, missing_left > 0, mass, node.mass)
 
 
@@ -314,7 +324,7 @@ def _search_at_random(
         while sums[highest - 1].mass == sums[highest].mass:
             highest -= 1
         cut = draw_threshold(node, feature, sums.size, lowest, highest, sums[0].mass > 0)
-        up_to, missing = (sums[cut].g, sums[cut].mass), (sums[0].g, sums[0].mass)
+        up_to, missing = sums_of(sums[cut]), sums_of(sums[0])
         try_threshold(feature, cut, up_to, missing, sign, node, penalties, best)
 
 
@@ -331,25 +341,28 @@ def next_occupied(sums: Array, split_bin: int) -> int:
 def search_categories(
     sums: Array, feature: int, node: Record, penalties: Penalties, scratch: Scratch, best: Record
 ) -> None:
-    """Improve on `best` if possible. The best categories are a prefix in the order of G / H."""
+    """Improve on `best` if possible. The best categories are a prefix in the order of G / H.
+
+    Wide cells have no such order, so that of each pair is tried.
+    """
     scores, keys, order, ranked = scratch
-    size = 0
-    for category in range(sums.size):
-        g, mass = in_bin(sums, category)
-        hessian = mass >> penalties.counting.bits
-        if hessian:
-            keys[size], order[size] = g / (hessian + penalties.category_smoothing), category
-            size += 1
-    sort_by_key(keys, order, size)
-    reorder(sums, order[:size], ranked)
-    score, first = _best_threshold(
-        ranked[: size + 1], False, node, S(0), best.score, penalties, scores
-    )
-    charged = score - penalties.category_cost * max(size - 2, 0)
-    if charged > best.score:
-        n_left = first + _find(scores, score)
-        best.score, best.feature, best.split_bin = charged, feature, -1
-        best.left_g, best.left_mass = ranked[n_left].g, ranked[n_left].mass
-        best.missing_left = write_category_set(
-            best.categories, sums.size, order[:size], n_left, best.left_mass, node.mass
+    for pair in range(count_lanes(sums_of(node)) // 2):
+        size = 0
+        for category in range(sums.size):
+            gs, hessians = pairs_in(in_bin(sums, category), penalties.counting.bits)
+            if lane(hessians, pair):
+                keys[size] = lane(gs, pair) / (lane(hessians, pair) + penalties.category_smoothing)
+                order[size], size = category, size + 1
+        sort_by_key(keys, order, size)
+        reorder(sums, order[:size], ranked)
+        score, first = _best_threshold(
+            ranked[: size + 1], False, node, S(0), best.score, penalties, scores
         )
+        charged = score - penalties.category_cost * max(size - 2, 0)
+        if charged > best.score:
+            n_left = first + _find(scores, score)
+            best.score, best.feature, best.split_bin = charged, feature, -1
+            set_sums(best, sums_of(ranked[n_left]))
+            best.missing_left = write_category_set(
+                best.categories, sums.size, order[:size], n_left, best.mass, node.mass
+            )

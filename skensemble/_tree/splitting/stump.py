@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
+from skensemble._runtime.vectors import lane
 from skensemble._tree.histogram.cells import field, in_bin, reorder
 from skensemble._tree.histogram.sorted_columns import (
     SortedColumns,
@@ -142,8 +143,8 @@ def _search_categories(feature: int, n_bins: int, problem: Problem, work: Worksp
             if _total(sums, category, problem.n_classes) > (
                 _total(sums, category - 1, problem.n_classes) if category else 0
             ):
-                first = in_bin(sums[a >> 1], category)[a & 1]
-                second = in_bin(sums[b >> 1], category)[b & 1]
+                first = lane(in_bin(sums[a >> 1], category), a & 1)
+                second = lane(in_bin(sums[b >> 1], category), b & 1)
                 work.keys[size], order[size] = (first - second) / max(first + second, 1), category
                 size += 1
         sort_by_key(work.keys, order, size)
