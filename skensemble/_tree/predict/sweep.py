@@ -11,7 +11,7 @@ from skensemble._runtime.threads import ThreadPool
 from skensemble._runtime.vectors import aligned_zeros
 from skensemble._tree.format import Trees
 from skensemble._tree.moves import MAX_LEAVES, MOVE, follow_moves, write_move
-from skensemble._tree.predict.walk import walk, walking_arrays
+from skensemble._tree.predict.walk import add_vectors, walk, walking_arrays
 
 _CUTS_PER_PLANE = 254
 _LEAST_SHARE = 0.25
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
     edge_starts: Array
     moves: Array
     move_starts: Array
-    leaf_values: Array  # For each tree and leaf number.
+    leaf_values: Array  # For each tree, leaf number and value.
     is_small: Array  # The other trees are walked, and have no moves.
     nodes: Array
     category_sets: Array
@@ -37,10 +37,10 @@ class Plan(NamedTuple):
 
 
 def make_plan(trees: Trees) -> Plan | None:
-    """Return None if too few trees are small, or if they have several values per leaf."""
+    """Return None if too few trees are small."""
     sizes = np.diff(trees.starts)
     is_small = sizes < 2 * MAX_LEAVES
-    if trees.values.shape[1] > 1 or is_small.mean() < _LEAST_SHARE:
+    if is_small.mean() < _LEAST_SHARE:
         return None
     splits, sizes = (
         trees.nodes[(trees.nodes["left"] > 0) & is_small.repeat(sizes)],
@@ -53,7 +53,7 @@ def make_plan(trees: Trees) -> Plan | None:
     )
     categorical, planes = np.unique(splits["feature"][~is_numeric], return_inverse=True)
     moves["plane"][~is_numeric] = features.size + planes
-    values = np.zeros((len(trees), sizes.max() // 2 + 1))
+    values = np.zeros((len(trees), sizes.max() // 2 + 1, trees.values.shape[1]))
     nodes, category_sets, starts, node_values, outputs = walking_arrays(trees)
     scratch = np.empty(2 * MAX_LEAVES, np.uint8)
     _write_moves(nodes, node_values, starts, category_sets, split_bins, scratch, moves, values)
@@ -110,17 +110,20 @@ def _write_moves(
                 leaf[node.left], leaf[node.left + 1] = leaf[k], moves[n_moves].target
                 n_moves += 1
             else:
-                leaf_values[tree, leaf[k]] = values[starts[tree] + k, 0]
+                for column in range(values.shape[1]):
+                    leaf_values[tree, leaf[k], column] = values[starts[tree] + k, column]
 
 
 def add_by_sweeping(plan: Plan, matrix: Matrix, out: Array, pool: ThreadPool) -> None:
     """Add the trees' values to `out`, for every row of a dense matrix."""
 
     n_blocks = 1 if plan.is_small.all() else _BLOCKS_PER_WALK
+    # Single values are quicker to add to a column of their own. Vectors go straight to `out`.
+    n_sums = out.shape[1] if plan.values.shape[1] == 1 else 0
 
     def work(part: slice) -> None:
         planes = aligned_zeros((n_blocks, plan.features.size + 1, BLOCK), np.uint8)
-        sums, edge_tree = np.zeros((out.shape[1], n_blocks * BLOCK)), edge_tree_room()
+        sums, edge_tree = np.zeros((n_sums, n_blocks * BLOCK)), edge_tree_room()
         walker = np.empty((3, BLOCK), np.uint64), np.empty(BLOCK, np.uint32)
         rows = np.arange(part.start, part.stop)
         _sweep(plan, matrix, rows, edge_tree, planes, *walker, sums, out[part])
@@ -159,23 +162,33 @@ def _sweep(
         for first in range(0, own.size, BLOCK):
             count = min(BLOCK, own.size - first)
             _fill_planes(plan, matrix, own[first], count, edge_tree, planes[first // BLOCK])
-        for output in range(out.shape[1]):
+        for output in range(len(sums)):
             for i in range(own.size):
                 sums[output, i] = out[start + i, output]
         for tree in range(plan.outputs.size):
             moves = plan.moves[plan.move_starts[tree] : plan.move_starts[tree + 1]]
-            values, root = plan.leaf_values[tree], U(plan.starts[tree])
+            output, root = plan.outputs[tree], U(plan.starts[tree])
             for first in range(0, own.size, BLOCK):
-                total, block = sums[plan.outputs[tree], first:], planes[first // BLOCK]
+                here, block = own[first : first + BLOCK], planes[first // BLOCK]
+                totals = sums, first, out[start + first :][: here.size], output
                 if plan.is_small[tree]:
                     follow_moves(moves, plan.category_sets, block, block[-1])
-                    for i in range(BLOCK):
-                        total[i] += values[block[-1, i]]
+                    _add_leaves(plan.leaf_values[tree], block[-1], *totals)
                 else:
-                    here = own[first : first + BLOCK]
                     walk(plan.nodes[root:], plan.category_sets, matrix, here, lists, at)
-                    for i in range(here.size):
-                        total[i] += plan.values[root + at[i], 0]
-        for output in range(out.shape[1]):
+                    _add_leaves(plan.values[root:], at, *totals)
+        for output in range(len(sums)):
             for i in range(own.size):
                 out[start + i, output] = sums[output, i]
+
+
+@inline
+def _add_leaves(
+    values: Array, leaves: Array, sums: Array, first: int, out: Array, output: int
+) -> None:
+    if values.shape[1] > 1:
+        add_vectors(values, leaves, output, out)
+        return
+    total = sums[output, first:]
+    for i in range(len(out)):
+        total[i] += values[leaves[i], 0]

@@ -145,9 +145,20 @@ def _add(
         for first in range(0, rows.size, BLOCK):
             block = rows[first : first + BLOCK]
             walk(nodes[root:], category_sets, matrix, block, lists, at)
-            for column in range(U(values.shape[1])):
-                for i in range(block.size):
-                    out[U(first + i), output + column] += values[root + at[i], column]
+            if values.shape[1] > 1:
+                add_vectors(values[root:], at, output, out[first : first + block.size])
+                continue
+            for i in range(block.size):
+                out[U(first + i), output] += values[root + at[i], 0]
+
+
+@on_demand
+def add_vectors(values: Array, leaves: Array, output: int, out: Array) -> None:
+    """Add each row's leaf to its columns from `output` on."""
+    for i in range(len(out)):
+        prefetch(values, U(leaves[min(i + 8, len(out) - 1)] * values.shape[1]))
+        for column in range(U(values.shape[1])):
+            out[i, U(output) + column] += values[leaves[i], column]
 
 
 @kernel
