@@ -5,7 +5,8 @@ import numbers
 import numpy as np
 from sklearn.utils import check_scalar
 
-from skensemble._runtime.jit import Array
+from skensemble._runtime.jit import Array, U, kernel
+from skensemble._runtime.vectors import where
 from skensemble.losses._base import Loss
 
 
@@ -14,8 +15,9 @@ class Quantile(Loss):
 
     Parameters
     ----------
-    quantile : float in (0, 1), default=0.5
-        The share of targets that should fall below the prediction.
+    quantile : float in (0, 1) or list, default=0.5
+        The share of targets that should fall below the prediction. With a list, a booster
+        predicts a column for each, and they never cross.
     """
 
     has_hessian = False
@@ -70,8 +72,29 @@ def weighted_quantile(values: Array, weight: Array | None, quantile: float) -> f
 
 
 def leaf_quantiles(values: Array, weight: Array, leaves: Array, quantile: float) -> Array:
-    order = np.argsort(leaves.astype(np.min_scalar_type(leaves.max())), kind="stable")
-    members = np.split(order, np.cumsum(np.bincount(leaves))[:-1])
-    return np.array(
-        [weighted_quantile(values[m], weight[m], quantile) if m.size else 0.0 for m in members]
-    )
+    """Return the `weighted_quantile` of each leaf's values, or 0 if it has none."""
+    weight = np.ones(weight.size) if (weight == weight[0]).all() else np.array(weight, float)
+    order, leaves = np.argsort(values), leaves.astype(np.intp)
+    found = np.zeros((3, leaves.max() + 1))
+    _pass_quantiles(np.array(values, float), weight, leaves, order, float(quantile), *found)
+    return found[0]
+
+
+@kernel
+def _pass_quantiles(
+    values: Array,
+    weight: Array,
+    leaves: Array,
+    order: Array,
+    quantile: float,
+    found: Array,
+    totals: Array,
+    passed: Array,
+) -> None:
+    for row in order:
+        totals[U(leaves[U(row)])] += weight[U(row)]
+    for row in order:
+        leaf = U(leaves[U(row)])
+        is_short = passed[leaf] / totals[leaf] < quantile
+        found[leaf] = where(is_short, values[U(row)], found[leaf])
+        passed[leaf] += weight[U(row)]
