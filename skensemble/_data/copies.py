@@ -41,8 +41,8 @@ class Patterns:
 
     @classmethod
     def of(cls, dataset: Dataset, hashes: Array) -> Self:
-        table = dataset.matrix.unwrap()
-        summary, firsts = _lowest(hashes, np.ones(len(dataset), np.int64), dataset.y, dataset.y)
+        table, y = dataset.matrix.unwrap(), dataset.target_keys()
+        summary, firsts = _lowest(hashes, np.ones(len(dataset), np.int64), y, y)
         return cls(table[dataset.rows[firsts[: _count_examples(table)]]], *summary)
 
     def __add__(self, other: Self) -> Self:
@@ -138,8 +138,8 @@ def merge_copies(dataset: Dataset) -> Dataset:
     """Make one row, with their summed weight, of the copies that have the same target."""
     if dataset.units is None:
         return dataset
-    units, weight = dataset.units[dataset.rows], dataset.weight_or_ones()
-    order = np.lexsort((weight, dataset.y, units))
-    is_new = (np.diff(units[order]) != 0) | (np.diff(dataset.y[order]) != 0)
+    units, weight, y = dataset.units[dataset.rows], dataset.weight_or_ones(), dataset.target_keys()
+    order = np.lexsort((weight, y, units))
+    is_new = (np.diff(units[order]) != 0) | (np.diff(y[order]) != 0)
     starts = np.flatnonzero(np.append(True, is_new))
     return replace(dataset.take(order[starts]), weight=np.add.reduceat(weight[order], starts))

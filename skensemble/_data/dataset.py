@@ -26,7 +26,7 @@ class Dataset:
     X: Any  # As the caller gave it.
     matrix: Matrix
     rows: Array  # The table's row for each element of the arrays below.
-    y: Array  # Floats, or positions in `classes_`.
+    y: Array  # Floats, or positions in `classes`. Several targets have a column each.
     weight: Array | None = None
     offset: Array | None = None
     groups: Array | None = None
@@ -50,7 +50,31 @@ class Dataset:
     @property
     def n_outputs(self) -> int:
         """How many raw scores a booster gives a row. Two classes need only one."""
-        return self.n_classes if self.n_classes > 2 else 1
+        return self.n_classes if self.n_classes > 2 else self.n_targets
+
+    @property
+    def n_targets(self) -> int:
+        return self.y.shape[1] if self.y.ndim == 2 else 1
+
+    @property
+    def labels(self) -> Any:
+        """The classes as `classes_` has them: with several targets, a list of those of each."""
+        if self.classes is None or self.n_targets == 1:
+            return self.classes
+        return [self.classes.copy() for _ in range(self.n_targets)]
+
+    def target_keys(self) -> Array:
+        """Return a number for each row that sorts, and is equal, as its targets do and are."""
+        if self.n_targets == 1:
+            return self.y
+        order = np.lexsort(self.y.T)
+        keys = np.zeros(len(self), np.intp)
+        keys[order[1:]] = np.cumsum(np.diff(self.y[order], axis=0).any(axis=1))
+        return keys
+
+    def of_target(self, k: int) -> Self:
+        """Return the rows with only one of their targets."""
+        return replace(self, y=self.y.reshape(len(self), -1)[:, k])
 
     @property
     def n_cells(self) -> int:
@@ -145,7 +169,14 @@ def in_content_order(dataset: Dataset, keys: Array, pool: ThreadPool) -> Dataset
     if tied.size:
         ties = dataset.take(order[tied])
         hashes = content_hashes(dataset.matrix, ties.rows, pool)
-        last_to_first = [ties.rows, hashes, ties.groups, ties.offset, ties.weight, ties.y]
+        last_to_first = [
+            ties.rows,
+            hashes,
+            ties.groups,
+            ties.offset,
+            ties.weight,
+            ties.target_keys(),
+        ]
         columns = [column for column in last_to_first if column is not None]
         order[tied] = order[tied][np.lexsort([*columns, keys[tied]])]
     return dataset.take(order)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skensemble._data.dataset import Dataset
+from skensemble._data.target_sizes import has_outlier, is_outlier
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive, hash_each
 
@@ -24,6 +25,14 @@ def _units_to_split(dataset: Dataset) -> Array:
     if dataset.groups is not None and np.ptp(dataset.groups) == 0:
         raise ValueError("groups holds a single group, so no group can be held out.")
     return find_units(dataset)
+
+
+def strata_of(dataset: Dataset) -> Array:
+    """Return each row's class; or of several labels, the target in which its own is the rarest."""
+    if dataset.n_targets == 1:
+        return dataset.y
+    share = dataset.y.mean(axis=0)
+    return np.where(dataset.y, share, 1 - share).argmin(axis=1)
 
 
 def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -> Array:
@@ -46,28 +55,20 @@ def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -
 def assign_folds(dataset: Dataset, n_folds: int, stratify: bool, rng: np.random.Generator) -> Array:
     """Return each row's fold. With very few units, some folds are empty."""
     units = _units_to_split(dataset)
-    folds = (spread_units(units, dataset.y if stratify else None, rng) * n_folds).astype(np.intp)
+    folds = (spread_units(units, strata_of(dataset) if stratify else None, rng) * n_folds).astype(
+        np.intp
+    )
     too_few = units.max() < n_folds or np.ptp(folds) == 0  # To share out by size or by class.
     return units % n_folds if too_few else folds
-
-
-def is_outlier(y: Array, typical: Array | None = None) -> Array:
-    """Flag the targets that lie a hundred times as far from the median as nearly all others."""
-    typical = y if typical is None else typical
-    median = np.median(typical)
-    distance = abs(typical - median)
-    if not distance.any():
-        return np.zeros(y.size, bool)
-    return abs(y - median) > 100 * np.quantile(distance[distance > 0], 0.9, method="lower")
 
 
 def hold_out(dataset: Dataset, fraction: float, stratify: bool, rng: np.random.Generator) -> Array:
     """Flag about `fraction` of the rows: some of each class if it can spare them, but never all."""
     units = _units_to_split(dataset)
-    strata = dataset.y if stratify else np.zeros(len(dataset), np.intp)
+    strata = strata_of(dataset) if stratify else np.zeros(len(dataset), np.intp)
     position = spread_units(units, strata, rng)
     if not stratify:  # The error on an outlying target would drown out that on all other rows.
-        position[np.isin(units, units[is_outlier(dataset.y)])] = 1
+        position[np.isin(units, units[has_outlier(dataset.y)])] = 1
     is_held_out = position < fraction
     for stratum in np.setdiff1d(strata, strata[is_held_out]):
         is_held_out |= units == units[np.where(strata == stratum, position, 2).argmin()]

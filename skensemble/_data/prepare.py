@@ -17,9 +17,11 @@ from skensemble._data.table import Table, as_array, count_rows, is_frame
 from skensemble._data.target import (
     encode_classes,
     learn_classes,
+    learn_labels,
     read_groups,
     read_numbers,
     read_targets,
+    split_columns,
 )
 from skensemble._data.target_encoding import (
     EncodingConfig,
@@ -46,6 +48,7 @@ class FitArgs:
     offset: Any = None
     groups: Any = None
     has_classes: bool = False  # Whether y holds labels.
+    takes_several: bool = False  # Whether y may have a column for each of several targets.
     groups_name: str = "groups"  # For messages, like the suffix of all the names.
     suffix: str = ""
 
@@ -102,12 +105,7 @@ def read_targets_and_weights(
 ) -> Dataset:
     """Read all but X, for the rows that have weight. Classes are learned unless they are given."""
     weights = read_weights(args.sample_weight, f"sample_weight{args.suffix}", n_rows, divisor)
-    if classes is not None:
-        y = encode_classes(args.y, f"y{args.suffix}", n_rows, weights.rows, classes)
-    elif args.has_classes:
-        classes, y = learn_classes(args.y, n_rows, weights.rows)
-    else:
-        y = read_targets(args.y, f"y{args.suffix}", n_rows)
+    classes, y = _read_y(args, n_rows, weights.rows, classes)
     offset = groups = None
     if args.offset is not None:
         offset = read_numbers(args.offset, f"offset{args.suffix}", n_rows)
@@ -116,6 +114,26 @@ def read_targets_and_weights(
     per_row = np.arange(n_rows), y, weights.importance, offset, groups
     dataset = Dataset(args.X, NO_MATRIX, *per_row, classes=classes)
     return dataset if weights.rows.size == n_rows else dataset.take(weights.rows)
+
+
+def _read_y(
+    args: FitArgs, n_rows: int, rows: Array, classes: Array | None
+) -> tuple[Array | None, Array]:
+    name = f"y{args.suffix}"
+    columns = split_columns(args.y, name) if args.takes_several else {}
+    if args.has_classes and classes is None:
+        if not columns:
+            return learn_classes(args.y, n_rows, rows)
+        classes = learn_labels(columns, n_rows, rows)
+
+    def read(name: str, values: Any) -> Array:
+        if classes is None:
+            return read_targets(values, name, n_rows)
+        return encode_classes(values, name, n_rows, rows, classes)
+
+    return classes, np.column_stack([*map(read, columns, columns.values())]) if columns else read(
+        name, args.y
+    )
 
 
 def with_raw_rows(dataset: Dataset, pool: ThreadPool) -> Dataset:
@@ -143,7 +161,7 @@ def _encode(
     known, with_counts = encoder.target_encodings if encoder else (), config.encoding.counts
     if encoder is None:
         encoder, matrix = parsed.finish(dataset.rows, not config.encoding.only_if_lost)
-        wanted = choose_columns(parsed, encoder, dataset.rows, config.encoding, dataset.n_classes)
+        wanted = choose_columns(parsed, encoder, dataset.rows, config.encoding, dataset.n_outputs)
     elif any(encoding.counts is None for encoding in known):
         raise ValueError(
             "The model has a target encoding from skensemble 0.1, which a warm start cannot "

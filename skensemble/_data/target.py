@@ -5,14 +5,32 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from skensemble._data.columns import WIDE_INTEGERS, Labels, Measures, factorize, read_array
+from skensemble._data.table import as_array, is_frame
 from skensemble._runtime.jit import Array
 
 MAX_CLASSES = 10_000
 # Squares of larger targets, summed over rows, would overflow.
 MAX_TARGET = 1e100
+_ONE_TARGET = (
+    " This fit takes one target. For several, wrap the estimator in scikit-learn's "
+    "MultiOutputRegressor or MultiOutputClassifier."
+)
+
+
+def split_columns(y: Any, name: str) -> dict[str, Any]:
+    """Return the columns of y, by their names in messages, if it has several."""
+    if hasattr(y, "iloc"):
+        columns = [y.iloc[:, k] for k in range(y.shape[1])] if y.ndim == 2 else []
+    elif is_frame(y):
+        columns = list(nw.from_native(y, eager_only=True).iter_columns())
+    else:
+        array = y.toarray() if sparse.issparse(y) else y if hasattr(y, "shape") else as_array(y)
+        columns = list(as_array(array).T) if len(array.shape) == 2 else []
+    return {f"{name}[:, {k}]": own for k, own in enumerate(columns)} if len(columns) > 1 else {}
 
 
 def read_vector(values: Any, name: str, n_rows: int) -> Array:
@@ -27,7 +45,10 @@ def read_vector(values: Any, name: str, n_rows: int) -> Array:
     if name.startswith("y") and array.ndim == 2 and array.shape[1] == 1:
         array = column_or_1d(array, warn=True)
     if array.ndim != 1:
-        raise ValueError(f"{name} should be a 1d array, got one of shape {array.shape} instead.")
+        advice = _ONE_TARGET if name == "y" and array.ndim == 2 else ""
+        raise ValueError(
+            f"{name} should be a 1d array, got one of shape {array.shape} instead.{advice}"
+        )
     if len(array) != n_rows:
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {n_rows} rows, {name} has {len(array)}."
@@ -62,10 +83,10 @@ def read_groups(values: Any, name: str, n_rows: int) -> Array:
     return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[labels.codes]
 
 
-def learn_classes(y: Any, n_rows: int, rows: Array) -> tuple[Array, Array]:
+def learn_classes(y: Any, n_rows: int, rows: Array, name: str = "y") -> tuple[Array, Array]:
     """Return the sorted classes among `rows`, and each row's position in them, or -1."""
-    array = read_vector(y, "y", n_rows)
-    labels = _read_labels(array, "y")
+    array = read_vector(y, name, n_rows)
+    labels = _read_labels(array, name)
     values = [labels.values[i] for i in np.flatnonzero(np.bincount(labels.codes[rows]))]
     if any(isinstance(value, float | np.floating) and not value.is_integer() for value in values):
         raise ValueError(
@@ -82,6 +103,20 @@ def learn_classes(y: Any, n_rows: int, rows: Array) -> tuple[Array, Array]:
     )
     classes = np.array(sorted(values), None if unwrap else array.dtype)
     return classes, _positions(labels, classes)
+
+
+def learn_labels(columns: dict[str, Any], n_rows: int, rows: Array) -> Array:
+    """Return the two classes that all columns of a multi-label y share."""
+    found = [learn_classes(own, n_rows, rows, name)[0] for name, own in columns.items()]
+    are_alike = len({own.dtype.kind for own in found}) == 1
+    joined = np.concatenate(found, dtype=None if are_alike else object)
+    classes = learn_classes(joined, joined.size, np.arange(joined.size))[0]
+    if classes.size > 2:
+        raise ValueError(
+            f"With several columns, y may hold only two labels, such as 0 and 1, but it holds "
+            f"{classes.size}. Wrap the estimator in scikit-learn's MultiOutputClassifier."
+        )
+    return np.arange(2).astype(classes.dtype) if classes.tolist() in ([0], [1]) else classes
 
 
 def encode_classes(y: Any, name: str, n_rows: int, rows: Array, classes: Array) -> Array:

@@ -23,9 +23,10 @@ from skensemble._data.encoder import (
     category_keys,
     with_columns,
 )
-from skensemble._data.holdout import find_units, is_outlier
+from skensemble._data.holdout import find_units
 from skensemble._data.matrix import Matrix
 from skensemble._data.parsed_table import ParsedTable
+from skensemble._data.target_sizes import deviations, is_outlier
 from skensemble._runtime.jit import Array
 
 _MIN_CATEGORIES_TO_PAIR, _MAX_PAIRED, _MAX_PAIRED_CLASSES = 100, 6, 6
@@ -52,7 +53,7 @@ class EncodingConfig:
 
 
 def choose_columns(
-    parsed: ParsedTable, encoder: DataEncoder, rows: Array, config: EncodingConfig, n_classes: int
+    parsed: ParsedTable, encoder: DataEncoder, rows: Array, config: EncodingConfig, n_outputs: int
 ) -> list[tuple[int, ...]]:
     """Return the columns, and pairs of the widest, that get statistics."""
     counts = {j: found.counts(rows) for j, found in sorted(parsed.categories.items())}
@@ -62,7 +63,7 @@ def choose_columns(
         if config.field(parsed.categories[j].names, counts[j], encoder.columns[j]).categories
     ]
     sizes = {j: np.count_nonzero(learnable(counts[j])) for j in counts}
-    has_pairs = config.pairs and n_classes <= _MAX_PAIRED_CLASSES
+    has_pairs = config.pairs and n_outputs <= _MAX_PAIRED_CLASSES
     wide = [j for j, size in sizes.items() if has_pairs and size >= _MIN_CATEGORIES_TO_PAIR]
     widest = sorted(wide, key=lambda j: -sizes[j])[:_MAX_PAIRED]
     return [*singles, *itertools.combinations(sorted(widest), 2)]
@@ -109,6 +110,8 @@ class TargetTransform:
 
     def __call__(self, rows: Dataset) -> tuple[Array, Array]:
         y, weight = rows.y, rows.weight_or_ones()
+        if rows.n_targets > 1:
+            return self._of_several(rows), weight
         if self.n_classes > _MAX_CLASSES:  # In a square, a class is known by its row and column.
             side = np.arange(math.isqrt(self.n_classes - 1) + 1)
             flags = [place[:, None] == side for place in divmod(y, side.size)]
@@ -119,6 +122,14 @@ class TargetTransform:
             usual = self.typical[~is_outlier(self.typical)]
             y = np.where(is_outlier(y, self.typical), y.clip(usual.min(), usual.max()), y)
         return y[:, None].astype(float), weight
+
+    def _of_several(self, rows: Dataset) -> Array:
+        """Targets count alike. If there are too many for a column each, they share one by turns."""
+        alone = (replace(self, typical=own) for own in self.typical.T)
+        columns = np.hstack([own(rows.of_target(k))[0] for k, own in enumerate(alone)])
+        columns /= 1.0 if self.n_classes else deviations(columns, rows.weight)
+        width = min(rows.n_targets, _MAX_CLASSES)
+        return np.column_stack([columns[:, k::width].sum(axis=1) for k in range(width)])
 
 
 def terms_of(centred: Array, weight: Array) -> Array:

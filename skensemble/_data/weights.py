@@ -45,14 +45,18 @@ def weigh_classes(dataset: Dataset, class_weight: Any) -> Dataset:
     """Multiply the weights by `class_weight`: a mapping of labels, "balanced" or None."""
     if class_weight is None or dataset.classes is None:
         return dataset
-    totals = exact_totals(dataset.y, dataset.weight_or_ones(), dataset.n_classes)
-    factors = class_factors(class_weight, dataset.classes, totals)
-    return with_class_factors(dataset, factors)
+    factors = np.ones(len(dataset))
+    for y in dataset.y.reshape(len(dataset), -1).T:  # As in scikit-learn, labels' factors multiply.
+        totals = exact_totals(y, dataset.weight_or_ones(), dataset.n_classes)
+        factors *= class_factors(class_weight, dataset.classes, totals)[y]
+    if not factors.any():
+        raise ValueError("class_weight gives every row a weight of zero.")
+    return with_row_factors(dataset, factors)
 
 
-def with_class_factors(dataset: Dataset, factors: Array, divisor: float | None = None) -> Dataset:
+def with_row_factors(dataset: Dataset, factors: Array, divisor: float | None = None) -> Dataset:
     before = dataset.weight_or_ones()
-    weights = Weights.of(before * factors[dataset.y], divisor)
+    weights = Weights.of(before * factors, divisor)
     return replace(dataset, weight=weights.importance, sample_weight=before).take(weights.rows)
 
 

@@ -19,7 +19,7 @@ from skensemble._data.matrix import Matrix
 from skensemble._data.prepare import FitArgs, read_targets_and_weights
 from skensemble._data.table import Table
 from skensemble._data.target import learn_classes
-from skensemble._data.weights import with_class_factors
+from skensemble._data.weights import with_row_factors
 from skensemble._distributed.batches import Batch
 from skensemble._distributed.columns import CategoryCounts, ColumnSummary, check_one_kind, checksums
 from skensemble._distributed.worker import Worker, total
@@ -47,7 +47,7 @@ class TargetReader:
         return (
             rows
             if self.factors is None
-            else with_class_factors(rows, self.factors, self.last_divisor)
+            else with_row_factors(rows, self.factors[rows.y], self.last_divisor)
         )
 
     def read(self, batch: Batch) -> Dataset:
