@@ -69,6 +69,13 @@ def thread_pool(estimator: BaseEnsemble) -> ThreadPool:
     return ThreadPool(count_threads(estimator.n_jobs))
 
 
+def with_several_targets(tags: Any) -> Any:
+    tags.target_tags.multi_output = True
+    if tags.classifier_tags:
+        tags.classifier_tags.multi_label = True
+    return tags
+
+
 def narrowed_to(members: Iterable[Any], tags: Any) -> Any:
     """Members get X as it is, so the ensemble takes only what they all take."""
     for member in members:

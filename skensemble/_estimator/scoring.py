@@ -9,7 +9,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils.metaestimators import available_if
 
 from skensemble._data.dataset import Dataset
-from skensemble._model.links import IDENTITY, Link, labels_of, probabilities_of
+from skensemble._model.links import IDENTITY, Link, labels_of, probabilities_of, squeezed
 from skensemble._runtime.jit import Array
 
 #: Scores predictions for rows that it knows. Higher is better.
@@ -44,7 +44,7 @@ class _Classification(ClassifierMixin, _Predictions):
     """With the identity link, the raw scores are the probabilities themselves."""
 
     def predict(self, X: Any) -> Array:
-        return labels_of(self.raw, self.classes_)
+        return labels_of(self.raw, self.classes_, 0.5 * (self.link is IDENTITY))
 
     def predict_proba(self, X: Any) -> Array:
         return probabilities_of(self.raw, self.link, self.classes_)
@@ -60,7 +60,7 @@ def _scorer(scoring: Any, rows: Dataset, link: Link) -> Scorer:
     if (classes := rows.classes) is None:
         return lambda raw: float(scorer(_Regression(raw, link), X, rows.y, **extra))
     y = classes[rows.y]
-    return lambda raw: float(scorer(_Classification(raw, link, classes), X, y, **extra))
+    return lambda raw: float(scorer(_Classification(raw, link, rows.labels), X, y, **extra))
 
 
 def raw_scorer(
@@ -68,7 +68,8 @@ def raw_scorer(
 ) -> Scorer:
     """Score a booster's raw predictions: by `scoring`, or else by minus the mean `loss`."""
     # Scorers fail on rows that lack a class, as the held-out rows do if it has a single one.
-    if scoring is None or (rows.n_classes and np.unique(rows.y).size < rows.n_classes):
+    columns = rows.y.reshape(len(rows), -1).T
+    if scoring is None or any(np.unique(own).size < rows.n_classes for own in columns):
         return lambda raw: -rows.mean(loss(rows.y, raw))
     scorer = _scorer(scoring, rows, link)
 
@@ -81,16 +82,27 @@ def raw_scorer(
 
 
 def response_scorer(scoring: Any, rows: Dataset) -> Scorer:
-    """Score a column of predictions, or a probability per class. None is R² or accuracy."""
+    """Score a column for each target, or a probability per class. None is R² or accuracy."""
     if scoring is None or (scoring == "neg_log_loss" and rows.n_classes):
         return lambda responses: _common_score(scoring, responses, rows)
     scorer = _scorer(scoring, rows, IDENTITY)
-    return scorer if rows.n_classes else lambda responses: scorer(responses[:, 0])
+    return scorer if rows.n_classes else lambda responses: scorer(squeezed(responses))
 
 
 def _common_score(scoring: str | None, responses: Array, rows: Dataset) -> float:
     """Unlike the scorers, this copes with one row, and with classes that y lacks."""
     y, weight = rows.y, rows.weight
+    if (
+        rows.n_targets > 1 and rows.n_classes and not scoring
+    ):  # All of a row's labels must be right.
+        return float(np.average(((responses > 0.5) == y).all(axis=1), weights=weight))
+    if rows.n_targets > 1:
+        columns = (np.c_[1 - own, own] if rows.n_classes else own[:, None] for own in responses.T)
+        return float(
+            np.mean(
+                [_common_score(scoring, own, rows.of_target(k)) for k, own in enumerate(columns)]
+            )
+        )
     if rows.n_classes and scoring:  # Clipped as `log_loss` clips it.
         own = np.maximum(responses[np.arange(len(y)), y], np.finfo(float).eps)
         return float(np.average(np.log(own), weights=weight))

@@ -1,6 +1,7 @@
 """From a model's raw scores to predictions."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from skensemble.distributions._categorical import Categorical
 from skensemble.losses._base import ClassificationLoss, Loss
 from skensemble.losses._exponential import Exponential
 from skensemble.losses._log_loss import LogLoss
+from skensemble.losses._per_output import PerOutput, Quantiles, one_of_its_losses
 from skensemble.losses._squared import SquaredError
 from skensemble.losses._tweedie import Tweedie
 
@@ -29,6 +31,7 @@ class Formula:
     name: str | None  # "identity", "exp", "logistic", "softmax", or None if it is none of them.
     stretch: float = 1.0
     bounds: Array | None = None
+    ranks: Array | None = None  # If given, the outputs are sorted, and then taken in this order.
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,10 @@ class LossLink:
         return self.loss.inverse_link(raw if self.stretch == 1 else self.stretch * raw)
 
     def formula(self, n_outputs: int) -> Formula:
-        name, stretch = _FORMULAS.get(type(self.loss).inverse_link, (None, 1))
-        is_softmax = name == "logistic" and n_outputs > 1
-        return Formula("softmax" if is_softmax else name, stretch * self.stretch)
+        name, stretch = _FORMULAS.get(type(one_of_its_losses(self.loss)).inverse_link, (None, 1))
+        is_softmax = name == "logistic" and n_outputs > 1 and not isinstance(self.loss, PerOutput)
+        ranks = self.loss.ranks if isinstance(self.loss, Quantiles) else None
+        return Formula("softmax" if is_softmax else name, stretch * self.stretch, ranks=ranks)
 
 
 @dataclass(frozen=True)
@@ -78,8 +82,13 @@ def squeezed(raw: Array) -> Array:
     return raw[:, 0] if raw.shape[1] == 1 else raw
 
 
-def probabilities_of(raw: Array, link: Link, classes: Array) -> Array:
-    """Raw scores are one per row for two classes, and otherwise one per class."""
+def probabilities_of(raw: Array, link: Link, classes: Any) -> Any:
+    """Raw scores are one per row for two classes, and otherwise one per class.
+
+    Several targets have a list of classes, a column each, and a list of probabilities.
+    """
+    if isinstance(classes, list):
+        return [probabilities_of(p, IDENTITY, own) for p, own in zip(link(raw).T, classes)]
     if len(classes) == 1:
         return np.ones((len(raw), 1))
     p = link(raw)
@@ -94,5 +103,8 @@ def best_class(raw: Array) -> Array:
     return (raw > 0).astype(np.intp) if raw.ndim == 1 else raw.argmax(axis=1)
 
 
-def labels_of(raw: Array, classes: Array) -> Array:
+def labels_of(raw: Array, classes: Any, threshold: float = 0.0) -> Array:
+    """Of several targets, each gets its second class where its score is over the `threshold`."""
+    if isinstance(classes, list):
+        return classes[0].take((raw > threshold).astype(np.intp), mode="clip")
     return classes.take(best_class(raw), mode="clip")

@@ -28,17 +28,26 @@ class TreeStage:
 
     @classmethod
     def per_output(cls, trees: list[Trees], values: list[Array]) -> Self:
-        """Join a tree for each output, and give their nodes these values."""
+        """Join a tree for each output, or take one for all, and give their nodes these values."""
         if len(trees) == 1:
-            return cls(trees[0].with_values(values[0][:, None]))
+            return cls(trees[0].with_values(values[0].reshape(len(values[0]), -1)))
         joined, outputs = Trees.join(trees), np.arange(len(trees))
-        return cls(joined.with_values(np.concatenate(values)[:, None], outputs))
+        return cls(joined.with_values(np.concatenate(values).reshape(-1, 1), outputs))
 
     def scaled(self, factors: Array) -> Self:
         """Multiply each output by its factor."""
         trees = self.trees
         by_node = np.repeat(factors[trees.outputs], trees.starts[1:] - trees.starts[:-1])
         return type(self)(trees.with_values(trees.values * by_node[:, None]))
+
+    def only_for(self, outputs: Array) -> Self:
+        """Leave the outputs that are not flagged as they are."""
+        trees = self.trees
+        if outputs.all():
+            return self
+        if len(trees) == 1 or not outputs.any():
+            return type(self)(trees.with_values(trees.values * outputs[: trees.values.shape[1]]))
+        return type(self)(Trees.join([trees[k : k + 1] for k in np.flatnonzero(outputs)]))
 
     def add_to(self, raw: Array, rows: Dataset, pool: ThreadPool) -> None:
         add_by_walking(self.trees, rows.matrix, rows.rows, raw, pool)

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from skensemble.losses._base import Loss
 from skensemble.losses._exponential import Exponential
 from skensemble.losses._huber import Huber
 from skensemble.losses._log_loss import LogLoss
+from skensemble.losses._per_output import Quantiles
 from skensemble.losses._quantile import AbsoluteError, Quantile
 from skensemble.losses._squared import SquaredError
 from skensemble.losses._tweedie import Gamma, Poisson, Tweedie
@@ -27,8 +29,14 @@ REGRESSION_LOSSES = {
 
 def make_loss(parameters: Mapping[str, Any]) -> Loss:
     """Return an estimator's `loss`. A name takes its `quantile` or `power` from the parameters."""
-    if isinstance(parameters["loss"], Loss):
-        return clone(parameters["loss"])
-    loss = (CLASSIFICATION_LOSSES | REGRESSION_LOSSES)[parameters["loss"]]()
-    shared = {"quantile", "power"} & loss.get_params().keys()
-    return loss.set_params(**{name: parameters[name] for name in shared})
+    if isinstance(loss := parameters["loss"], Loss):
+        loss = clone(loss)
+    else:
+        loss = (CLASSIFICATION_LOSSES | REGRESSION_LOSSES)[loss]()
+        shared = {"quantile", "power"} & loss.get_params().keys()
+        loss.set_params(**{name: parameters[name] for name in shared})
+    if type(loss) is Quantile and np.iterable(levels := vars(loss)["quantile"]):
+        if not (levels := list(levels)):
+            raise ValueError("quantile must hold at least one number.")
+        return Quantiles([Quantile(float(level)) for level in levels])
+    return loss

@@ -1,0 +1,98 @@
+"""Several losses side by side: one for each target, or for each quantile of one target."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from skensemble._runtime.jit import Array
+from skensemble.losses._base import Loss
+
+
+@dataclass(eq=False)
+class PerOutput(Loss):
+    """The sum of each loss on its own column of `raw`, times its factor."""
+
+    losses: list[Loss]
+    factors: Array | None = None
+
+    def __post_init__(self) -> None:
+        self.has_hessian, self.max_step = self.losses[0].has_hessian, self.losses[0].max_step
+
+    def value(self, y: Array, raw: Array) -> Array:
+        return self._weighted(self.values(y, raw)).sum(axis=0)
+
+    def values(self, y: Array, raw: Array) -> Array:
+        """Return a row of losses for each output."""
+        found = [loss.value(*own) for loss, *own in self._batches(y, raw)]
+        return np.concatenate(found).reshape(len(self.losses), -1)
+
+    def derivatives(self, y: Array, raw: Array) -> tuple[Array, Array]:
+        batches = list(self._batches(y, raw))
+        both = np.empty((2, len(batches), raw.size // len(batches)))
+        for k, (loss, *own) in enumerate(batches):
+            both[0, k], both[1, k] = loss.derivatives(*own)
+        gradient, hessian = self._weighted(both.reshape(2, len(self.losses), -1))
+        return gradient.T.reshape(raw.shape), hessian.T.reshape(raw.shape)
+
+    def inverse_link(self, raw: Array) -> Array:
+        return np.column_stack([loss.inverse_link(own) for loss, own in zip(self.losses, raw.T)])
+
+    def check(self, y: Array) -> None:
+        for loss, own in self._columns(y):
+            loss.check(own)
+
+    def adapt(self, y: Array, raw: Array, weight: Array | None) -> Self:
+        if type(self.losses[0]).adapt is Loss.adapt:
+            return self
+        return replace(
+            self, losses=[loss.adapt(*own, weight) for loss, *own in self._columns(y, raw)]
+        )
+
+    def start(self, y: Array, offset: Array, weight: Array) -> Array:
+        return np.array([loss.start(*own, weight) for loss, *own in self._columns(y, offset)])
+
+    def leaf_values(self, y: Array, raw: Array, weight: Array, leaves: Array) -> Array:
+        """`leaves` has a column for each output, or one for all."""
+        steps = np.zeros((leaves.max() + 1, len(self.losses)))
+        for k, (loss, *own, own_leaves) in enumerate(self._columns(y, raw, leaves)):
+            column = loss.leaf_values(own[0], own[1], weight, own_leaves)
+            steps[: column.size, k] = column
+        return steps
+
+    def _columns(self, *arrays: Array) -> Iterator[Any]:
+        """Yield each loss with its column of each array. All share an array that has only one."""
+        return zip(self.losses, *(a.T if a.ndim == 2 else [a] * len(self.losses) for a in arrays))
+
+    def _batches(self, y: Array, raw: Array) -> Iterator[Any]:
+        """As `_columns`, but a loss that serves all targets gets them end to end, in one call."""
+        if y.ndim == 2 and len(set(map(id, self.losses))) == 1:
+            return iter([(self.losses[0], y.ravel("F"), raw.ravel("F"))])
+        return self._columns(y, raw)
+
+    def _weighted(self, by_output: Array) -> Array:
+        return by_output if self.factors is None else by_output * self.factors[:, None]
+
+
+class Quantiles(PerOutput):
+    """Pinball losses, whose predictions are sorted so that they never cross.
+
+    That can only lower their summed loss (Chernozhukov, Fernández-Val and Galichon, 2010).
+    """
+
+    @property
+    def levels(self) -> Array:
+        return np.array([vars(loss)["quantile"] for loss in self.losses])
+
+    @property
+    def ranks(self) -> Array:
+        """The place of each quantile among them all."""
+        return np.argsort(np.argsort(self.levels, kind="stable"))
+
+    def inverse_link(self, raw: Array) -> Array:
+        return np.sort(raw.reshape(len(raw), -1), axis=1)[:, self.ranks]
+
+
+def one_of_its_losses(loss: Loss) -> Loss:
+    return loss.losses[0] if isinstance(loss, PerOutput) else loss
