@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -48,6 +50,43 @@ def test_every_node_has_the_best_split_and_value(n_classes, use_entropy, seed, a
             assert_allclose([made, impurity(rows) - tree.gain[node]], best, atol=1e-8)
         else:
             assert best == np.inf or np.ptp(y[rows]) == 0
+
+
+@pytest.mark.parametrize(("n_classes", "use_entropy"), [(0, False), (2, False), (2, True)])
+@given(st.integers(0, 10**6), st.booleans(), st.sampled_from([1, 3]), st.sampled_from([2, 3, 11]))
+def test_several_targets_get_the_best_split_for_their_sum(
+    n_classes, use_entropy, seed, as_sparse, min_rows, n_targets
+):
+    rng = np.random.default_rng(seed)
+    X, importance, draws = random_table(rng, 50), rng.uniform(0.5, 2, 50), rng.poisson(1.2, 50)
+    y = rng.normal(size=(50, n_targets)) * 10.0 ** rng.integers(-6, 6, n_targets)
+    y = (y > 0).astype(np.int32) if n_classes else y
+    dataset, binned = prepare(X, y, importance, {}, as_sparse)
+    dataset = replace(dataset, classes=np.arange(2) if n_classes else None)
+    params = ForestTreeParams(4, min_rows=min_rows, entropy=use_entropy)
+    tree, weight = grow((dataset, binned), n_classes, params, draws), importance * draws
+    sizes = 1 if n_classes else np.sqrt(np.cov(y.T, aweights=importance, ddof=0).diagonal())
+
+    def impurity(rows):
+        if rows.size < min_rows:
+            return np.inf
+        mean = np.average(y[rows], 0, weight[rows]).clip(*(0, 1) if n_classes else (None, np.inf))
+        if use_entropy:
+            return weight[rows].sum() * (entr(mean) + entr(1 - mean)).sum() / np.log(2)
+        return weight[rows] @ np.square((y[rows] - mean) / sizes).sum(axis=1)
+
+    masks = rows_by_node(tree, X) & (draws > 0)
+    for node, mask in enumerate(masks):
+        rows, left = np.flatnonzero(mask), tree.nodes["left"][node]
+        mean = np.average(y[rows], 0, weight[rows])
+        assert_allclose(tree.values[node] / sizes, mean / sizes, atol=1e-9)
+        costs = [impurity(rows[m]) + impurity(rows[~m]) for m in all_splits(X[rows], {})]
+        best = min(costs, default=np.inf)
+        if left:
+            made = sum(impurity(np.flatnonzero(masks[left + k])) for k in (0, 1))
+            assert_allclose([made, impurity(rows) - tree.gain[node]], best, atol=1e-8)
+        else:
+            assert best == np.inf or not np.ptp(y[rows], axis=0).any()
 
 
 @given(st.integers(0, 10**6))

@@ -2,11 +2,12 @@
 
 import threading
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skensemble._data.dataset import Binned, Dataset
+from skensemble._data.target_sizes import target_sizes
 from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
 from skensemble._runtime.seeds import below, draw_next, mix, uniform
 from skensemble._runtime.threads import aborted
@@ -29,6 +30,13 @@ from skensemble._tree.splitting.rules import (
     missing_go_left,
     sort_by_key,
     write_category_set,
+)
+from skensemble._tree.splitting.several_targets import (
+    LANES,
+    TargetSums,
+    centre,
+    in_bands,
+    sum_in_bin,
 )
 from skensemble._tree.splitting.small_nodes import MAX_ROWS, Screen, screen_features
 
@@ -54,7 +62,7 @@ class _Rules(NamedTuple):
     max_depth: int
     max_leaves: int
     min_rows_to_split: int
-    n_classes: int  # 0 for squared error.
+    n_classes: int  # 0 for squared error, and for several targets.
     entropy: bool
     random_thresholds: bool
     counting: Counting
@@ -106,14 +114,20 @@ class ForestGrower:
     ) -> None:
         n_rows, bins = len(dataset), binned.bins
         self.columns = ByColumn.of(binned, dataset.rows)
-        self.distinct, labels = np.unique(dataset.y, return_inverse=True)
-        self.centre = 0.0 if n_classes else float(np.median(dataset.y))
+        _, firsts, labels = np.unique(dataset.target_keys(), return_index=True, return_inverse=True)
+        self.distinct = dataset.y[firsts].reshape(firsts.size, -1)
         # Two-class Gini is twice the squared error of 0 and 1.
-        self.is_binary = n_classes == 2 and not params.entropy
-        n_classes = 0 if self.is_binary else n_classes
-        targets = np.empty(0) if n_classes else dataset.y - self.centre
-        labels = (dataset.y if n_classes else labels).astype(np.int32)
-        weight = dataset.weight_or_ones()
+        self.is_binary = n_classes == 2 and not params.entropy and dataset.n_targets == 1
+        targets, self.bands = np.empty(0), np.empty((0, 0, LANES))
+        self.centre: Any = 0.0 if n_classes else np.median(dataset.y, axis=0)
+        self.sizes = target_sizes(dataset)
+        if dataset.n_targets > 1:
+            n_classes, self.bands = 0, in_bands((dataset.y - self.centre) / self.sizes)
+        elif n_classes and not self.is_binary:
+            labels = dataset.y
+        else:
+            n_classes, targets = 0, dataset.y - self.centre
+        weight, labels = dataset.weight_or_ones(), labels.astype(np.int32)
         self.data = _Data(bins.edges, bins.starts, bins.categorical, labels, targets, weight)
         self.largest = weight.max(), abs(targets * weight[: targets.size]).max(initial=0)
         self.rules = _Rules(
@@ -140,19 +154,18 @@ class ForestGrower:
         columns, rows, tally, tree = self.local.space
         n_draws = int(draws.sum())
         w_unit = unit_for(self.largest[0], n_draws, self.rules.counting.bits)
-        y_unit = w_unit if self.rules.n_classes else unit_for(self.largest[1], n_draws, 0)
+        y_unit = unit_for(self.largest[1], n_draws, 0) if self.data.targets.size else w_unit
         n_drawn, weight = _enlist(
             self.data, draws, 1 / y_unit, 1 / w_unit, self.rules.counting.bits, rows
         )
         rules = self.rules._replace(min_weight=float(self.min_share) * weight)
         size = _grow(columns, self.data, rules, rows, n_drawn, tally, tree, U(key), signals)
         values = tree.values[:size] * (y_unit / w_unit)
-        if not self.rules.n_classes:  # A pure node predicts its target, to the last bit.
-            spans = tree.spans[:size]
-            label = self.data.labels[rows.rows[spans["start"]]]
-            values[:, 0] = np.where(
-                spans["split_bin"] == _PURE, self.distinct[label], values[:, 0] + self.centre
-            )
+        if not self.rules.n_classes:
+            values = values * self.sizes + self.centre
+            pure = np.flatnonzero(tree.spans["split_bin"][:size] == _PURE)
+            firsts = rows.rows[tree.spans["start"][pure]]
+            values[pure] = self.distinct[self.data.labels[firsts]]  # Exact to the last bit.
         cover, gain = tree.cover[:size] * w_unit, tree.gain[:size] * (y_unit / w_unit * y_unit)
         if self.is_binary:
             values, gain = np.hstack([1 - values, values]).clip(0, 1), 2 * gain
@@ -175,13 +188,14 @@ class ForestGrower:
         tree = _Tree(
             np.empty(size, NODE),
             np.empty(size, _SPAN),
-            np.empty((size, max(n_classes, 1))),
+            np.empty((size, max(n_classes, self.sizes.size))),
             np.empty(size),
             np.empty(size),
             np.empty((size, CATEGORY_SET_BYTES), np.uint8),
             np.empty(size, np.int64),
         )
-        return self.columns.for_another_thread(), rows, Tally.of(n_classes), tree
+        tally = Tally.of(n_classes, TargetSums.of(self.bands, self.sizes.size))
+        return self.columns.for_another_thread(), rows, tally, tree
 
 
 _BY_CATEGORY, _PURE = -1, -2  # In place of a bin.
@@ -272,6 +286,8 @@ def _arrange(
                 tally.keys[k] = uniform(key, 2 + b)
             elif totals.n_classes:
                 tally.keys[k] = tally.by_class[b * totals.n_classes + attempt] / weight
+            elif tally.several.n_targets > 1:
+                tally.keys[k] = sum_in_bin(tally.several, b, attempt) / weight
             else:
                 tally.keys[k] = tally.pairs[b].g / weight
         sort_by_key(tally.keys, order, size)
@@ -298,8 +314,9 @@ def _search_feature(
     """Make the feature's best split the node's if it beats the score. Return the best score."""
     order, categorical = tally.order, data.categorical[feature]
     has_missing = order[0] == 0
-    # Categories are sorted once per class. Missing numbers are tried on the left, then the right.
-    first, last, only = 0, max(totals.n_classes, 1) if categorical else 1 + has_missing, 0
+    # Categories are sorted once per class or target. Missing numbers are tried left, then right.
+    n_orders = max(totals.n_classes, tally.several.n_targets)
+    first, last, only = 0, n_orders if categorical else 1 + has_missing, 0
     if rules.random_thresholds:
         first = 0 if categorical else below(key, 0, last)
         last = first + 1
@@ -352,13 +369,15 @@ def _open_node(
 ) -> bool:
     """Sum a new node and find its best split. Return whether it has one."""
     node, span = tree.nodes[index], tree.spans[index]
-    here = rows.rows[span.start : span.stop]
+    here, has_several = rows.rows[span.start : span.stop], tally.several.n_targets > 1
     if rules.n_classes:
         totals, pure = _sum_classes(data, rules, rows, here, tally.class_totals, tree.values[index])
     else:
         totals, pure = _sum_targets(data, rules, rows, here)
     weight = float(totals.mass >> rules.counting.bits)
-    if not rules.n_classes:
+    if has_several:
+        centre(here, rows.pairs, rules.counting.bits, tally.several, tree.values[index])
+    elif not rules.n_classes:
         tree.values[index, 0] = totals.target / weight
     node.left, span.split_bin = 0, _PURE if pure else 0
     tree.cover[index], tree.gain[index] = weight, 0
@@ -369,12 +388,14 @@ def _open_node(
     is_plain = not (
         rules.random_thresholds or rules.counting.bits or rules.min_weight or totals.n_classes
     )
-    if is_plain and 2 < here.size <= MAX_ROWS:
+    if is_plain and not rules.entropy and 2 < here.size <= MAX_ROWS:
         n_screened = rules.max_features
         for tried in range(n_screened):
             draw_next(rows.features, tried, n_features, key)
         drawn = rows.features[:n_screened]
-        screen_features(columns, here, rows.pairs, drawn, data.categorical, rows.screen)
+        screen_features(
+            columns, here, rows.pairs, drawn, data.categorical, tally.several, rows.screen
+        )
     for tried in range(n_features):
         # Any split of two rows is perfect.
         if (tried >= rules.max_features or here.size == 2) and best > -np.inf:

@@ -16,6 +16,13 @@ from skensemble._tree.histogram.cells import (
     add_to,
 )
 from skensemble._tree.histogram.fixed_point import Counting
+from skensemble._tree.splitting.several_targets import (
+    TargetSums,
+    add_by_bin,
+    clear_bins,
+    entropy_prefixes,
+    square_prefixes,
+)
 
 
 class Tally(NamedTuple):
@@ -28,15 +35,16 @@ class Tally(NamedTuple):
     keys: Array
     class_totals: Array
     class_left: Array
+    several: TargetSums
 
     @classmethod
-    def of(cls, n_classes: int) -> "Tally":
+    def of(cls, n_classes: int, several: TargetSums) -> "Tally":
         def zeros(size: int) -> Array:
             return np.zeros(size, np.int64)
 
         classes = zeros(n_classes), zeros(n_classes)
         bins = np.zeros(4, np.uint64), zeros(257), np.empty(257)
-        return cls(np.zeros(256, CELL), zeros(256 * n_classes), *bins, *classes)
+        return cls(np.zeros(256, CELL), zeros(256 * n_classes), *bins, *classes, several)
 
 
 class Totals(NamedTuple):
@@ -65,6 +73,7 @@ def count_rows(column: Array, rows: Array, pairs: Array, totals: Totals, tally: 
             tally.by_class[b * n_classes + U(target)] += mass >> totals.counting.bits
         if is_small:
             occupied[b >> U(6)] |= U(1) << (b & U(63))
+    add_by_bin(column, rows, tally.several)
     size = U(0)
     if is_small:
         for word in range(4):
@@ -82,11 +91,20 @@ def count_rows(column: Array, rows: Array, pairs: Array, totals: Totals, tally: 
 
 @inline
 def forget(size: int, totals: Totals, tally: Tally) -> None:
+    clear_bins(tally.order[:size], tally.several)
     for k in range(size):
         b = U(tally.order[k])
         tally.pairs[b].g = tally.pairs[b].mass = 0
         for label in range(totals.n_classes):
             tally.by_class[b * U(totals.n_classes) + U(label)] = 0
+
+
+@inline
+def _are_enough(left_mass: int, totals: Totals) -> bool:
+    """Whether both children have the rows and the weight that a leaf needs."""
+    (bits, mask, least), rest = totals.counting, totals.mass - left_mass
+    has_rows = left_mass & mask >= least and rest & mask >= least
+    return has_rows and float(min(left_mass, rest) >> bits) >= totals.min_weight
 
 
 @inline
@@ -97,11 +115,13 @@ def best_prefix(
 
     If `only` is not 0, no other number of bins is considered.
     """
+    if len(tally.several.bands):
+        return _best_prefix_of_several(order, only, to_beat, totals, tally.pairs, tally.several)
     if totals.n_classes:
         return _best_class_prefix(
             order, only, totals, tally.pairs, tally.by_class, tally.class_totals, tally.class_left
         )
-    bits, mask, least = totals.counting
+    bits = totals.counting.bits
     best, best_size, best_mass = to_beat, 0, 0
     target = mass = 0
     for k in range(order.size - 1):
@@ -111,10 +131,30 @@ def best_prefix(
         sl, sr = float(target), float(totals.target - target)
         wl, wr = float(mass >> bits), float(rest >> bits)
         above, below = sl * sl * wr + sr * sr * wl, wl * wr
-        if above > best * below and above / below > best:  # Most are spared the division.
-            counted = mass & mask >= least and rest & mask >= least
-            if counted and min(wl, wr) >= totals.min_weight and only in (0, k + 1):
-                best, best_size, best_mass = above / below, k + 1, mass
+        is_better = above > best * below and above / below > best  # Most are spared the division.
+        if is_better and _are_enough(mass, totals) and only in (0, k + 1):
+            best, best_size, best_mass = above / below, k + 1, mass
+    return best, best_size, best_mass
+
+
+@on_demand
+def _best_prefix_of_several(
+    order: Array, only: int, to_beat: float, totals: Totals, pairs: Array, sums: TargetSums
+) -> tuple[float, int, int]:
+    bits = totals.counting.bits
+    best, best_size, best_mass, mass, weight = to_beat, 0, 0, 0, float(totals.mass >> bits)
+    if totals.entropy:
+        entropy_prefixes(order, pairs, bits, weight, sums)
+    else:
+        square_prefixes(order, sums)
+    for k in range(order.size - 1):
+        mass += pairs[U(order[k])].mass
+        rest = totals.mass - mass
+        wl, wr = float(mass >> bits), float(rest >> bits)
+        below = 1.0 if totals.entropy else wl * wr * (1 / weight)
+        is_better = sums.scores[U(k)] > best * below and sums.scores[U(k)] / below > best
+        if is_better and _are_enough(mass, totals) and only in (0, k + 1):
+            best, best_size, best_mass = sums.scores[U(k)] / below, k + 1, mass
     return best, best_size, best_mass
 
 
@@ -128,7 +168,7 @@ def _best_class_prefix(
     class_totals: Array,
     left: Array,
 ) -> tuple[float, int, int]:
-    bits, mask, least = totals.counting
+    bits = totals.counting.bits
     n_classes = totals.n_classes
     best, best_size, best_mass, mass = -np.inf, 0, 0, 0
     for label in range(n_classes):
@@ -143,8 +183,7 @@ def _best_class_prefix(
             score_left += class_term(left[label], wl, totals.entropy)
             score_right += class_term(class_totals[label] - left[label], wr, totals.entropy)
         score = score_left / wl + score_right / wr
-        allowed = mass & mask >= least and rest & mask >= least and only in (0, k + 1)
-        if allowed and min(wl, wr) >= totals.min_weight and score > best:
+        if score > best and _are_enough(mass, totals) and only in (0, k + 1):
             best, best_size, best_mass = score, k + 1, mass
     return best, best_size, best_mass
 
