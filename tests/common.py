@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import get_tags
 
 import skensemble
 from skensemble import AdaBoostStumps, AdaBoostStumpsRegressor
@@ -17,6 +18,7 @@ WEIGHING = [e for e in CLASSIFIERS if hasattr(e(), "class_weight")]
 BOOSTERS = [e for e in SUPERVISED if hasattr(e, "staged_predict")]
 BAGGERS = [e for e in SUPERVISED if hasattr(e(), "oob_importance")]
 STACKS = [e for e in SUPERVISED if hasattr(e(), "cv")]
+SEVERAL = [e for e in SUPERVISED if get_tags(e()).target_tags.multi_output]
 STUMPS = [AdaBoostStumps, AdaBoostStumpsRegressor]
 TREE_SUMS = [e for e in SUPERVISED if e not in (*STACKS, AdaBoostStumpsRegressor)]
 
@@ -39,6 +41,12 @@ def quick(cls, **params):
 def output(model, X):
     """Return the most detailed prediction that a model has."""
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+def outputs(model, X):
+    """The same for several targets: a column each, which for labels is of the second class."""
+    found = output(model, X)
+    return np.array(found)[:, :, -1].T if isinstance(found, list) else found
 
 
 def target_for(cls, signal, n_classes=2):
@@ -87,3 +95,15 @@ def many_categories(cls, n_rows=1500, seed=0):
     effects = np.random.default_rng(0).normal(size=n_rows // 5)
     X = pd.DataFrame({"shop": [f"shop {k}" for k in shop], "size": size})
     return X, target_for(cls, 2 * effects[shop] + size + 0.3 * rng.normal(size=n_rows))
+
+
+def several_targets(cls, n_targets, n_rows=300, seed=0):
+    """Return a `raw_frame`, and targets that share its signal but each add a part of their own."""
+    X, signal = raw_frame(skensemble.NewtonBoostRegressor, n_rows, seed)
+    rng = np.random.default_rng(seed)
+    X["a"], X["b"] = own = rng.normal(size=(2, n_rows))
+    Y = np.column_stack(
+        [(signal - 2) * (-1) ** k + own[k % 2] * (1 + k / 9) for k in range(n_targets)]
+    )
+    Y += 0.1 * rng.normal(size=Y.shape)
+    return X, (Y > 0).astype(int) if is_classifier(cls()) else Y

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._boosting.calibration import quantile_shifts
 from skensemble._boosting.loop import Run, lead_of, record_history
 from skensemble._boosting.objective import Objective
 from skensemble._data.dataset import Dataset
@@ -22,6 +23,7 @@ from skensemble._model.links import Link
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
+from skensemble.losses._per_output import Quantiles
 
 _LARGEST_LOG = 400.0  # Times any weight, it is still a float.
 
@@ -57,9 +59,12 @@ def publish_trees(
 ) -> None:
     """Give a tree booster its model and its fitted attributes."""
     lead, baseline = lead_of(runs), objective.baseline
-    kept = [lead, *(run for run in runs if run.weight and run is not lead)]
+    kept = [lead, *(run for run in runs if run.mean_weight and run is not lead)]
     factors = [np.full(baseline.size, run.weight) for run in kept]
     model = add_up(kept, factors, encoder, baseline, objective.link, fit.earlier_stages())
+    held_out, raw = lead.tried_on or (lead.stopping.rows, lead.stopping.best_raw)
+    if isinstance(objective.loss, Quantiles) and held_out is not None and raw is not None:
+        model = replace(model, baseline=baseline + quantile_shifts(objective.loss, held_out, raw))
     estimator._model = with_corrected_intercept(model, totals)
     estimator._checkpoint = Checkpoint(fit.seed, baseline, objective.scored_loss)
     estimator.n_estimators_, estimator.feature_importances_ = model.n_stages, model.importances()
@@ -73,8 +78,9 @@ def with_corrected_intercept(model: Ensemble, totals: Totals) -> Ensemble:
     """
     if model.link.formula(model.baseline.size).name != "exp":
         return model
-    (observed, predicted), baseline = totals(model), model.baseline.copy()
-    baseline[0] += math.log(observed / predicted) if observed and predicted else 0.0
+    baseline = model.baseline.copy()
+    for k, (observed, predicted) in enumerate(totals(model).reshape(-1, 2)):
+        baseline[k] += math.log(observed / predicted) if observed and predicted else 0.0
     return replace(model, baseline=baseline)
 
 
@@ -89,6 +95,7 @@ def totals_in_memory(train: Dataset, pool: ThreadPool) -> Totals:
         # As `predict` would see them, whose target encodings are not those of training.
         matrix = model.encoder.encode(Table(train.X)) if model.encoder else train.matrix
         everything = Dataset(train.X, matrix, np.arange(count_rows(train.X)), np.empty(0))
-        return totals_of(train, model.raw(everything, pool)[train.rows, 0])
+        raw = model.raw(everything, pool)[train.rows]
+        return np.array([totals_of(train.of_target(k), raw[:, k]) for k in range(train.n_targets)])
 
     return totals

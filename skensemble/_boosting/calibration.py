@@ -1,7 +1,7 @@
-"""The correction of a predicted width on held-out rows.
+"""The correction of predicted widths and quantiles on held-out rows.
 
 Training residuals shrink with every round, so the widths learned from them come out too narrow,
-and too varied. A shift and a slope on the width's parameter undo both.
+and too varied. A shift and a slope on the width's parameter undo both. Quantiles get a shift each.
 """
 
 from dataclasses import dataclass
@@ -11,9 +11,12 @@ import numpy as np
 from skensemble._data.dataset import Dataset
 from skensemble._runtime.jit import Array
 from skensemble.distributions._rules import ScoringRule
+from skensemble.losses._per_output import Quantiles
+from skensemble.losses._quantile import weighted_quantile
 
 _MAX_SLOPE = 1.5
 _MAX_STEP = 0.5
+_N_PASSES = 5
 _DAMPING = 0.01  # Keeps the slope still while the widths hardly differ.
 
 
@@ -54,3 +57,23 @@ class WidthCorrection:
 
 def _limited(step: float) -> float:
     return min(max(step / 2, -_MAX_STEP), _MAX_STEP)
+
+
+def quantile_shifts(loss: Quantiles, rows: Dataset, raw: Array) -> Array:
+    """Return what to add to each quantile, so that it holds its share of these rows.
+
+    A miss that could be chance is made up for only in part (James and Stein, 1961).
+    """
+    weight, levels = rows.weight_or_ones(), loss.levels
+    residuals = rows.y - loss.inverse_link(raw).T
+    below, up_to = (np.average(flags, 1, weight) for flags in (residuals < 0, residuals <= 0))
+    misses = levels.clip(below, up_to) - levels
+    variances = levels * (1 - levels) * np.square(weight).sum() / weight.sum() ** 2
+    shifts, missed = np.zeros(levels.size), np.flatnonzero(misses**2 > variances)
+    for _ in range(_N_PASSES):  # Where quantiles cross, a shift of one also moves the others.
+        residuals = rows.y - loss.inverse_link(raw.reshape(len(raw), -1) + shifts).T
+        for k in missed:
+            shifts[k] += weighted_quantile(
+                residuals[k], weight, levels[k] + variances[k] / misses[k]
+            )
+    return shifts

@@ -1,6 +1,7 @@
 """Scores on validation rows, and the round at which they stopped improving."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,10 +9,14 @@ import numpy as np
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import split_off
 from skensemble._estimator.scoring import Scorer
+from skensemble._model.links import squeezed
+from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
+from skensemble.losses._per_output import PerOutput
 
 # A smaller gain, as a share of the score or for classes outright, does not renew the patience.
 _TOLERANCE = 1e-4
+_CHANCE = 2.5  # In standard errors.
 VALIDATION_FRACTION = 0.1
 
 
@@ -60,6 +65,7 @@ class EarlyStopping:
         self.n_rounds = self.n_kept = 0
         self.best: float | None = None
         self.best_raw: Any = None  # Of the validation rows, after the rounds that are kept.
+        self.limits: Array | None = None  # The rounds that each output keeps, if they differ.
         self._mark, self._n_marked = -np.inf, 0  # The last score that renewed the patience.
 
     def begin(self, pool: ThreadPool) -> None:
@@ -86,3 +92,55 @@ class EarlyStopping:
         if self.best - self._mark > _TOLERANCE * max(abs(self.best), self.objective.has_classes):
             self._mark, self._n_marked = self.best, self.n_rounds
         return self.patience is not None and self.n_rounds - self._n_marked >= self.patience
+
+    def end(self) -> None:
+        """Settle what is kept, after the last round."""
+
+
+class StoppingByOutput(EarlyStopping):
+    """A noisy target wants fewer rounds than a clean one.
+
+    So each output keeps the rounds that are best for it, and the fit goes on while any gains. Of
+    many outputs some would gain by chance. If they are `pooled`, each keeps the rounds that are
+    best for all together, unless its own are better for it by more than chance.
+    """
+
+    def __init__(
+        self, objective: Scored, loss: PerOutput, rows: Dataset, patience: int, pooled: bool
+    ) -> None:
+        super().__init__(objective, rows, patience)
+        self._losses_of, self._own_patience = partial(loss.values, rows.y), patience
+        self._chance = _CHANCE * pooled
+        self._weight = rows.weight_or_ones() / rows.weight_or_ones().sum()
+
+    def begin(self, pool: ThreadPool) -> None:
+        super().begin(pool)
+        self._own_raw = self._accumulator.sums.copy()
+        self._own_best = self._own_marks = self._mean(self._losses_of(self._own_raw))
+        self._own_rounds, self._own_marked = np.zeros((2, self._own_best.size), int)
+
+    def update(self, stage: Any, score: float | None, pool: ThreadPool) -> bool:
+        is_stalled, raw = super().update(stage, score, pool), self._accumulator.sums
+        losses = self._mean(self._losses_of(raw))
+        is_better, self._own_best = losses < self._own_best, np.minimum(losses, self._own_best)
+        self._own_rounds[is_better] = self.n_rounds
+        np.copyto(self._own_raw, raw, where=is_better)
+        renews = self._own_marks - losses > _TOLERANCE * abs(losses)
+        self._own_marks = np.where(renews, losses, self._own_marks)
+        self._own_marked[renews] = self.n_rounds
+        is_gaining = self.n_rounds - self._own_marked < self._own_patience
+        return is_stalled and not (is_gaining & self._wants_own_round()).any()
+
+    def end(self) -> None:
+        wants_own, shared = self._wants_own_round(), self.best_raw.reshape(self._own_raw.shape)
+        self.limits = np.where(wants_own, self._own_rounds, self.n_kept)
+        self.n_kept = max(int(self.limits.max()), min(self.n_kept, 1))
+        self.best_raw = squeezed(np.where(wants_own, self._own_raw, shared))
+
+    def _wants_own_round(self) -> Array:
+        gains = self._losses_of(self.best_raw) - self._losses_of(self._own_raw)
+        mean = self._mean(gains)
+        return mean > self._chance * np.linalg.norm((gains - mean[:, None]) * self._weight, axis=1)
+
+    def _mean(self, by_output: Array) -> Array:
+        return np.einsum("kn,n->k", by_output, self._weight)

@@ -1,7 +1,7 @@
 """Gradient tree boosting (Friedman, 2001 and 2002)."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Self
@@ -80,7 +80,7 @@ def gradient_rounds(
     for number in itertools.count(first):
         backend.compute_gradients()
         backend.draw_rows(config.subsample, derive(seed, number))
-        trees = backend.grow_trees([derive(seed, number, k) for k in range(backend.n_outputs)])
+        trees = backend.grow_trees([derive(seed, number, k) for k in range(backend.n_trees)])
         if config.line_search == "tree":
             steps = _one_step_for_all_leaves(backend, trees)
         else:
@@ -382,9 +382,10 @@ class GradientBoostingTreeRegressor(LossRegressor):
     loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"} \
             or regression Loss, default="squared_error"
         The loss to minimise; see `skensemble.losses`.
-    quantile : float in (0, 1), default=0.9
-        For ``loss="quantile"``, the quantile to predict. For ``"huber"``, the share of
-        residuals that are squared. Unused by other losses.
+    quantile : float in (0, 1) or list, default=0.9
+        For ``loss="quantile"``, the quantile to predict; a list gives a column for each, which
+        never cross. For ``"huber"``, the share of residuals that are squared. Unused by other
+        losses.
     power : float in [1, 2], default=1.5
         The variance power of ``loss="tweedie"``. Unused by other losses.
     min_samples_leaf : int in [1, 10000000], default=1
@@ -475,7 +476,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
             "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"
         ]
         | Loss = "squared_error",
-        quantile: float = 0.9,
+        quantile: float | Sequence[float] = 0.9,
         power: float = 1.5,
         min_samples_leaf: int = 1,
         warm_start: bool = False,

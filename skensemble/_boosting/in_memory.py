@@ -5,12 +5,13 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from skensemble._boosting.objective import CELLS_PER_TASK, Objective
-from skensemble._boosting.sampling import draw_by_gradient, draw_rows
+from skensemble._boosting.sampling import draw_by_gradient, draw_for_all, draw_rows
 from skensemble._data.dataset import Dataset
 from skensemble._model.links import squeezed
 from skensemble._model.trees import TreeStage
@@ -25,14 +26,14 @@ _MAX_CELLS_PER_GROWER, _MAX_BINS_PER_GROWER = 2**21, 2**16
 class Backend(Protocol):
     """Where the rows live. It keeps their raw scores, their derivatives and their leaves."""
 
-    n_outputs: int
+    n_trees: int  # In a round.
 
     def compute_gradients(self) -> None: ...
 
     def draw_rows(self, share: float, key: int, by_gradient: bool = False) -> None: ...
 
     def grow_trees(self, keys: list[int]) -> list[Trees]:
-        """Fit a tree to each output's gradients and Hessians, on the drawn rows."""
+        """Fit a tree to each output's derivatives, or one to all, on the drawn rows."""
 
     def add(self, stage: TreeStage) -> None:
         """Add the last trees, with new values, to the rows' scores."""
@@ -49,21 +50,26 @@ class InMemory:
         make_grower: Callable[[Dataset, ThreadPool], Any],
         pool: ThreadPool,
         is_scored: bool = True,
+        has_vector_leaves: bool = False,
     ) -> None:
         self.train, self.pool, self.loss = train, pool, objective.loss
-        self.n_outputs = objective.baseline.size
+        self.n_outputs, self.sizes = objective.baseline.size, objective.sizes
+        self.has_vector_leaves = has_vector_leaves
+        self.n_trees = 1 if has_vector_leaves else self.n_outputs
         # This sorts all rows, so it comes before the growers take their memory.
         self._scored = objective.rows_to_score(train) if is_scored else None
-        self.growers = _make_growers(make_grower, train, self.n_outputs, pool)
+        self.growers = _make_growers(make_grower, train, self.n_trees, pool)
         self.raw = np.asfortranarray(objective.accumulator(train, pool).sums)
-        self.leaves = np.empty((self.n_outputs, len(train)), np.uint32)
+        self.leaves = np.empty((self.n_trees, len(train)), np.uint32)
         self.derivatives = (
-            self.growers[0].room[None] if self.n_outputs == 1 else np.empty((*self.leaves.shape, 2))
+            self.growers[0].room[None] if self.n_outputs == 1 else np.empty((*self.raw.T.shape, 2))
         )
         self.drawn: Array | None = None  # A flag for each row, if they are drawn uniformly.
         self._flags = np.empty(self.leaves.shape, bool)  # If they are drawn by gradient.
         # A grower's threads can stay from tree to tree if it is given these very arrays again.
-        self._outputs = list(zip(self.derivatives, self.leaves))
+        self._outputs = list(
+            zip([self.derivatives] if has_vector_leaves else self.derivatives, self.leaves)
+        )
         self._flags_by_output: list[Array | None] = list(self._flags)
         self._differentiate = objective.differentiator(train)
         self._scorer = objective.scorer(train.take(self._scored)) if is_scored else None
@@ -73,11 +79,12 @@ class InMemory:
 
     def draw_rows(self, share: float, key: int, by_gradient: bool = False) -> None:
         if by_gradient and share < 1:
-            draw_by_gradient(self.derivatives, share, key, self._flags, self.pool)
+            draw = partial(draw_for_all, self.sizes) if self.has_vector_leaves else draw_by_gradient
+            draw(self.derivatives, share, key, self._flags, self.pool)
             self._active = self._flags_by_output
         else:
             self.drawn = draw_rows(len(self.train), share, key)
-            self._active = [self.drawn] * self.n_outputs
+            self._active = [self.drawn] * self.n_trees
 
     def grow_trees(self, keys: list[int]) -> list[Trees]:
         trees: list[Any] = [None] * len(keys)
@@ -90,12 +97,16 @@ class InMemory:
                 trees[k] = grower.grow(derivatives, self._active[k], keys[k], leaves)
 
         self.pool.each(work, self.growers)
+        for tree, size in zip(trees, self.sizes) if len(trees) > 1 else ():
+            tree.gain[:] /= size * size  # So that the outputs count alike in importances.
         return trees
 
     def best_steps(self, trees: list[Trees]) -> list[Array]:
         """Return values for the last trees' nodes, with the leaves set by the loss's own rule."""
         values = self.loss.leaf_values(*self.drawn_rows(squeezed(self.leaves.T)))
         values = values.reshape(len(values), -1)
+        if self.has_vector_leaves:
+            return [np.column_stack([*map(trees[0].averaged_upward, values.T)])]
         return [tree.averaged_upward(values[:, k]) for k, tree in enumerate(trees)]
 
     def drawn_rows(self, other: Array) -> list[Array]:
@@ -116,13 +127,13 @@ class InMemory:
 
 
 def _make_growers(
-    make: Callable[..., Any], train: Dataset, n_outputs: int, pool: ThreadPool
+    make: Callable[..., Any], train: Dataset, n_trees: int, pool: ThreadPool
 ) -> list[Any]:
     """On a small table, threads do better with a class's tree each than with a share of one."""
     assert train.binned
     n_bins = train.binned.bins.edges.size
     is_small = FEW_CELLS < train.n_cells < _MAX_CELLS_PER_GROWER and n_bins < _MAX_BINS_PER_GROWER
-    if is_small and n_outputs >= pool.size:
+    if is_small and n_trees >= pool.size:
         return pool.each(lambda _: make(train, ThreadPool(1)), range(pool.size))
     return [make(train, pool)]
 
@@ -131,7 +142,8 @@ def _make_growers(
 def _add_leaves(
     values: Array, starts: Array, leaves: Array, raw: Array, first: int, last: int
 ) -> None:
-    for output in range(len(leaves)):
-        root = U(starts[output])
-        for row in range(U(first), U(last)):
-            raw[output, row] += values[root + leaves[output, row], 0]
+    for tree in range(len(leaves)):
+        for column in range(values.shape[1]):
+            root, own = U(starts[tree]), raw[tree + column]
+            for row in range(U(first), U(last)):
+                own[row] += values[root + leaves[tree, row], column]

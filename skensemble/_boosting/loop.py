@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from skensemble._boosting.early_stopping import EarlyStopping
+from skensemble._data.dataset import Dataset
 from skensemble._estimator.fitting import FitContext
 from skensemble._estimator.progress import Step
+from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import ThreadPool
 
@@ -39,9 +41,11 @@ class Run:
     algorithm: Algorithm
     n_rounds: int
     stopping: EarlyStopping
-    weight: float = 1.0  # In the sum of the runs.
+    weight: float | Array = 1.0  # In the sum of the runs: of each output, or of all.
     config: Any = None
     rounds: list[Round] = field(default_factory=list)
+    #: Held-out rows and their raw scores, from the trials of a run that has no such rows itself.
+    tried_on: tuple[Dataset, Array] | None = None
 
     def steps(self, seed: int, pool: ThreadPool) -> Iterator[bool]:
         """Add round after round, and yield whether each was the last."""
@@ -49,13 +53,22 @@ class Run:
         for new in itertools.islice(self.algorithm(seed, pool), self.n_rounds):
             self.rounds.append(new)
             is_last = self.stopping.update(new.stage, new.validation_score, pool) or new.is_last
-            yield is_last or len(self.rounds) == self.n_rounds
+            if is_last := is_last or len(self.rounds) == self.n_rounds:
+                self.stopping.end()
+            yield is_last
             if is_last:
                 return
 
     @property
+    def mean_weight(self) -> float:
+        return float(np.mean(self.weight))
+
+    @property
     def stages(self) -> list[Any]:
-        return [done.stage for done in self.rounds[: self.stopping.n_kept]]
+        stages = [done.stage for done in self.rounds[: self.stopping.n_kept]]
+        if (limits := self.stopping.limits) is None:
+            return stages
+        return [stage.only_for(number < limits) for number, stage in enumerate(stages)]
 
     @property
     def loss(self) -> float | None:
@@ -113,7 +126,7 @@ def _side_by_side(
 
 def lead_of(runs: list[Run]) -> Run:
     """Return the weightiest run, whose scores are the ones that users see."""
-    return max(runs, key=lambda run: run.weight)
+    return max(runs, key=lambda run: run.mean_weight)
 
 
 def record_history(estimator: Any, run: Run, n_earlier: int = 0) -> None:

@@ -13,7 +13,7 @@ from skensemble._boosting import presets
 from skensemble._boosting.additive import publish_trees, totals_in_memory
 from skensemble._boosting.base import LossClassifier, LossRegressor
 from skensemble._boosting.constraints import made_monotonic
-from skensemble._boosting.early_stopping import EarlyStopping, StoppingConfig
+from skensemble._boosting.early_stopping import EarlyStopping, StoppingByOutput, StoppingConfig
 from skensemble._boosting.in_memory import Backend, InMemory
 from skensemble._boosting.loop import Round, Run, boost, lead_of
 from skensemble._boosting.newton_config import NewtonConfig
@@ -21,6 +21,7 @@ from skensemble._boosting.objective import LossObjective, Objective, check_targe
 from skensemble._boosting.tuning import Split, trial_splits, weigh_candidates
 from skensemble._data.dataset import Dataset
 from skensemble._data.prepare import FitArgs, InputConfig
+from skensemble._estimator.base import with_several_targets
 from skensemble._estimator.fitting import FitContext, config_from, fitting
 from skensemble._estimator.inputs import read_training, read_validation
 from skensemble._model.trees import TreeStage
@@ -39,15 +40,15 @@ def newton_rounds(
     first: int = 0,
     steps_of: Callable[[list[Trees]], list[Array]] | None = None,
 ) -> Iterator[Round]:
-    """The algorithm: compute gradients, grow a tree per output, shrink them, update the scores.
+    """The algorithm: compute gradients, grow trees on them, shrink those, update the scores.
 
     Each leaf of a grown tree holds its Newton step, −G / (H + λ), unless `steps_of` knows better.
     """
     for number in itertools.count(first):
         backend.compute_gradients()
         backend.draw_rows(config.subsample, derive(seed, number), config.samples_by_gradient)
-        trees = backend.grow_trees([derive(seed, number, k) for k in range(backend.n_outputs)])
-        steps = steps_of(trees) if steps_of else [tree.values[:, 0] for tree in trees]
+        trees = backend.grow_trees([derive(seed, number, k) for k in range(backend.n_trees)])
+        steps = steps_of(trees) if steps_of else [tree.values for tree in trees]
         stage = TreeStage.per_output(trees, [config.learning_rate * step for step in steps])
         backend.add(stage)
         train, validation = backend.scores()
@@ -63,6 +64,9 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
         stopping, is_auto = config_from(StoppingConfig, estimator), config.preset == "auto"
         encoding = {"encoding": config.encoding, "transform": partial(target_transform, loss)}
         train = read_training(estimator, args, config_from(InputConfig, estimator, **encoding), fit)
+        assert train.encoder
+        if train.n_classes and train.n_targets > 1:  # As in scikit-learn's one-vs-rest.
+            vars(estimator).update(classes_=np.arange(train.n_targets), _labels=train.labels)
         validation = read_validation(estimator, val, train)
         check_targets(loss, train, validation)
         objective = LossObjective.fit(
@@ -70,13 +74,17 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
         )
         publish = newton_publisher(objective, train.encoder, totals_in_memory(train, fit.pool), fit)
         stops = stopping.is_on(by_default=is_auto or validation is not None)
+        if objective.baseline.size > 1:
+            config = config.with_settled_strategy(train.encoder, fit.earlier)
 
         settings = presets.PLAIN
         if is_auto:
-            shape = presets.shape_of(train, objective, train.matrix.n_columns)
+            shape = presets.shape_of(
+                train, objective, train.matrix.n_columns, config.multi_strategy
+            )
             may_tune = stops and validation is None and not estimator.warm_start
             if may_tune and presets.allows_trials(shape):
-                if splits := trial_splits(train, stopping.validation_fraction, fit.seed):
+                if splits := trial_splits(train, loss, stopping.validation_fraction, fit.seed):
                     candidates = [*map(config.resolved, presets.candidates(shape))]
                     runs = _try_and_refit(candidates, objective, train, splits, publish, fit)
                     return publish(estimator, runs)
@@ -98,24 +106,31 @@ def _try_and_refit(
     fit: FitContext,
 ) -> list[Run]:
     """Stop each candidate on held-out rows and weigh it there. Then fit it on all rows."""
-    equal = 1 / (len(candidates) * len(splits))
-    trial = partial(newton_run, fit=fit, stops=True, weight=equal, is_scored=False)
-    trials = [[trial(config, objective, *split) for split in splits] for config in candidates]
+    # Callbacks are shown the mean of the trials whose trees fit in one model with the first's.
+    shown = np.array([own.multi_strategy == candidates[0].multi_strategy for own in candidates])
+    trial = partial(newton_run, fit=fit, stops=True, is_scored=False)
+    trials = [
+        [trial(config, objective, *split, weight=weight) for split in splits]
+        for config, weight in zip(candidates, shown / (shown.sum() * len(splits)))
+    ]
     all_trials = [*itertools.chain(*trials)]
     is_stopped_by_callback = boost(all_trials, publish, fit, splits[0][0].n_cells, "tuning")
     if is_stopped_by_callback:
         return all_trials  # They are the model that it was shown.
 
-    chosen = weigh_candidates(trials, splits, objective, len(train))
-    lead = np.argmax([weight for _, weight in chosen])
+    chosen, tried_on = weigh_candidates(trials, splits, objective, len(train))
+    lead = np.argmax([own.weights.mean() for own in chosen])
+    refit = partial(
+        newton_run, objective=objective, train=train, validation=None, fit=fit, stops=False
+    )
     runs = [
-        newton_run(
-            config, objective, train, None, fit, stops=False, weight=weight, is_scored=k == lead
-        )
-        for k, (config, weight) in enumerate(chosen)
+        refit(own.config, weight=own.weights, is_scored=k == lead) for k, own in enumerate(chosen)
     ]
+    for run, own in zip(runs, chosen):
+        run.stopping.limits = own.limits
     # A refit has no validation rows, so `validation_score_` comes from its trial.
     lead_of(runs).stopping.scores = trials[lead][0].stopping.scores
+    lead_of(runs).tried_on = tried_on
     boost(runs, publish, fit, train.n_cells, "refit")
     return runs
 
@@ -128,7 +143,7 @@ def newton_run(
     fit: FitContext,
     *,
     stops: bool,
-    weight: float = 1.0,
+    weight: float | Array = 1.0,
     is_scored: Any = True,
 ) -> Run:
     """Set up one model of Newton boosting on rows in memory. `boost` gives it seed and threads."""
@@ -136,7 +151,11 @@ def newton_run(
     params = config.tree_params(train.encoder, objective)
 
     def rounds(seed: int, pool: ThreadPool) -> Iterator[Round]:
-        backend = InMemory(train, objective, partial(config.grower, params), pool, is_scored)
+        make_grower, is_vector = (
+            partial(config.grower, params, objective),
+            config.has_vector_leaves(objective),
+        )
+        backend = InMemory(train, objective, make_grower, pool, is_scored, is_vector)
 
         def robust_steps(trees: list[Trees]) -> list[Array]:
             """A loss without a useful Hessian sets the leaves itself, within the same limits."""
@@ -152,6 +171,9 @@ def newton_run(
         return newton_rounds(backend, config, seed, fit.n_earlier, steps_of)
 
     stopping = EarlyStopping(objective, validation, config.n_iter_no_change if stops else None)
+    if stops and validation and config.preset == "auto" and (loss := objective.loss_by_output):
+        pooled = objective.baseline.size >= presets.MANY_TARGETS
+        stopping = StoppingByOutput(objective, loss, validation, config.n_iter_no_change, pooled)
     return Run(rounds, fit.count_new(config.n_estimators), stopping, weight, config)
 
 
@@ -166,7 +188,10 @@ def newton_publisher(
     def publish(estimator: Any, runs: list[Run]) -> None:
         publish_trees(estimator, runs, objective, encoder, totals, fit)
         estimator.settings_ = [
-            run.config.settings(fit.n_earlier + run.stopping.n_kept, run.weight) for run in runs
+            run.config.settings(
+                vars(estimator), fit.n_earlier + run.stopping.n_kept, run.mean_weight
+            )
+            for run in runs
         ]
 
     return publish
@@ -206,6 +231,9 @@ class NewtonBoost(LossClassifier):
     category_penalty : float in [0, inf) or "auto", default="auto"
         What a categorical split pays for each category past the second, as a multiple of the
         gain that noise alone would give a category.
+    multi_strategy : {"one_output_per_tree", "multi_output_tree"} or "auto", default="auto"
+        Whether a round grows a tree for each class, target or quantile, or one tree with a value
+        for each in its leaves. That needs ``tree_method="hist"`` and no `monotonic_cst`.
     tree_method : {"hist", "exact", "approx"}, default="hist"
         Which thresholds are tried: the edges of fixed bins, all, or a sketch's proposals.
     max_bins : int in [2, 255], default=255
@@ -274,7 +302,8 @@ class NewtonBoost(LossClassifier):
         For each kind of tree that was tried, the value of every parameter that can be "auto",
         with "n_estimators" the rounds that it has in the model, and its "weight" there.
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted. With several targets their positions, as `predict_proba` then has a
+        column for each.
     train_score_ : ndarray
         The score after each round that was run, on at most 10,000 of the training rows.
     feature_importances_ : ndarray of shape (n_features,)
@@ -289,6 +318,8 @@ class NewtonBoost(LossClassifier):
         How our own trees read each column: as "numbers", "dates", "durations" or "categories";
         or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
         set if other estimators read X.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str
@@ -309,6 +340,7 @@ class NewtonBoost(LossClassifier):
     feature_importances_: Array
     n_estimators_: int
     validation_score_: Array
+    n_outputs_: int
 
     def __init__(
         self,
@@ -325,6 +357,7 @@ class NewtonBoost(LossClassifier):
         colsample_bynode: float | Literal["auto"] = "auto",
         splitter: Literal["best", "random", "auto"] = "auto",
         category_penalty: float | Literal["auto"] = "auto",
+        multi_strategy: Literal["one_output_per_tree", "multi_output_tree", "auto"] = "auto",
         tree_method: Literal["hist", "exact", "approx"] = "hist",
         max_bins: int = 255,
         sketch: Literal["global", "local"] = "global",
@@ -361,6 +394,7 @@ class NewtonBoost(LossClassifier):
         self.colsample_bynode = colsample_bynode
         self.splitter = splitter
         self.category_penalty = category_penalty
+        self.multi_strategy = multi_strategy
         self.tree_method = tree_method
         self.max_bins = max_bins
         self.sketch = sketch
@@ -404,13 +438,14 @@ class NewtonBoost(LossClassifier):
         ----------
         X : data frame, array or sparse matrix of shape (n_samples, n_features)
             The features. Text, categories, dates and missing values need no preparation.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target; or several, which share two labels such as 0 and 1.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row.
         offset : array-like of shape (n_samples,), optional
             A known part of each row's raw score, such as the log of its exposure. The methods
-            that predict take it too, and use 0 without it. Not for more than two classes.
+            that predict take it too, and use 0 without it. Not for more than two classes, or
+            for several targets or quantiles.
         groups : array-like of shape (n_samples,), optional
             Early stopping holds out whole groups.
         X_val, y_val, sample_weight_val, offset_val : optional
@@ -420,9 +455,12 @@ class NewtonBoost(LossClassifier):
         -------
         self
         """
-        args = FitArgs(X, y, sample_weight, offset, groups, has_classes=True)
+        args = FitArgs(X, y, sample_weight, offset, groups, has_classes=True, takes_several=True)
         _fit(self, args, FitArgs(X_val, y_val, sample_weight_val, offset_val))
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        return with_several_targets(super().__sklearn_tags__())
 
 
 class NewtonBoostRegressor(LossRegressor):
@@ -459,6 +497,9 @@ class NewtonBoostRegressor(LossRegressor):
     category_penalty : float in [0, inf) or "auto", default="auto"
         What a categorical split pays for each category past the second, as a multiple of the
         gain that noise alone would give a category.
+    multi_strategy : {"one_output_per_tree", "multi_output_tree"} or "auto", default="auto"
+        Whether a round grows a tree for each class, target or quantile, or one tree with a value
+        for each in its leaves. That needs ``tree_method="hist"`` and no `monotonic_cst`.
     tree_method : {"hist", "exact", "approx"}, default="hist"
         Which thresholds are tried: the edges of fixed bins, all, or a sketch's proposals.
     max_bins : int in [2, 255], default=255
@@ -497,9 +538,10 @@ class NewtonBoostRegressor(LossRegressor):
     loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"} \
             or regression Loss, default="squared_error"
         The loss to minimise; see `skensemble.losses`.
-    quantile : float in (0, 1), default=0.9
-        For ``loss="quantile"``, the quantile to predict. For ``"huber"``, the share of
-        residuals that are squared. Unused by other losses.
+    quantile : float in (0, 1) or list, default=0.9
+        For ``loss="quantile"``, the quantile to predict; a list gives a column for each, which
+        never cross. For ``"huber"``, the share of residuals that are squared. Unused by other
+        losses.
     power : float in [1, 2], default=1.5
         The variance power of ``loss="tweedie"``. Unused by other losses.
     min_samples_leaf : int in [1, 10000000], default=1
@@ -542,6 +584,8 @@ class NewtonBoostRegressor(LossRegressor):
         How our own trees read each column: as "numbers", "dates", "durations" or "categories";
         or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
         set if other estimators read X.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str
@@ -562,6 +606,7 @@ class NewtonBoostRegressor(LossRegressor):
     feature_importances_: Array
     n_estimators_: int
     validation_score_: Array
+    n_outputs_: int
 
     def __init__(
         self,
@@ -578,6 +623,7 @@ class NewtonBoostRegressor(LossRegressor):
         colsample_bynode: float | Literal["auto"] = "auto",
         splitter: Literal["best", "random", "auto"] = "auto",
         category_penalty: float | Literal["auto"] = "auto",
+        multi_strategy: Literal["one_output_per_tree", "multi_output_tree", "auto"] = "auto",
         tree_method: Literal["hist", "exact", "approx"] = "hist",
         max_bins: int = 255,
         sketch: Literal["global", "local"] = "global",
@@ -595,7 +641,7 @@ class NewtonBoostRegressor(LossRegressor):
             "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"
         ]
         | Loss = "squared_error",
-        quantile: float = 0.9,
+        quantile: float | Sequence[float] = 0.9,
         power: float = 1.5,
         min_samples_leaf: int = 1,
         warm_start: bool = False,
@@ -618,6 +664,7 @@ class NewtonBoostRegressor(LossRegressor):
         self.colsample_bynode = colsample_bynode
         self.splitter = splitter
         self.category_penalty = category_penalty
+        self.multi_strategy = multi_strategy
         self.tree_method = tree_method
         self.max_bins = max_bins
         self.sketch = sketch
@@ -662,13 +709,14 @@ class NewtonBoostRegressor(LossRegressor):
         ----------
         X : data frame, array or sparse matrix of shape (n_samples, n_features)
             The features. Text, categories, dates and missing values need no preparation.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target; or several, which count alike whatever their units.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row.
         offset : array-like of shape (n_samples,), optional
             A known part of each row's raw score, such as the log of its exposure. The methods
-            that predict take it too, and use 0 without it. Not for more than two classes.
+            that predict take it too, and use 0 without it. Not for more than two classes, or
+            for several targets or quantiles.
         groups : array-like of shape (n_samples,), optional
             Early stopping holds out whole groups.
         X_val, y_val, sample_weight_val, offset_val : optional
@@ -678,6 +726,9 @@ class NewtonBoostRegressor(LossRegressor):
         -------
         self
         """
-        args = FitArgs(X, y, sample_weight, offset, groups)
+        args = FitArgs(X, y, sample_weight, offset, groups, takes_several=True)
         _fit(self, args, FitArgs(X_val, y_val, sample_weight_val, offset_val))
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        return with_several_targets(super().__sklearn_tags__())

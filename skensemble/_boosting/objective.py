@@ -6,8 +6,10 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from skensemble._boosting.several import Balance, for_each_target
 from skensemble._data.dataset import Dataset, condensed
 from skensemble._data.exact import target_sums
+from skensemble._data.holdout import strata_of
 from skensemble._data.target_encoding import TargetTransform
 from skensemble._estimator.fitting import FitContext
 from skensemble._estimator.scoring import Scorer, raw_scorer
@@ -16,6 +18,7 @@ from skensemble._model.running_sum import RunningSum
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.threads import ThreadPool
 from skensemble.losses._base import ClassificationLoss, Loss
+from skensemble.losses._per_output import PerOutput, one_of_its_losses
 from skensemble.losses._squared import SquaredError
 from skensemble.losses._tweedie import Gamma, Poisson, Tweedie
 
@@ -43,6 +46,16 @@ class Objective(Protocol):
     def link(self) -> Link: ...
     @property
     def has_classes(self) -> bool: ...
+    @property
+    def n_classes(self) -> int: ...
+    @property
+    def loss_by_output(self) -> PerOutput | None:
+        """What rounds are scored by, if each output can be scored alone."""
+
+    @property
+    def sizes(self) -> Array:
+        """The units in which the outputs' gradients count alike."""
+
     def accumulator(self, rows: Dataset, pool: ThreadPool) -> RunningSum: ...
     def differentiator(self, rows: Dataset) -> Differentiator: ...
     def scorer(self, rows: Dataset) -> Scorer: ...
@@ -59,10 +72,14 @@ class LossObjective:
     scoring: Any = None
     uses_hessian: bool = True  # Otherwise every row's is 1, which gives least-squares trees.
     breaks_ties: bool = False  # Whether to split unequal gradients even if no split gains.
+    balance: Balance | None = None  # Of several regression outputs.
 
     @classmethod
     def fit(cls, loss: Loss, train: Dataset, fit: FitContext, **options: Any) -> Self:
         """Start from the best constant, or from where the last fit ended."""
+        loss = for_each_target(loss, train)
+        if isinstance(loss, PerOutput) and not train.n_classes:
+            options["balance"] = Balance.of(loss, train)
         if last := fit.checkpoint:
             if repr(fit.earlier.link.loss) != repr(loss):
                 raise ValueError(f"With warm_start, the loss must stay {fit.earlier.link.loss!r}.")
@@ -74,9 +91,14 @@ class LossObjective:
 
     @classmethod
     def starting_on(cls, loss: Loss, rows: Dataset, **options: Any) -> Self:
-        baseline = np.zeros(rows.n_outputs)
+        baseline = np.zeros(len(loss.losses) if isinstance(loss, PerOutput) else rows.n_outputs)
         baseline += loss.start(rows.y, RunningSum(baseline, rows).raw, rows.weight_or_ones())
         scored_loss = loss.adapt(rows.y, RunningSum(baseline, rows).raw, rows.weight)
+        if isinstance(scored_loss, PerOutput):
+            factors = options["balance"].shares if rows.y.ndim == 2 and not rows.n_classes else 1.0
+            scored_loss = replace(
+                scored_loss, factors=np.ones(baseline.size) * factors / baseline.size
+            )
         return cls(loss, scored_loss, baseline, **options)
 
     @property
@@ -85,7 +107,21 @@ class LossObjective:
 
     @property
     def has_classes(self) -> bool:
-        return isinstance(self.loss, ClassificationLoss)
+        return isinstance(one_of_its_losses(self.loss), ClassificationLoss)
+
+    @property
+    def n_classes(self) -> int:
+        """How many of the outputs are classes under one softmax, or else 1."""
+        return 1 if isinstance(self.loss, PerOutput) else self.baseline.size
+
+    @property
+    def loss_by_output(self) -> PerOutput | None:
+        loss = self.scored_loss
+        return loss if isinstance(loss, PerOutput) and self.scoring is None else None
+
+    @property
+    def sizes(self) -> Array:
+        return self.balance.sizes if self.balance else np.ones(self.baseline.size)
 
     def accumulator(self, rows: Dataset, pool: ThreadPool) -> RunningSum:
         return RunningSum.after(self.earlier, self.baseline, rows, pool)
@@ -98,15 +134,25 @@ class LossObjective:
         if len(rows) <= MAX_SCORED_ROWS:
             return slice(None)
         # Evenly through the targets, the ends included, so that even a rare class is there.
-        order = np.argsort(rows.y.astype(np.uint16) if self.has_classes else rows.y, kind="stable")
+        y = strata_of(rows).astype(np.uint16) if self.has_classes else rows.target_keys()
+        order = np.argsort(y, kind="stable")
         picked = order[np.linspace(0, len(rows) - 1, MAX_SCORED_ROWS).astype(np.intp)]
         if self.has_classes:
-            picked = np.append(picked, order[np.cumsum(np.bincount(rows.y)) - 1])
+            picked = np.append(picked, order[np.cumsum(np.bincount(y)) - 1])
         return np.unique(picked)
 
+    @property
+    def weighted_loss(self) -> Loss:
+        """The loss whose derivatives the trees are grown on."""
+        if self.balance and isinstance(self.loss, PerOutput):
+            return replace(self.loss, factors=self.balance.weights)
+        return self.loss
+
     def differentiator(self, rows: Dataset) -> Differentiator:
+        weighted = self.weighted_loss
+
         def differentiate(raw: Array, out: Array, pool: ThreadPool) -> Loss:
-            loss = self.loss.adapt(rows.y, squeezed(raw), rows.weight)
+            loss = weighted.adapt(rows.y, squeezed(raw), rows.weight)
 
             def work(part: slice) -> None:
                 weight = None if rows.weight is None else rows.weight[part]
@@ -136,7 +182,7 @@ class LossObjective:
         if not (self.uses_hessian and self.loss.has_hessian):
             return np.ones(np.shape(hessian))
         # The classes' trees all step at once. Twice the diagonal bounds the full Hessian.
-        return 2 * hessian if hessian.ndim == 2 else hessian
+        return 2 * hessian if self.n_classes > 1 else hessian
 
 
 def starts_from_sums(loss: Loss) -> bool:
@@ -149,7 +195,7 @@ def starts_from_sums(loss: Loss) -> bool:
 def check_targets(loss: Loss, *datasets: Dataset | None) -> None:
     for rows in datasets:
         if rows is not None:
-            loss.check(rows.y)
+            for_each_target(loss, rows).check(rows.y)
 
 
 @dataclass(frozen=True)
@@ -175,7 +221,7 @@ class OffsetTransform(TargetTransform):
 
 def target_transform(loss: Loss, rows: Dataset) -> TargetTransform:
     """Say what a target encoding of these rows is to average."""
-    if rows.offset is None or rows.n_outputs > 1:
+    if rows.offset is None or rows.n_outputs > 1 or isinstance(loss, PerOutput):
         return TargetTransform.of(rows)
     loss.check(rows.y)
     if type(loss).inverse_link is Loss.inverse_link:

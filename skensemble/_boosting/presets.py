@@ -11,12 +11,15 @@ import numpy as np
 
 from skensemble._boosting.objective import LossObjective
 from skensemble._data.dataset import Dataset
-from skensemble._data.holdout import is_outlier
+from skensemble._data.target_sizes import without_outliers
 from skensemble._model.running_sum import RunningSum
+from skensemble.losses._per_output import one_of_its_losses
 from skensemble.losses._squared import SquaredError
 from skensemble.losses._tweedie import Tweedie
 
 Settings = dict[str, Any]
+
+TREE_PER_OUTPUT, VECTOR_LEAVES = "one_output_per_tree", "multi_output_tree"
 
 PLAIN: Settings = {
     "n_estimators": 100,
@@ -30,11 +33,13 @@ PLAIN: Settings = {
     "colsample_bynode": 1.0,
     "splitter": "best",
     "category_penalty": 0.0,
+    "multi_strategy": TREE_PER_OUTPUT,
 }
 # A pair's Hessian is small, and has no typical size to count in.
 PLAIN_RANKING = PLAIN | {"min_child_weight": 0.001}
 
 MAX_ROWS_FOR_TRIALS = 200_000
+MANY_CLASSES, MANY_TARGETS = 10, 5  # From so many on, one tree can serve all.
 SAMPLED_ROWS = 1_000_000  # A table of twice as many rows grows each tree on about so many.
 
 
@@ -44,24 +49,28 @@ class Shape(NamedTuple):
     n_rows: int
     n_columns: int
     n_outputs: int
+    n_classes: int  # If the outputs are three or more classes. Otherwise 1.
     hessian: float  # Of an average row at the start.
     has_outlier: bool  # Which anything random would smear over the rows around it.
+    strategy: str  # The `multi_strategy` that the user's other settings or the last fit ask for.
 
 
-def shape_of(rows: Dataset, objective: LossObjective, n_columns: int) -> Shape:
-    n_rows, raw = len(rows), RunningSum(objective.baseline, rows).raw
-    is_for_the_mean = isinstance(objective.loss, SquaredError | Tweedie)
-    if has_outlier := is_for_the_mean and bool(is_outlier(rows.y).any()):
-        # With a log link it would set the size of every row's Hessian.
-        is_typical = ~is_outlier(rows.y)
-        rows, raw = rows.take(is_typical), raw[is_typical]
-        if rows.y.any():
-            raw = raw + objective.loss.start(rows.y, raw, rows.weight_or_ones())
-    hessian = objective.curvature(objective.scored_loss.derivatives(rows.y, raw)[1])
-    if objective.has_classes and raw.ndim == 1:  # However rare a class, its rows pull as hard.
-        hessian = np.maximum(hessian, 0.25)
+def shape_of(rows: Dataset, objective: LossObjective, n_columns: int, strategy: str) -> Shape:
+    n_rows = len(rows)
+    is_for_the_mean = isinstance(one_of_its_losses(objective.loss), SquaredError | Tweedie)
+    # With a log link an outlier would set the size of every row's Hessian.
+    rows = without_outliers(rows) if is_for_the_mean else rows
+    raw, has_outlier = RunningSum(objective.baseline, rows).raw, len(rows) < n_rows
+    if has_outlier and rows.y.any():
+        raw = raw + objective.loss.start(rows.y, raw, rows.weight_or_ones())
+    loss = objective.weighted_loss if objective.baseline.size > 1 else objective.scored_loss
+    hessian = objective.curvature(loss.derivatives(rows.y, raw)[1])
+    if objective.has_classes and objective.n_classes == 1:
+        hessian = np.maximum(hessian, 0.25)  # However rare a class, its rows pull as hard.
     mean = float(np.mean(np.transpose(hessian) * rows.weight_or_ones()))
-    return Shape(n_rows, n_columns, objective.baseline.size, mean, has_outlier)
+    return Shape(
+        n_rows, n_columns, objective.baseline.size, objective.n_classes, mean, has_outlier, strategy
+    )
 
 
 def allows_trials(shape: Shape) -> bool:
@@ -69,7 +78,7 @@ def allows_trials(shape: Shape) -> bool:
 
 
 def _usual(shape: Shape) -> Settings:
-    rows_per_output = shape.n_rows / shape.n_outputs**2
+    rows_per_output = shape.n_rows / shape.n_classes**2
     return PLAIN | {
         "n_estimators": 1000,
         "n_iter_no_change": 20,
@@ -77,6 +86,23 @@ def _usual(shape: Shape) -> Settings:
         "reg_lambda": shape.hessian * math.sqrt(max(rows_per_output, 500) / 500),
         "category_penalty": 0.5,
     }
+
+
+def _with_vector_leaves(settings: Settings, shape: Shape) -> Settings:
+    """A tree that many classes share has fewer splits for each, and bears longer steps."""
+    settings = settings | {"multi_strategy": VECTOR_LEAVES}
+    if shape.n_classes < MANY_CLASSES:
+        return settings
+    faster = {"learning_rate": 2 * settings["learning_rate"]}
+    return settings | faster | {"max_depth": max(settings["max_depth"], 6)}
+
+
+def _is_for_vector_leaves(shape: Shape) -> bool:
+    return (
+        shape.n_classes >= MANY_CLASSES
+        if shape.strategy == "auto"
+        else shape.strategy == VECTOR_LEAVES
+    )
 
 
 def _greedy_depth(shape: Shape) -> int:
@@ -92,6 +118,8 @@ def single_model(shape: Shape, stops: bool) -> Settings:
     if shape.n_rows >= 2 * SAMPLED_ROWS:
         share = max(SAMPLED_ROWS / shape.n_rows, 0.1)
         settings |= {"subsample": share, "sampling_method": "gradient_based"}
+    if _is_for_vector_leaves(shape):
+        settings = _with_vector_leaves(settings, shape)
     return settings if stops else settings | {"n_estimators": PLAIN["n_estimators"]}
 
 
@@ -124,4 +152,8 @@ def candidates(shape: Shape) -> list[Settings]:
     greedy = {"max_depth": _greedy_depth(shape), "category_penalty": 0.1}
     greedy["colsample_bynode"] = min(1, max(0.2, 3 / shape.n_columns))
     shallow = {"max_depth": 4, "colsample_bynode": 0.7, "learning_rate": 0.15}
-    return [usual | random | deep, usual | greedy, usual | random | shallow]
+    three = [usual | random | deep, usual | greedy, usual | random | shallow]
+    shared = [_with_vector_leaves(settings, shape) for settings in three]
+    if shape.strategy == "auto" and shape.n_classes == 1 and shape.n_outputs >= MANY_TARGETS:
+        return [*shared, three[-1]]  # Targets may have nothing in common.
+    return shared if _is_for_vector_leaves(shape) else three

@@ -41,6 +41,9 @@ class LambdaRank:
     loss: ClassVar = IDENTITY.loss  # Only to say that steps are Newton's, and have no limit.
     scored_loss: ClassVar = None
     has_classes: ClassVar = False
+    n_classes: ClassVar = 1
+    loss_by_output: ClassVar = None
+    sizes: ClassVar = np.ones(1)
 
     def accumulator(self, rows: Dataset, pool: ThreadPool) -> RunningSum:
         return RunningSum.after(self.earlier, self.baseline, rows, pool)

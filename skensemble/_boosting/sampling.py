@@ -42,6 +42,19 @@ def draw_by_gradient(
     )
 
 
+def draw_for_all(
+    sizes: Array, derivatives: Array, share: float, key: int, drawn: Array, pool: ThreadPool
+) -> None:
+    """The same for a tree that all outputs share. A row's gradient is the length of theirs."""
+    scaled = derivatives[..., 0] / sizes[:, None]
+    joint = np.column_stack(
+        [np.sqrt((scaled * scaled).sum(axis=0)), derivatives[..., 1].sum(axis=0)]
+    )
+    before = joint.sum(axis=1)
+    draw_by_gradient(joint[None], share, key, drawn, pool)
+    derivatives *= (joint.sum(axis=1) / np.where(before, before, 1))[:, None]
+
+
 @inline
 def _size(g: float, h: float, g_scale: float, h_scale: float) -> float:
     g, h = g * g_scale, h * h_scale

@@ -1,7 +1,7 @@
 """How the auto preset weighs its candidates: by trials on held-out rows."""
 
-import math
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -9,13 +9,15 @@ from scipy.optimize import minimize
 from skensemble._boosting.loop import Run
 from skensemble._boosting.newton_config import NewtonConfig
 from skensemble._boosting.objective import LossObjective
+from skensemble._boosting.presets import VECTOR_LEAVES
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import split_off
 from skensemble._estimator.native_threads import one_blas_thread
 from skensemble._model.running_sum import RunningSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
-from skensemble.losses._base import ClassificationLoss, Loss
+from skensemble.losses._base import Loss
+from skensemble.losses._per_output import PerOutput, Quantiles
 
 _TRIAL_FRACTION = 0.2
 _PRIOR_ROWS = 10  # How many rows' worth of evidence it takes to move the weights away from equal.
@@ -25,28 +27,74 @@ _CHANCE, _LEAST_FACTOR = 4, 0.05  # A squared t-statistic that noise reaches; a 
 Split = tuple[Dataset, Dataset]
 
 
-def trial_splits(train: Dataset, fraction: float | None, seed: int) -> list[Split]:
+class Choice(NamedTuple):
+    """How to fit a candidate on all rows."""
+
+    config: NewtonConfig
+    weights: Array  # For each output, or one for all.
+    limits: Array | None  # The rounds of each output, if those may differ.
+
+
+def trial_splits(train: Dataset, loss: Loss, fraction: float | None, seed: int) -> list[Split]:
     """One hold-out of a small table is noisy. Of a tiny one, even three would tell little."""
-    seeds = [derive(seed, -4, k) for k in range(3 if 500 < len(train) <= 2500 else 1)]
+    is_small = len(train) > 500 and len(train) * train.n_targets <= 2500
+    if isinstance(loss, Quantiles):  # It takes many rows to tell a share to within a point.
+        is_small = len(train) <= 10_000
+    seeds = [derive(seed, -4, k) for k in range(3 if is_small else 1)]
     splits = (split_off(train, fraction or _TRIAL_FRACTION, own) for own in seeds)
     return [(rest, validation) for rest, validation in splits if validation is not None]
 
 
 def weigh_candidates(
     trials: list[list[Run]], splits: list[Split], objective: LossObjective, n_rows: int
-) -> list[tuple[NewtonConfig, float]]:
-    """Take each candidate's trial on each split. Return what to fit on all rows, with weights."""
+) -> tuple[list[Choice], tuple[Dataset, Array]]:
+    """Take each candidate's trial on each split. Return what to fit on all rows, with weights.
+
+    Also return the held-out rows, and their raw scores under that blend.
+    """
     validation = Dataset.join([rows for _, rows in splits])
     baseline = RunningSum(objective.baseline, validation).raw
     sums = [np.concatenate([run.stopping.best_raw for run in own]) - baseline for own in trials]
-    weights = blend_weights(objective.scored_loss, validation, baseline, np.array(sums))
+    strategies = np.array([own[0].config.multi_strategy for own in trials])
+    weights = _best_blend(objective.scored_loss, validation, baseline, np.array(sums), strategies)
 
     chosen, more_rows = [], n_rows / len(splits[0][0])  # They bear that many more rounds.
+    if isinstance(objective.loss, Quantiles):  # But quantiles would no longer be as calibrated.
+        more_rows = 1
     for own, weight in zip(trials, weights):
-        wanted = math.ceil(np.mean([run.stopping.n_kept for run in own]) * more_rows)
-        n_rounds = min(wanted, own[0].config.n_estimators) if weight else 0
-        chosen.append((replace(own[0].config, n_estimators=n_rounds), weight))
-    return chosen
+        stops = [run.stopping for run in own]
+        kept: Any = [stop.n_kept if stop.limits is None else stop.limits for stop in stops]
+        wanted = np.ceil(np.mean(kept, axis=0) * more_rows) * (weight > 0)
+        n_rounds = int(np.clip(wanted.max(), weight.any(), own[0].config.n_estimators))
+        limits = wanted if wanted.size > 1 else None
+        chosen.append(Choice(replace(own[0].config, n_estimators=n_rounds), weight, limits))
+    return chosen, (validation, _blended(baseline, weights, np.array(sums)))
+
+
+def _best_blend(loss: Loss, rows: Dataset, baseline: Array, sums: Array, kinds: Array) -> Array:
+    """Blend the candidates of each `multi_strategy`, which cannot be mixed, and keep the best.
+
+    Return a row of weights for each candidate. Outputs with their own trees get their own.
+    """
+    parts = loss.losses if isinstance(loss, PerOutput) else [loss]
+    if isinstance(loss, PerOutput) and rows.n_targets > 1 and not rows.n_classes:
+        # Each target counts by the loss that is left of it, as in a likelihood.
+        left = np.average(loss.values(rows.y, baseline + sums.mean(axis=0)), 1, rows.weight)
+        loss = replace(loss, factors=1 / np.where(left, abs(left), np.inf))
+    blends = np.zeros((len(set(kinds)), kinds.size, len(parts)))
+    for weights, kind in zip(blends, np.unique(kinds)):
+        own = kinds == kind
+        if kind == VECTOR_LEAVES or len(parts) == 1:
+            weights[own] = blend_weights(loss, rows, baseline, sums[own])[:, None]
+            continue
+        for k, part in enumerate(parts):
+            target = rows.of_target(k % rows.n_targets)  # Quantiles share theirs.
+            weights[own, k] = blend_weights(part, target, baseline[:, k], sums[own, :, k])
+    return min(blends, key=lambda own: rows.mean(loss.value(rows.y, _blended(baseline, own, sums))))
+
+
+def _blended(baseline: Array, weights: Array, sums: Array) -> Array:
+    return baseline + np.einsum("m...,m...->...", weights, sums)
 
 
 def blend_weights(loss: Loss, rows: Dataset, baseline: Array, sums: Array) -> Array:
@@ -58,9 +106,9 @@ def blend_weights(loss: Loss, rows: Dataset, baseline: Array, sums: Array) -> Ar
     weight = weight / weight.mean()
 
     def raw(weights: Array) -> Array:
-        return baseline + np.einsum("m,m...->...", weights, sums)
+        return _blended(baseline, weights, sums)
 
-    if not isinstance(loss, ClassificationLoss):  # Make it a log-likelihood, whatever y's unit.
+    if not rows.n_classes:  # Make it a log-likelihood, whatever y's unit.
         weight /= 2 * abs(rows.mean(loss.value(rows.y, raw(equal)))) or 1.0
 
     def objective(weights: Array) -> tuple[float, Array]:

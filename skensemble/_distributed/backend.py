@@ -45,7 +45,7 @@ class Paged:
         n_held_out: int,
         make_pages: Callable[..., Any],
     ) -> None:
-        self.cluster, self.n_outputs = cluster, objective.baseline.size
+        self.cluster, self.n_trees = cluster, objective.baseline.size
         self.n_rows, self.n_training = n_rows, n_rows - n_held_out
         n_bytes = CELL.itemsize * bins.edges.size
         room = cluster.budget.histogram_bytes // (n_bytes * (cluster.n_results + 2))

@@ -26,9 +26,10 @@ from skensemble._boosting.objective import (
     target_transform,
 )
 from skensemble._data.dataset import Dataset, condensed, featureless
-from skensemble._data.holdout import KeyedHoldOut, is_outlier
+from skensemble._data.holdout import KeyedHoldOut
 from skensemble._data.prepare import FitArgs
 from skensemble._data.target_encoding import TargetTransform
+from skensemble._data.target_sizes import is_outlier
 from skensemble._distributed.backend import Paged
 from skensemble._distributed.binning import learn_bins
 from skensemble._distributed.pages import make_pages, make_pass
@@ -69,6 +70,11 @@ def check_supported(estimator: Any, val: FitArgs) -> None:
     for name, is_refused, advice in [
         ("tree_method", estimator.tree_method != "hist", 'Use "hist".'),
         ("sampling_method", estimator.sampling_method == "gradient_based", 'Use "uniform".'),
+        (
+            "multi_strategy",
+            estimator.multi_strategy == presets.VECTOR_LEAVES,
+            'Leave it at "auto".',
+        ),
         ("warm_start", estimator.warm_start, "Fit all rounds at once."),
         (
             "loss",
@@ -139,7 +145,8 @@ def fit_in_parts(estimator: Any, cluster: Cluster, val: FitArgs) -> None:
             rows = _like_the_table(
                 rows, summary, float((sum(sums) if rows.n_classes else sums[0]) / n_rows)
             )
-        shape = presets.shape_of(rows, objective, encoder.sources.size)._replace(n_rows=n_rows)
+        shape = presets.shape_of(rows, objective, encoder.sources.size, presets.TREE_PER_OUTPUT)
+        shape = shape._replace(n_rows=n_rows)
         config = replace(config, sampling_method="uniform")
         config = config.resolved(presets.single_model(shape, stops) if is_auto else presets.PLAIN)
         params = config.tree_params(encoder, objective)
@@ -162,7 +169,7 @@ def fit_in_parts(estimator: Any, cluster: Cluster, val: FitArgs) -> None:
 
 def _describe_inputs(estimator: Any, reader: Reader, summary: DatasetSummary) -> Dataset:
     """Set what scikit-learn's check of X would. Return rows with the extremes of the target."""
-    estimator.n_features_in_ = reader.encoder.n_columns
+    estimator.n_features_in_, estimator.n_outputs_ = reader.encoder.n_columns, 1
     if summary.names and all(isinstance(name, str) for name in summary.names):
         estimator.feature_names_in_ = np.array(summary.names, object)
     if summary.targets:

@@ -21,7 +21,6 @@ from skensemble._data.target import read_numbers
 from skensemble._data.weights import weigh_classes
 from skensemble._estimator.base import check_fitted
 from skensemble._estimator.fitting import FitContext
-from skensemble._runtime.jit import Array
 
 _NO_TARGETS = np.empty(0)
 
@@ -31,10 +30,14 @@ def read_training(estimator: Any, args: FitArgs, config: InputConfig, fit: FitCo
     require_target(estimator, args)
     if fit.earlier:
         read_rows(estimator, args.X)
-        classes = estimator.classes_ if args.has_classes else None
-        return prepare(args, config, fit.pool, fit.earlier.encoder, classes)
+        classes = classes_of(estimator)
+        classes = classes[0] if isinstance(classes, list) else classes
+        train = prepare(args, config, fit.pool, fit.earlier.encoder, classes)
+        if train.n_targets != (n_targets := count_targets(estimator)):
+            raise ValueError(f"With warm_start, y must still hold {n_targets} target(s).")
+        return train
     train = prepare(args, config, fit.pool)
-    describe_inputs(estimator, args.X, train.classes)
+    describe_inputs(estimator, train, args.takes_several)
     return train
 
 
@@ -44,11 +47,22 @@ def require_target(estimator: Any, args: FitArgs) -> None:
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
 
 
-def describe_inputs(estimator: Any, X: Any, classes: Array | None) -> None:
-    """Set `n_features_in_`, `feature_names_in_` and `classes_`."""
-    validate_data(estimator, X, skip_check_array=True)
-    if classes is not None:
-        estimator.classes_ = classes
+def describe_inputs(estimator: Any, train: Dataset, takes_several: bool) -> None:
+    """Set `n_features_in_`, `feature_names_in_`, `classes_` and `n_outputs_`."""
+    validate_data(estimator, train.X, skip_check_array=True)
+    if train.classes is not None:
+        estimator.classes_ = train.labels
+    if takes_several:
+        estimator.n_outputs_ = train.n_targets
+
+
+def classes_of(estimator: Any) -> Any:
+    """Return the labels, or a list of those of each target; or None, for a regressor."""
+    return getattr(estimator, "_labels", getattr(estimator, "classes_", None))
+
+
+def count_targets(estimator: Any) -> int:
+    return vars(estimator).get("n_outputs_", 1)
 
 
 def check_validation(args: FitArgs, has_offset: bool = False) -> None:
@@ -66,7 +80,10 @@ def read_validation(estimator: Any, args: FitArgs, train: Dataset) -> Dataset | 
     if args.X is None:
         return None
     rows = _read(estimator, train.encoder, args.X)
-    labelled = read_targets_and_weights(replace(args, suffix="_val"), len(rows), train.classes)
+    args = replace(args, suffix="_val", takes_several=train.n_targets > 1)
+    labelled = read_targets_and_weights(args, len(rows), train.classes)
+    if labelled.n_targets != train.n_targets:
+        raise ValueError(f"y has {train.n_targets} columns, but y_val has {labelled.n_targets}.")
     return weigh_classes(labelled.on(rows.matrix), vars(estimator).get("class_weight"))
 
 

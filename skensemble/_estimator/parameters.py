@@ -32,6 +32,7 @@ from skensemble.losses._names import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
 _SCORER_NAME = Rule("scorer name", lambda v: isinstance(v, str) and v in get_scorer_names())
 _NON_ZERO = Rule("non-zero int", lambda v: whole(-(2**16), 2**16).allows(v) and v != 0)
+_LEVEL = real(0, 1, "()")
 _SPLITS = with_methods("splitter", "split", "get_n_splits") | LIST
 _CLASSIFICATION_LOSS = one_of(*CLASSIFICATION_LOSSES) | instance(
     "ClassificationLoss", ClassificationLoss
@@ -83,6 +84,7 @@ RULES = {
     "min_samples_split": whole(2),
     "min_weight_fraction_leaf": real(0, 0.5, "[]"),
     "monotonic_cst": DICT | LIST | NONE,
+    "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),
     "n_draws": whole(1),
     "n_estimators": whole(1),
     "BaggingOOB.n_estimators": whole(1) | AUTO,
@@ -99,7 +101,10 @@ RULES = {
     "power": real(1, 2, "[]"),
     "preset": one_of("auto", "plain"),
     "prior": LIST | DICT | NONE,
-    "quantile": real(0, 1, "()"),
+    "quantile": _LEVEL
+    | Rule(
+        "list", lambda v: LIST.allows(v) and hasattr(v, "__len__") and all(map(_LEVEL.allows, v))
+    ),
     "random_state": whole(0, 2**32 - 1) | instance("RandomState", np.random.RandomState) | NONE,
     "refit": FLAG,
     "reg_alpha": real(0),

@@ -53,6 +53,14 @@ def _from_format_1(state: State) -> State:
         parameters["n_iter_no_change"] = "auto"
     if "preset" in old:
         parameters["sampling_method"] = "auto"
+    if "preset" in old and "loss" in old:
+        parameters["multi_strategy"] = "auto"
+    if (
+        "_signature_" in old
+        or "_roster_" in old
+        or ("preset" in old and "loss" in old and "_loss_" in old)
+    ):
+        public["n_outputs_"] = 1
     return {
         "format": 2,
         "parameters": parameters,
@@ -177,7 +185,12 @@ def _stack(old: State) -> State:
     final = {"final": old.get("_final_"), "columns": old.get("_names_")}
     passthrough = old.get("_passthrough_", False)
     stack = _record(
-        "stack", members=members, names=old["_roster_"], passthrough=passthrough, **final
+        "stack",
+        members=members,
+        names=old["_roster_"],
+        passthrough=passthrough,
+        n_targets=1,
+        **final,
     )
     return {"model": stack}
 

@@ -24,20 +24,30 @@ from skensemble._model.links import DistributionLink, LossLink
 from skensemble._model.median import MedianEnsemble
 from skensemble._model.migrations import MIGRATIONS, TAG, map_items
 from skensemble._model.quantile_forest import QuantileForest
-from skensemble._model.quantiles import BaggingQuantiles, Deferred, DistributionQuantiles
+from skensemble._model.quantiles import (
+    BaggingQuantiles,
+    Deferred,
+    DistributionQuantiles,
+)
 from skensemble._model.residuals import Residuals
 from skensemble._model.scaled_residuals import ScaledResiduals
 from skensemble._model.stack import FoldAverage, Member, Stack
 from skensemble._model.trees import TreeEnsemble
 from skensemble._tree.format import Trees
 from skensemble._tree.predict.node_targets import NodeTargets
+from skensemble.losses._per_output import PerOutput, Quantiles
 
 T = TypeVar("T", bound=type)
 
 FORMAT = 2
 
 #: An estimator's private attributes, by the keys under which they are saved.
-PARTS = {"model": "_model", "quantiles": "_quantiles", "checkpoint": "_checkpoint"}
+PARTS = {
+    "model": "_model",
+    "quantiles": "_quantiles",
+    "checkpoint": "_checkpoint",
+    "labels": "_labels",
+}
 
 #: Each record's tag, its class, and the keys of the arguments that the class takes, in order.
 RECORDS: dict[str, tuple[Any, str]] = {
@@ -52,6 +62,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "stage": (EstimatorStage, "terms"),
     "estimator ensemble": (EstimatorEnsemble, "stages baseline link averages"),
     "median ensemble": (MedianEnsemble, "members weights"),
+    "losses per output": (PerOutput, "losses factors"),
+    "quantile losses": (Quantiles, "losses factors"),
     "loss link": (LossLink, "loss stretch"),
     "distribution link": (DistributionLink, "distribution bounds"),
     "fold average": (FoldAverage, "models"),
@@ -103,8 +115,9 @@ def read_state(state: dict[str, Any]) -> dict[str, Any]:
     for version in range(state["format"], FORMAT):
         state = MIGRATIONS[version](state)
     state = _from_plain(state)
-    if node_targets := getattr(state.get("quantiles"), "node_targets", None):
-        node_targets.check(state["model"].trees)
+    for quantiles in [state.get("quantiles")]:
+        if node_targets := getattr(quantiles, "node_targets", None):
+            node_targets.check(state["model"].trees)
     parts = {name: state[key] for key, name in PARTS.items() if key in state}
     return state["parameters"] | state["attributes"] | state["other"] | parts
 

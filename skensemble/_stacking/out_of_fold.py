@@ -110,7 +110,7 @@ def fit_first_level(
     routed = _route(stack, metadata)
     require_target(stack, args)
     rows = with_raw_rows(read_targets_and_weights(args, count_given_rows(args.X)), fit.pool)
-    describe_inputs(stack, args.X, rows.classes)
+    describe_inputs(stack, rows, args.takes_several)
     weighted = weigh_classes(rows, config.class_weight)
     data, used = _member_data(weighted, args.sample_weight, config), weighted.rows
     splits = _splits(

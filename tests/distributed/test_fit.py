@@ -211,6 +211,7 @@ def test_the_number_of_threads_does_not_change_a_sampled_model():
     [
         {"tree_method": "exact"},
         {"sampling_method": "gradient_based"},
+        {"multi_strategy": "multi_output_tree"},
         {"warm_start": True},
         {"loss": "quantile"},
         {"loss": Huber()},
