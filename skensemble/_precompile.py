@@ -124,6 +124,19 @@ def _boosters() -> None:
         ske.NaturalBoostRegressor(**_FEW).fit(X, y)
 
 
+def _several_targets() -> None:
+    _fit_all(ske.NewtonBoost, ske.NewtonBoostRegressor, multi_strategy="multi_output_tree")
+    for X, y in _tables():
+        many, Y = np.tile(np.arange(y.size), 4), np.column_stack([y, y * y])
+        vector: dict[str, Any] = {"multi_strategy": "multi_output_tree", **_FEW}
+        ske.NewtonBoostRegressor(interaction_cst="pairwise", **vector).fit(X, Y)
+        ske.NewtonBoostRegressor(loss="quantile", quantile=[0.1, 0.9], **vector).fit(X, y)
+        model = ske.NewtonBoostRegressor(preset="plain", **vector)
+        model.fit(X[many], Y[many], groups=many).predict(X[many])
+        for criterion in ("gini", "entropy"):
+            ske.RandomForestOOB(criterion=criterion, **_FEW).fit(X, Y > 4).predict(X[many])
+
+
 def _exact_boosters() -> None:
     for method in ("exact", "approx"):
         _fit_all(ske.NewtonBoost, ske.NewtonBoostRegressor, tree_method=method)
@@ -146,6 +159,7 @@ def _paged() -> None:
 #: The slowest first, so that processes finish together.
 PARTS: dict[str, Callable[[], None]] = {
     "boosters": _boosters,
+    "several": _several_targets,
     "forests": _forests,
     "exact": _exact_boosters,
     "paged": _paged,

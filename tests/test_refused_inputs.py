@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from skensemble import NewtonBoost
 from tests.common import (
     REGRESSORS,
+    SEVERAL,
     SUPERVISED,
     WEIGHING,
     each,
@@ -39,7 +40,7 @@ def test_bad_targets_weights_and_lengths(cls):
         ("X has 40 rows, y has 39", X, y[1:], None),
         ("X has 40 rows, sample_weight has 39", X, y, ones[1:]),
         ("0 sample", X[:0], y[:0], None),
-        ("y should be a 1d array", X, np.column_stack([y, y]), None),
+        ("y should be a 1d array", X, np.ones((40, 2, 2) if cls in SEVERAL else (40, 2)), None),
     ]
     for message, table, target, weight in cases:
         model = quick(cls)

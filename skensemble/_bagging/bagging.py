@@ -83,18 +83,20 @@ class BaggingOOB(BaggedClassifier):
         The fitted copies of `estimator`, if it is given.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
         Each training row's probabilities by the members that left it out; NaN if none did.
+        Several targets add a last axis.
     oob_class_importances_ : ndarray of shape (n_classes, n_features)
-        `oob_importances_` on the rows of each class.
+        `oob_importances_` on the rows of each class, if there is one target.
     oob_class_importances_std_ : ndarray of shape (n_classes, n_features)
         Their standard deviation over the members.
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted. With several targets, a list of those of each.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
         The score of the out-of-bag predictions, on the rows that have one.
     oob_error_curve_ : ndarray of shape (n_members,)
-        The out-of-bag error rate, or mean squared error, after each member.
+        The out-of-bag error rate, or mean squared error, after each member. For several targets
+        it is the mean of theirs, with each squared error over its target's variance.
     oob_importances_ : ndarray of shape (n_features,)
         With `oob_importance`, how much a member's error on the rows it left out rises when a
         column is permuted among them, averaged over the members.
@@ -106,6 +108,8 @@ class BaggingOOB(BaggedClassifier):
         How our own trees read each column: as "numbers", "dates", "durations" or "categories";
         or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
         set if other estimators read X.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str
@@ -130,6 +134,7 @@ class BaggingOOB(BaggedClassifier):
     oob_importances_: Array
     oob_importances_std_: Array
     feature_importances_: Array
+    n_outputs_: int
 
     def __init__(
         self,
@@ -177,8 +182,8 @@ class BaggingOOB(BaggedClassifier):
         ----------
         X : data frame, array or sparse matrix of shape (n_samples, n_features)
             The features. Text, categories, dates and missing values need no preparation.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target; or several, which share two labels such as 0 and 1.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row.
         groups : array-like of shape (n_samples,), optional
@@ -190,7 +195,11 @@ class BaggingOOB(BaggedClassifier):
         """
         has_probabilities = self.estimator is None or hasattr(self.estimator, "predict_proba")
         method = "predict_proba" if self.voting == "soft" and has_probabilities else "vote"
-        _fit(self, FitArgs(X, y, sample_weight, groups=groups, has_classes=True), method)
+        _fit(
+            self,
+            FitArgs(X, y, sample_weight, groups=groups, has_classes=True, takes_several=True),
+            method,
+        )
         return self
 
     @property
@@ -246,12 +255,14 @@ class BaggingOOBRegressor(BaggedRegressor):
         The fitted copies of `estimator`, if it is given.
     oob_prediction_ : ndarray of shape (n_samples,)
         Each training row's prediction by the members that left it out; NaN if none did.
+        Several targets add a last axis.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
         The score of the out-of-bag predictions, on the rows that have one.
     oob_error_curve_ : ndarray of shape (n_members,)
-        The out-of-bag error rate, or mean squared error, after each member.
+        The out-of-bag error rate, or mean squared error, after each member. For several targets
+        it is the mean of theirs, with each squared error over its target's variance.
     oob_importances_ : ndarray of shape (n_features,)
         With `oob_importance`, how much a member's error on the rows it left out rises when a
         column is permuted among them, averaged over the members.
@@ -263,6 +274,8 @@ class BaggingOOBRegressor(BaggedRegressor):
         How our own trees read each column: as "numbers", "dates", "durations" or "categories";
         or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
         set if other estimators read X.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str
@@ -286,6 +299,7 @@ class BaggingOOBRegressor(BaggedRegressor):
     oob_importances_: Array
     oob_importances_std_: Array
     feature_importances_: Array
+    n_outputs_: int
 
     def __init__(
         self,
@@ -327,8 +341,8 @@ class BaggingOOBRegressor(BaggedRegressor):
         ----------
         X : data frame, array or sparse matrix of shape (n_samples, n_features)
             The features. Text, categories, dates and missing values need no preparation.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target; or several, which count alike whatever their units.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row.
         groups : array-like of shape (n_samples,), optional
@@ -338,7 +352,7 @@ class BaggingOOBRegressor(BaggedRegressor):
         -------
         self
         """
-        _fit(self, FitArgs(X, y, sample_weight, groups=groups), "predict")
+        _fit(self, FitArgs(X, y, sample_weight, groups=groups, takes_several=True), "predict")
         return self
 
     @property

@@ -4,8 +4,9 @@ from typing import Any, ClassVar
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from skensemble._estimator.base import BaseEnsemble
+from skensemble._estimator.base import BaseEnsemble, with_several_targets
 from skensemble._estimator.predicting import log_of, predict_interval, predict_quantiles, raw_scores
+from skensemble._model.links import IDENTITY, labels_of, probabilities_of, squeezed
 from skensemble._runtime.jit import Array
 
 
@@ -15,7 +16,7 @@ class BaggedClassifier(ClassifierMixin, BaseEnsemble):
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each class in `classes_`."""
-        return raw_scores(self, X)
+        return probabilities_of(raw_scores(self, X), IDENTITY, self.classes_)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
@@ -23,8 +24,10 @@ class BaggedClassifier(ClassifierMixin, BaseEnsemble):
 
     def predict(self, X: Any) -> Array:
         """Return each row's most probable label."""
-        best = raw_scores(self, X).argmax(axis=1)
-        return self.classes_[best]
+        return labels_of(raw_scores(self, X), self.classes_, 0.5)
+
+    def __sklearn_tags__(self) -> Any:
+        return with_several_targets(super().__sklearn_tags__())
 
 
 class BaggedRegressor(RegressorMixin, BaseEnsemble):
@@ -32,7 +35,7 @@ class BaggedRegressor(RegressorMixin, BaseEnsemble):
 
     def predict(self, X: Any) -> Array:
         """Return the mean of the members' predictions."""
-        return raw_scores(self, X)[:, 0]
+        return squeezed(raw_scores(self, X))
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
         """Predict quantiles of the target.
@@ -47,6 +50,7 @@ class BaggedRegressor(RegressorMixin, BaseEnsemble):
         Returns
         -------
         ndarray of shape (n_samples, n_quantiles), or (n_samples,) for a single number
+            With several targets, an axis for them follows the first.
         """
         return predict_quantiles(self, X, quantiles)
 
@@ -63,6 +67,9 @@ class BaggedRegressor(RegressorMixin, BaseEnsemble):
         Returns
         -------
         ndarray of shape (n_samples, 2)
-            The lower and upper ends.
+            The lower and upper ends. With several targets, an axis for them follows the first.
         """
         return predict_interval(self, X, coverage)
+
+    def __sklearn_tags__(self) -> Any:
+        return with_several_targets(super().__sklearn_tags__())

@@ -29,6 +29,8 @@ class Bootstrap:
         unit_of_row = None
         if balance and dataset.groups is not None:
             raise ValueError("balance_classes draws rows, and groups draws groups: choose one.")
+        if balance and dataset.n_targets > 1:
+            raise ValueError("balance_classes needs y to be one target. Use class_weight instead.")
         if not balance and (units := find_units(dataset)).max() + 1 < len(dataset):
             unit_of_row = units
         n_units = len(dataset) if unit_of_row is None else unit_of_row.max() + 1

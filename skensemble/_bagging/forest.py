@@ -91,18 +91,20 @@ class RandomForestOOB(BaggedClassifier):
     ----------
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
         Each training row's probabilities by the members that left it out; NaN if none did.
+        Several targets add a last axis.
     oob_class_importances_ : ndarray of shape (n_classes, n_features)
-        `oob_importances_` on the rows of each class.
+        `oob_importances_` on the rows of each class, if there is one target.
     oob_class_importances_std_ : ndarray of shape (n_classes, n_features)
         Their standard deviation over the members.
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted. With several targets, a list of those of each.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
         The score of the out-of-bag predictions, on the rows that have one.
     oob_error_curve_ : ndarray of shape (n_members,)
-        The out-of-bag error rate, or mean squared error, after each member.
+        The out-of-bag error rate, or mean squared error, after each member. For several targets
+        it is the mean of theirs, with each squared error over its target's variance.
     oob_importances_ : ndarray of shape (n_features,)
         With `oob_importance`, how much a member's error on the rows it left out rises when a
         column is permuted among them, averaged over the members.
@@ -114,6 +116,8 @@ class RandomForestOOB(BaggedClassifier):
         How our own trees read each column: as "numbers", "dates", "durations" or "categories";
         or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
         set if other estimators read X.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str
@@ -140,6 +144,7 @@ class RandomForestOOB(BaggedClassifier):
     oob_importances_: Array
     oob_importances_std_: Array
     feature_importances_: Array
+    n_outputs_: int
 
     def __init__(
         self,
@@ -197,8 +202,8 @@ class RandomForestOOB(BaggedClassifier):
         ----------
         X : data frame, array or sparse matrix of shape (n_samples, n_features)
             The features. Text, categories, dates and missing values need no preparation.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target; or several, which share two labels such as 0 and 1.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row.
         groups : array-like of shape (n_samples,), optional
@@ -209,7 +214,11 @@ class RandomForestOOB(BaggedClassifier):
         self
         """
         method = "predict_proba" if self.voting == "soft" else "vote"
-        _fit(self, FitArgs(X, y, sample_weight, groups=groups, has_classes=True), method)
+        _fit(
+            self,
+            FitArgs(X, y, sample_weight, groups=groups, has_classes=True, takes_several=True),
+            method,
+        )
         return self
 
     def apply(self, X: Any) -> Array:
@@ -292,12 +301,14 @@ class RandomForestOOBRegressor(BaggedRegressor):
     ----------
     oob_prediction_ : ndarray of shape (n_samples,)
         Each training row's prediction by the members that left it out; NaN if none did.
+        Several targets add a last axis.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
         The score of the out-of-bag predictions, on the rows that have one.
     oob_error_curve_ : ndarray of shape (n_members,)
-        The out-of-bag error rate, or mean squared error, after each member.
+        The out-of-bag error rate, or mean squared error, after each member. For several targets
+        it is the mean of theirs, with each squared error over its target's variance.
     oob_importances_ : ndarray of shape (n_features,)
         With `oob_importance`, how much a member's error on the rows it left out rises when a
         column is permuted among them, averaged over the members.
@@ -309,6 +320,8 @@ class RandomForestOOBRegressor(BaggedRegressor):
         How our own trees read each column: as "numbers", "dates", "durations" or "categories";
         or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
         set if other estimators read X.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str
@@ -331,6 +344,7 @@ class RandomForestOOBRegressor(BaggedRegressor):
     oob_importances_: Array
     oob_importances_std_: Array
     feature_importances_: Array
+    n_outputs_: int
 
     def __init__(
         self,
@@ -380,8 +394,8 @@ class RandomForestOOBRegressor(BaggedRegressor):
         ----------
         X : data frame, array or sparse matrix of shape (n_samples, n_features)
             The features. Text, categories, dates and missing values need no preparation.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target; or several, which count alike whatever their units.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row.
         groups : array-like of shape (n_samples,), optional
@@ -391,7 +405,7 @@ class RandomForestOOBRegressor(BaggedRegressor):
         -------
         self
         """
-        _fit(self, FitArgs(X, y, sample_weight, groups=groups), "predict")
+        _fit(self, FitArgs(X, y, sample_weight, groups=groups, takes_several=True), "predict")
         return self
 
     def apply(self, X: Any) -> Array:

@@ -1,14 +1,17 @@
 """The two kinds of bagged member: our own trees, and copies of any estimator."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from skensemble._bagging.oob import by_class
 from skensemble._data.dataset import Dataset
 from skensemble._data.table import is_frame, take_rows
+from skensemble._data.target_sizes import target_sizes
 from skensemble._estimator.members import MemberData, fit_member, seeded_clone
 from skensemble._estimator.parallel import within_budget
 from skensemble._estimator.rules import count_of
@@ -51,18 +54,21 @@ class TreeLearner:
         params = config.params(train.matrix.n_columns)
         self.grower = ForestGrower(train, train.binned, train.n_classes, params)
         self.method, self.signals, self.sources = method, pool.signals, train.encoder.sources
+        self.sizes = target_sizes(train)
         self.grid = None if train.n_classes else TargetGrid.of(train)
 
     def fit(self, counts: Array, key: int) -> tuple[TreeStage, Array | None]:
         """Fit to each row as often as it was drawn. Also return the targets in the tree's nodes."""
         tree, rows = self.grower.grow(counts, key, self.signals)
-        if self.method == "vote":
+        if self.method == "vote" and self.sizes.size > 1:
+            tree.values[:] = tree.values > 0.5
+        elif self.method == "vote":
             tree.values[:] = tree.values.argmax(axis=1)[:, None] == np.arange(tree.values.shape[1])
         return TreeStage(tree), self.grid.along(tree, rows, counts) if self.grid else None
 
     def importances(self, stage: Any, rows: Dataset, shifts: Array) -> Array:
         """Return the increase in each class's error when each column is rolled by its shift."""
-        return permutation_importance(stage.trees, rows, shifts, self.sources)
+        return permutation_importance(stage.trees, rows, self.sizes, shifts, self.sources)
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,10 @@ class EstimatorLearner:
     estimator: Any
     method: str
     grid: ClassVar = None
+
+    @cached_property
+    def sizes(self) -> Array:
+        return target_sizes(self.train)
 
     def fit(self, counts: Array, key: int) -> tuple[EstimatorStage, None]:
         drawn = self.train.take(np.repeat(np.arange(counts.size), counts))
@@ -83,10 +93,9 @@ class EstimatorLearner:
         X, member = rows.features(), stage.terms[0].member
 
         def error(table: Any) -> Array:
-            predicted = member.response("predict", table)[:, 0]
-            errors = predicted != rows.y if rows.n_classes else (predicted - rows.y) ** 2
-            labels = rows.y if rows.n_classes else np.zeros(len(rows), np.intp)
-            return np.bincount(labels, errors * rows.weight_or_ones(), member.n_classes)
+            misses = member.response("predict", table) - rows.y.reshape(len(rows), -1)
+            errors = misses != 0 if rows.n_classes else np.square(misses / self.sizes)
+            return by_class(rows, errors.mean(axis=1) * rows.weight_or_ones())
 
         permutations = (np.roll(np.arange(len(rows)), -shift) for shift in shifts)
         permuted = [error(_permuted(X, column, rows)) for column, rows in enumerate(permutations)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from skensemble._bagging.bootstrap import Bootstrap
 from skensemble._bagging.learners import Learner
-from skensemble._bagging.oob import MemberReport, OOBAccumulator
+from skensemble._bagging.oob import MemberReport, OOBAccumulator, count_responses
 from skensemble._bagging.results import calibrate_quantiles, publish_oob
 from skensemble._data.bins import content_hashes
 from skensemble._data.dataset import Dataset
@@ -47,7 +47,7 @@ def fit_and_test(
     job: Job, learner: Learner, bootstrap: Bootstrap, rows: Dataset, n_permuted: int
 ) -> tuple[Stage, MemberReport]:
     """Make one member, and predict the `rows` that it left out. All follows from its key."""
-    (key, member), n_outputs = job, max(rows.n_classes, 1)
+    (key, member), n_outputs = job, count_responses(rows)
     counts, targets, importances = bootstrap.counts(key), None, None
     if member is None:
         member, targets = learner.fit(counts, key)
@@ -102,11 +102,11 @@ def bag(
                 return
 
     def publish(estimator: Any) -> None:
-        baseline = np.zeros(max(train.n_classes, 1))
+        baseline = np.zeros(count_responses(train))
         model = ensemble_of(list(members), train.encoder, baseline, IDENTITY, averages=True)
         publish_oob(estimator, model, oob, config.scoring, n_permuted, fit.pool)
         if not train.n_classes:
-            earlier = estimator._quantiles.node_targets if fit.earlier else None
+            earlier = estimator._quantiles if fit.earlier else None
             estimator._quantiles = calibrate_quantiles(
                 model, oob, learner.grid, earlier, bootstrap, fit.seed
             )

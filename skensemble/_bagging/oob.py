@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skensemble._data.dataset import Dataset
-from skensemble._runtime.jit import Array, U, kernel
+from skensemble._data.target_sizes import target_sizes
+from skensemble._runtime.jit import Array, U, inline, kernel
 
 _MIN_MEMBERS = 50
 # The curve is flat when doubling the members gained less than this share of the loss, or than a
@@ -23,20 +24,35 @@ class MemberReport:
     importances: Array | None = None  # The increase in error, by class and permuted feature.
 
 
+def count_responses(rows: Dataset) -> int:
+    """A member gives a probability for each class of one target, or a value for each target."""
+    return max(rows.n_classes, 1) if rows.n_targets == 1 else rows.n_targets
+
+
+def by_class(rows: Dataset, amounts: Array) -> Array:
+    """Sum the rows' amounts by class. Numbers, and several labels, count as one class."""
+    if rows.n_classes and rows.n_targets == 1:
+        return np.bincount(rows.y, amounts, rows.n_classes)
+    return np.bincount(np.zeros(len(rows), np.intp), amounts)
+
+
 class OOBAccumulator:
     """Reports are added in the members' order, so threads do not change any sum."""
 
     def __init__(self, dataset: Dataset) -> None:
-        n_classes = dataset.n_classes
         weight = (
             dataset.weight_or_ones() if dataset.sample_weight is None else dataset.sample_weight
         )
         self.rows = rows = replace(
             dataset.as_new(), weight=None if (weight == 1).all() else weight, binned=None
         )
-        self.weight, self.n_classes, self.y = weight, n_classes, rows.y.astype(float)
-        self.sums = np.zeros((len(rows), max(n_classes, 1)))
-        self.counts, self.squares, self.errors, self.losses = np.zeros((4, len(rows)))
+        self.weight, self.sizes = weight, target_sizes(dataset)
+        self.y = np.ascontiguousarray(rows.y.reshape(len(rows), -1), float)
+        self.sums, self.squares = (
+            np.zeros((len(rows), count_responses(rows))),
+            np.zeros(self.y.shape),
+        )
+        self.counts, self.errors, self.losses = np.zeros((3, len(rows)))
         self.error_curve: list[float] = []
         self.loss_curve: list[float] = []
         self.node_targets: list[Array] = []
@@ -45,16 +61,14 @@ class OOBAccumulator:
 
     def add(self, report: MemberReport) -> None:
         running = self.sums, self.counts, self.squares, self.errors, self.losses
-        error, loss = _add(
-            report.left_out, report.responses, self.y, self.weight, self.n_classes > 0, *running
-        )
+        targets = self.y, self.rows.n_classes > 0, 1 / self.sizes, self.weight
+        error, loss = _add(report.left_out, report.responses, *targets, *running)
         self.error_curve.append(error)
         self.loss_curve.append(loss)
         if report.targets is not None:
             self.node_targets.append(report.targets)
         if report.importances is not None:
-            labels = self.rows.y[report.left_out] if self.n_classes else 0 * report.left_out
-            totals = np.bincount(labels, self.weight[report.left_out], len(report.importances))
+            totals = by_class(self.rows.take(report.left_out), self.weight[report.left_out])
             self.importances.append(report.importances.sum(axis=0) / totals.sum())
             self.class_importances.append(
                 report.importances / np.where(totals, totals, np.nan)[:, None]
@@ -65,9 +79,9 @@ class OOBAccumulator:
         return self.sums / np.where(self.counts, self.counts, np.nan)[:, None]
 
     def variances(self) -> Array:
-        """Return the variance of the members' predictions for each row of a regression."""
-        mean_square = self.squares / np.where(self.counts, self.counts, np.nan)
-        return np.maximum(mean_square - self.losses, 0)
+        """Return the variance of the members' predictions, for each row and target."""
+        mean_square = self.squares / np.where(self.counts, self.counts, np.nan)[:, None]
+        return np.maximum(mean_square - np.square(self.means() - self.y), 0)
 
     def is_flat(self) -> bool:
         """Go by squared error, which unlike the error rate falls smoothly, as 1 / members."""
@@ -78,7 +92,7 @@ class OOBAccumulator:
             np.mean(self.loss_curve[size // 2 - 5 : size // 2]),
             np.mean(self.loss_curve[-5:]),
         )
-        spread = 0.5 if self.n_classes else self.y.var()
+        spread = 0.5 if self.rows.n_classes else (self.y / self.sizes).var(axis=0).mean()
         return not then - now > _FLAT * np.maximum(now, _FLAT * spread)
 
 
@@ -87,8 +101,9 @@ def _add(
     left_out: Array,
     responses: Array,
     y: Array,
-    weight: Array,
     has_classes: bool,
+    scales: Array,
+    weight: Array,
     sums: Array,
     counts: Array,
     squares: Array,
@@ -99,16 +114,37 @@ def _add(
     for k in range(left_out.size):
         row = U(left_out[k])
         counts[row] += 1
-        loss, best = 0.0, 0
         for column in range(sums.shape[1]):
             sums[row, column] += responses[k, column]
-            target = 1.0 * (column == y[row]) if has_classes else y[row]
-            loss += (sums[row, column] / counts[row] - target) ** 2
-            best = column if sums[row, column] > sums[row, U(best)] else best
-        squares[row] += (responses[k, 0] - y[row]) ** 2
-        losses[row], errors[row] = loss, 1.0 * (best != y[row]) if has_classes else loss
+        for column in range(y.shape[1]):
+            squares[row, column] += (responses[k, column] - y[row, column]) ** 2
+        if has_classes and y.shape[1] == 1:
+            errors[row], losses[row] = _against_class(sums[row], counts[row], y[row, 0])
+        else:
+            wrong, losses[row] = _against_targets(sums[row], counts[row], y[row], scales)
+            errors[row] = wrong if has_classes else losses[row]
     error = loss = total = 0.0
-    for i in range(y.size):
+    for i in range(len(y)):
         error, loss = error + weight[i] * errors[i], loss + weight[i] * losses[i]
         total += weight[i] * (counts[i] > 0)
     return error / total, loss / total
+
+
+@inline
+def _against_class(sums: Array, count: float, label: float) -> tuple[float, float]:
+    loss, best = 0.0, 0
+    for column in range(sums.size):
+        loss += (sums[column] / count - (column == label)) ** 2
+        best = column if sums[column] > sums[U(best)] else best
+    return 1.0 * (best != label), loss
+
+
+@inline
+def _against_targets(sums: Array, count: float, y: Array, scales: Array) -> tuple[float, float]:
+    """Return the share that are wrong if they are labels, and their mean squared error."""
+    wrong = loss = 0.0
+    for column in range(y.size):
+        mean = sums[column] / count
+        wrong += (mean > 0.5) != y[column]
+        loss += ((mean - y[column]) * scales[column]) ** 2
+    return wrong / y.size, loss / y.size

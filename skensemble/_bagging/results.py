@@ -1,6 +1,5 @@
 """What out-of-bag predictions say of a bagged model: its scores, importances and quantiles."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,8 +11,9 @@ from skensemble._data.dataset import Dataset
 from skensemble._data.table import count_rows
 from skensemble._estimator.scoring import response_scorer
 from skensemble._model.ensembles import Ensemble
+from skensemble._model.links import IDENTITY, probabilities_of, squeezed
 from skensemble._model.quantile_forest import MAX_ROWS_TO_CALIBRATE, calibrate_quantile_forest
-from skensemble._model.quantiles import BaggingQuantiles, Deferred
+from skensemble._model.quantiles import BaggingQuantiles, Deferred, QuantilesByTarget, by_target
 from skensemble._model.scaled_residuals import ScaledResiduals
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.jit import Array
@@ -45,15 +45,19 @@ def publish_oob(
     unused = np.flatnonzero(np.bincount(units[rows.rows], minlength=len(responses))[units] == 0)
     if unused.size:  # Every member left out the rows of weight 0.
         responses[unused] = model.raw(Dataset(rows.X, rows.matrix, unused, np.empty(0)), pool)
-    if rows.n_classes:
+    if rows.n_classes and rows.n_targets > 1:
+        estimator.oob_decision_function_ = np.dstack(
+            probabilities_of(responses, IDENTITY, rows.labels)
+        )
+    elif rows.n_classes:
         estimator.oob_decision_function_ = responses
     else:
-        estimator.oob_prediction_ = responses[:, 0]
+        estimator.oob_prediction_ = squeezed(responses)
 
     if n_permuted:
         found = _mean_and_std(oob.importances, n_permuted)
         estimator.oob_importances_, estimator.oob_importances_std_ = found
-    if n_permuted and rows.n_classes:
+    if n_permuted and rows.n_classes and rows.n_targets == 1:
         found = _mean_and_std(oob.class_importances, (rows.n_classes, n_permuted))
         estimator.oob_class_importances_, estimator.oob_class_importances_std_ = found
 
@@ -68,33 +72,40 @@ def calibrate_quantiles(
     model: Ensemble,
     oob: OOBAccumulator,
     grid: TargetGrid | None,
-    earlier: NodeTargets | None,
+    earlier: BaggingQuantiles | QuantilesByTarget | None,
     bootstrap: Bootstrap,
     seed: int,
-) -> BaggingQuantiles:
-    # Trees never predict outside the targets that they saw, and so neither do their quantiles.
-    bounds = (oob.y.min(), oob.y.max()) if grid else (-np.inf, np.inf)
-    # The trees of a model from format 1 come without their targets.
-    parts = (earlier.parts() if earlier else []) + oob.node_targets
-    targets = NodeTargets.of(grid.values, parts) if grid and len(parts) == model.n_stages else None
-    quantiles = BaggingQuantiles(None, bounds, targets, Deferred(None))
+) -> BaggingQuantiles | QuantilesByTarget:
     known = np.flatnonzero(oob.counts > 1)
-    if not known.size:
-        return quantiles
-
-    means, counts = oob.means()[known, 0], oob.counts[known]
+    means, counts = oob.means()[known], oob.counts[known, None]
     variances = oob.variances()[known] * counts / (counts - 1)
-    residuals = ScaledResiduals.learn(oob.y[known] - means, variances, oob.weight[known])
-    if not (targets and isinstance(model, TreeEnsemble)):
-        return replace(quantiles, residuals=residuals)
-    some = np.arange(0, known.size, -(-known.size // MAX_ROWS_TO_CALIBRATE))
+    some = slice(None, None, max(1, -(-known.size // MAX_ROWS_TO_CALIBRATE)))
     chosen = known[some]
-    work = partial(
-        calibrate_quantile_forest,
-        model.trees,
-        targets,
-        oob.rows.take(chosen).by_column(),
-        left_out=lambda tree: bootstrap.counts(derive(seed, tree))[chosen] == 0,
-        other_method=partial(residuals.quantiles, means[some], variances[some]),
-    )
-    return replace(quantiles, residuals=residuals, forest=Deferred(None, work))
+    rows = oob.rows.take(chosen).by_column() if grid and known.size else None
+
+    def of_target(k: int) -> BaggingQuantiles:
+        # Trees never predict outside the targets that they saw, and so neither do their quantiles.
+        bounds = (oob.y[:, k].min(), oob.y[:, k].max()) if grid else (-np.inf, np.inf)
+        # The trees of a model from format 1 come without their targets.
+        before = by_target(earlier)[k].node_targets if earlier else None
+        parts = (before.parts() if before else []) + [codes[:, k] for codes in oob.node_targets]
+        has_all = len(parts) == model.n_stages
+        targets = NodeTargets.of(grid.values[k], parts) if grid and has_all else None
+        if not known.size:
+            return BaggingQuantiles(None, bounds, targets, Deferred(None))
+        errors = oob.y[known, k] - means[:, k]
+        residuals = ScaledResiduals.learn(errors, variances[:, k], oob.weight[known])
+        if not (targets and rows and isinstance(model, TreeEnsemble)):
+            return BaggingQuantiles(residuals, bounds, targets, Deferred(None))
+        work = partial(
+            calibrate_quantile_forest,
+            model.trees,
+            targets,
+            rows.of_target(k),
+            left_out=lambda tree: bootstrap.counts(derive(seed, tree))[chosen] == 0,
+            other_method=partial(residuals.quantiles, means[some, k], variances[some, k]),
+        )
+        return BaggingQuantiles(residuals, bounds, targets, Deferred(None, work))
+
+    found = [*map(of_target, range(oob.rows.n_targets))]
+    return found[0] if len(found) == 1 else QuantilesByTarget(found)

@@ -19,7 +19,7 @@ from skensemble._data.dataset import NO_MATRIX, Dataset
 from skensemble._data.pipelines import unwrap
 from skensemble._data.table import count_rows, is_every_row, take_rows
 from skensemble._estimator.base import BaseEnsemble
-from skensemble._model.estimators import FittedEstimator
+from skensemble._model.estimators import FittedEstimator, FittedMultiLabel, FittedPerTarget
 from skensemble._runtime.jit import Array
 
 # libsvm and liblinear draw from one generator per process, so their fits must take turns.
@@ -32,7 +32,7 @@ class MemberData:
     """Rows for a member to learn from."""
 
     X: Any
-    y: Array  # Numbers, or positions in `classes`.
+    y: Array  # Numbers, or positions in `classes`. Several targets have a column each.
     classes: Array | None = None
     weight: Array | None = None
     groups: Array | None = None
@@ -42,6 +42,10 @@ class MemberData:
     @classmethod
     def of(cls, rows: Dataset) -> "MemberData":
         return cls(rows.features(), rows.y, rows.classes, rows.weight, rows.groups)
+
+    @property
+    def n_targets(self) -> int:
+        return self.y.shape[1] if self.y.ndim == 2 else 1
 
     def as_dataset(self) -> Dataset:
         rows = np.arange(len(self.y))
@@ -68,14 +72,33 @@ def pick_rows(metadata: Mapping[str, Any], rows: Array, n_rows: int) -> dict[str
     return {name: pick(values) for name, values in metadata.items()}
 
 
-def fit_member(member: Any, data: MemberData, key: int) -> FittedEstimator:
-    """Fit an unfitted member. If it takes no weights, rows are repeated or resampled instead."""
+def fit_member(member: Any, data: MemberData, key: int) -> Any:
+    """Fit an unfitted member. If it takes no weights, rows are repeated or resampled instead.
+
+    If it takes only one target and there are several, each gets a copy of it.
+    """
+    if data.y.ndim == 2 and not takes_several(member, data):
+        columns = [replace(data, y=own) for own in data.y.T]
+        return FittedPerTarget([_fit_one(clone(member), own, key) for own in columns])
+    return _fit_one(member, data, key)
+
+
+def takes_several(member: Any, data: MemberData) -> bool:
+    tags = get_tags(member)
+    if tags.classifier_tags is None:
+        return tags.target_tags.multi_output
+    # Some refuse a label that no row has, or that all have.
+    is_ours = isinstance(member, BaseEnsemble)
+    return tags.classifier_tags.multi_label and (is_ours or bool(np.ptp(data.y, axis=0).all()))
+
+
+def _fit_one(member: Any, data: MemberData, key: int) -> Any:
     if data.weight is not None and not _accepts_weights(member):
         data = replace(data, weight=None)
     elif data.weight is not None and not _keyword(member, "sample_weight"):
         data = data.take(_resample(data.weight, key))
     y, seen, classes = data.y, None, data.classes
-    if classes is not None and not is_regressor(member):
+    if classes is not None and y.ndim == 1 and not is_regressor(member):
         seen, y = np.unique(y, return_inverse=True)
         if seen.size == 1:
             return FittedEstimator(DummyClassifier().fit(data.X, y), len(classes), seen)
@@ -87,6 +110,8 @@ def fit_member(member: Any, data: MemberData, key: int) -> FittedEstimator:
     extra = row_keywords(member, data.weight, groups)
     with _SHARED_GENERATOR if _shares_generator(member) else contextlib.nullcontext():
         member.fit(data.X, y, **extra, **data.metadata)
+    if y.ndim == 2 and is_classifier(member):
+        return FittedMultiLabel(member)
     return FittedEstimator(member, 0 if classes is None else len(classes), seen)
 
 

@@ -1,6 +1,6 @@
 """The predictions of a fitted estimator, from its model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from skensemble._estimator.base import check_fitted, thread_pool
 from skensemble._estimator.inputs import read_rows
 from skensemble._estimator.rules import real
+from skensemble._model.quantiles import by_target
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
@@ -36,7 +37,9 @@ def staged_raw_scores(estimator: Any, X: Any, offset: Any = None) -> Iterator[Ar
         yield accumulator.raw.copy()
 
 
-def log_of(probabilities: Array) -> Array:
+def log_of(probabilities: Any) -> Any:
+    if isinstance(probabilities, list):
+        return [*map(log_of, probabilities)]
     with np.errstate(divide="ignore"):
         return np.log(probabilities)
 
@@ -45,18 +48,25 @@ def predict_quantiles(estimator: Any, X: Any, quantiles: Any) -> Array:
     levels = np.asarray(quantiles, float)
     if levels.ndim > 1 or not ((levels > 0) & (levels < 1)).all():
         raise ValueError(f"quantiles must be numbers between 0 and 1, got {quantiles!r}.")
-    rows = read_rows(estimator, X)
-    with thread_pool(estimator) as pool:
-        values = estimator._quantiles.predict(estimator._model, rows, np.atleast_1d(levels), pool)
-    return values if levels.ndim else values[:, 0]
+    values = _quantiles(estimator, X, lambda _: np.atleast_1d(levels))
+    return values if levels.ndim else values[..., 0]
 
 
 def predict_interval(estimator: Any, X: Any, coverage: float) -> Array:
     if not real(0, 1, "()").allows(coverage):
         raise ValueError(f"coverage must be a number between 0 and 1, got {coverage!r}.")
-    check_fitted(estimator)
-    nominal = estimator._quantiles.nominal(coverage)
-    return predict_quantiles(estimator, X, np.array([1 - nominal, 1 + nominal]) / 2)
+    return _quantiles(estimator, X, lambda own: (1 + own.nominal(coverage) * np.array([-1, 1])) / 2)
+
+
+def _quantiles(estimator: Any, X: Any, levels_for: Callable[[Any], Array]) -> Array:
+    """Return rows × levels, or rows × targets × levels."""
+    rows = read_rows(estimator, X)
+    with thread_pool(estimator) as pool:
+        found = [
+            own.predict(estimator._model, rows, levels_for(own), pool, target)
+            for target, own in enumerate(by_target(estimator._quantiles))
+        ]
+    return found[0] if len(found) == 1 else np.stack(found, axis=1)
 
 
 def tree_ensemble(estimator: Any) -> TreeEnsemble:

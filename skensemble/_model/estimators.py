@@ -50,10 +50,54 @@ class FittedEstimator:
 
 
 @dataclass(frozen=True)
+class FittedMultiLabel:
+    """A classifier of several labels, which responds with a column for each."""
+
+    estimator: Any
+    second_class: Any = 1  # The one that the columns speak of.
+
+    def response(self, method: str, X: Any) -> Array:
+        if method in ("predict", "vote"):
+            return (np.asarray(self.estimator.predict(X)) == self.second_class).astype(float)
+        found = getattr(self.estimator, method)(X)
+        if not isinstance(found, list):  # Estimators differ in this.
+            return np.asarray(found, float)
+        pairs = zip(found, self.estimator.classes_)
+        return np.column_stack([both @ (classes == self.second_class) for both, classes in pairs])
+
+
+@dataclass(frozen=True)
+class FittedPerTarget:
+    """Copies of a member that takes one target, which respond with a column each."""
+
+    models: list[FittedEstimator]
+    #: Whether X has their columns by turns, as members' responses side by side do.
+    shares_out_columns: bool = False
+
+    @property
+    def estimators_(self) -> list[Any]:
+        return [model.estimator for model in self.models]
+
+    @property
+    def estimator(self) -> Self:
+        return self
+
+    def response(self, method: str, X: Any) -> Array:
+        step = len(self.models)
+        tables = (X[:, k::step] if self.shares_out_columns else X for k in range(step))
+        return np.column_stack(
+            [m.response(method, own)[:, -1] for m, own in zip(self.models, tables)]
+        )
+
+
+Fitted = FittedEstimator | FittedMultiLabel | FittedPerTarget
+
+
+@dataclass(frozen=True)
 class Term:
     """A member's response, held within ±`limit`. It adds to the outputs from `output` on."""
 
-    member: FittedEstimator
+    member: Fitted
     method: str = "predict"
     output: int = 0
     limit: float = np.inf

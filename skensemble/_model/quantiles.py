@@ -52,7 +52,9 @@ class BaggingQuantiles:
         """Return how far apart two levels must be for their quantiles to hold this share."""
         return self.forest.value.nominal(coverage) if self.forest.value else coverage
 
-    def predict(self, model: Ensemble, rows: Dataset, levels: Array, pool: ThreadPool) -> Array:
+    def predict(
+        self, model: Ensemble, rows: Dataset, levels: Array, pool: ThreadPool, target: int
+    ) -> Array:
         if self.residuals is None:
             raise ValueError(
                 "Quantiles are calibrated on rows that two members left out, and there are none. "
@@ -63,12 +65,22 @@ class BaggingQuantiles:
         mean, squares = np.zeros((2, len(rows)))
         stages: Iterable[Stage] = model.stages()
         for count, stage in enumerate(stages, start=1):  # Welford's method.
-            response = output_of(stage, rows, 1, ThreadPool(1))[:, 0]
+            response = output_of(stage, rows, model.baseline.size, ThreadPool(1))[:, target]
             step = response - mean
             mean += step / count
             squares += step * (response - mean)
         variances = squares / (model.n_stages - 1)
         return self.residuals.quantiles(mean, variances, levels).clip(*self.bounds)
+
+
+@dataclass(frozen=True)
+class QuantilesByTarget:
+    targets: list[BaggingQuantiles]
+
+
+def by_target(quantiles: Any) -> list[Any]:
+    """Return what gives the quantiles of each target, whether there are several or one."""
+    return quantiles.targets if isinstance(quantiles, QuantilesByTarget) else [quantiles]
 
 
 @dataclass(frozen=True)
@@ -95,7 +107,9 @@ class DistributionQuantiles:
     def nominal(self, coverage: float) -> float:
         return coverage
 
-    def predict(self, model: Ensemble, rows: Dataset, levels: Array, pool: ThreadPool) -> Array:
+    def predict(
+        self, model: Ensemble, rows: Dataset, levels: Array, pool: ThreadPool, target: int
+    ) -> Array:
         link = model.link
         assert isinstance(link, DistributionLink)
         forecast = link.distribution.frozen(link.theta(model.raw(rows, pool) - self.shift))

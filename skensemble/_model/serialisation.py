@@ -16,6 +16,8 @@ from skensemble._model.estimators import (
     EstimatorEnsemble,
     EstimatorStage,
     FittedEstimator,
+    FittedMultiLabel,
+    FittedPerTarget,
     Term,
     VoteTerm,
 )
@@ -28,6 +30,8 @@ from skensemble._model.quantiles import (
     BaggingQuantiles,
     Deferred,
     DistributionQuantiles,
+    QuantilesByTarget,
+    by_target,
 )
 from skensemble._model.residuals import Residuals
 from skensemble._model.scaled_residuals import ScaledResiduals
@@ -57,6 +61,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "trees": (Trees, "nodes values cover gain category_sets starts outputs"),
     "tree ensemble": (TreeEnsemble, "encoder trees stage_starts baseline link averages"),
     "fitted estimator": (FittedEstimator, "estimator n_classes seen"),
+    "fitted multi-label": (FittedMultiLabel, "estimator second_class"),
+    "fitted per target": (FittedPerTarget, "models shares_out_columns"),
     "term": (Term, "member method output limit factor"),
     "vote term": (VoteTerm, "member smoothing factor"),
     "stage": (EstimatorStage, "terms"),
@@ -68,7 +74,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "distribution link": (DistributionLink, "distribution bounds"),
     "fold average": (FoldAverage, "models"),
     "member": (Member, "name method model"),
-    "stack": (Stack, "members names final columns passthrough"),
+    "stack": (Stack, "members names final columns passthrough n_targets"),
     "coordinates": (Coordinates, "columns edges places"),
     "rbf expansion": (RBFExpansion, "gamma centres coefficients"),
     "kernel model": (KernelModel, "encoder coordinates mean expansion sharpness"),
@@ -78,6 +84,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "quantile forest": (QuantileForest, "node_size shares needs"),
     "deferred": (Deferred, "value"),
     "bagging quantiles": (BaggingQuantiles, "residuals bounds node_targets forest"),
+    "quantiles by target": (QuantilesByTarget, "targets"),
     "distribution quantiles": (DistributionQuantiles, "scores shift"),
     "checkpoint": (Checkpoint, "seed baseline scored_loss signature"),
 }
@@ -115,7 +122,7 @@ def read_state(state: dict[str, Any]) -> dict[str, Any]:
     for version in range(state["format"], FORMAT):
         state = MIGRATIONS[version](state)
     state = _from_plain(state)
-    for quantiles in [state.get("quantiles")]:
+    for quantiles in by_target(state.get("quantiles")):
         if node_targets := getattr(quantiles, "node_targets", None):
             node_targets.check(state["model"].trees)
     parts = {name: state[key] for key, name in PARTS.items() if key in state}

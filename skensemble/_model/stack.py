@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._data.table import is_frame
-from skensemble._model.estimators import FittedEstimator
+from skensemble._model.estimators import Fitted
 from skensemble._runtime.jit import Array
 
 
@@ -16,7 +16,7 @@ from skensemble._runtime.jit import Array
 class FoldAverage:
     """A member's fold models, which respond together in place of a model refitted on all rows."""
 
-    models: list[FittedEstimator]
+    models: list[Fitted]
 
     @property
     def estimators_(self) -> list[Any]:
@@ -27,7 +27,8 @@ class FoldAverage:
         return self
 
     def response(self, method: str, X: Any) -> Array:
-        if method == "predict" and self.models[0].seen is not None:  # Labels have no mean.
+        # Labels have no mean, unless there are only two.
+        if method == "predict" and getattr(self.models[0], "seen", None) is not None:
             return self.response("vote", X).argmax(axis=1)[:, None].astype(float)
         return np.mean([model.response(method, X) for model in self.models], axis=0)
 
@@ -36,7 +37,7 @@ class FoldAverage:
 class Member:
     name: str
     method: str  # See `FittedEstimator.response`.
-    model: FittedEstimator | FoldAverage
+    model: Fitted | FoldAverage
 
     def response(self, X: Any) -> Array:
         return self.model.response(self.method, X)
@@ -48,9 +49,10 @@ class Stack:
 
     members: list[Member]
     names: list[str]  # Also of the members that were dropped.
-    final: FittedEstimator | None = None
+    final: Fitted | None = None
     columns: list[str] | None = None  # The names of the members' columns.
     passthrough: bool = False
+    n_targets: int = 1
     encoder: ClassVar = None
 
     def transform(self, X: Any) -> Any:
@@ -58,7 +60,7 @@ class Stack:
 
     def features(self, responses: list[Array], X: Any) -> Any:
         """Return what the meta-learner sees."""
-        stacked = np.hstack([*map(informative_columns, responses)])
+        stacked = np.hstack([informative_columns(own, self.n_targets) for own in responses])
         if not self.passthrough:
             return stacked
         if sparse.issparse(X):
@@ -78,6 +80,6 @@ class Stack:
         return frame.with_columns(*added).select(*names, *frame.columns).to_native()
 
 
-def informative_columns(response: Array) -> Array:
+def informative_columns(response: Array, n_targets: int) -> Array:
     """With two classes, the second column says it all."""
-    return response[:, 1:] if response.shape[1] == 2 else response
+    return response[:, 1:] if response.shape[1] == 2 and n_targets == 1 else response

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from skensemble._estimator.base import BaseEnsemble, narrowed_to
+from skensemble._estimator.base import BaseEnsemble, narrowed_to, with_several_targets
 from skensemble._estimator.members import check_task
 from skensemble._estimator.rules import ESTIMATOR
 from skensemble._stacking.defaults import default_members
@@ -112,4 +112,6 @@ class BaseStack(BaseEnsemble):
         readers = [*self._members.active.values()]
         if vars(self).get("passthrough") is True:
             readers.append(vars(self)["final_estimator"])
-        return narrowed_to(filter(ESTIMATOR.allows, readers), super().__sklearn_tags__())
+        return narrowed_to(
+            filter(ESTIMATOR.allows, readers), with_several_targets(super().__sklearn_tags__())
+        )

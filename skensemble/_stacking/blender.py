@@ -12,10 +12,12 @@ from sklearn.callback import with_callbacks
 from sklearn.ensemble import VotingClassifier
 
 from skensemble._data.prepare import FitArgs
+from skensemble._estimator.base import with_several_targets
 from skensemble._estimator.fitting import fitting
 from skensemble._estimator.inputs import read_rows
 from skensemble._estimator.members import MemberData, check_task
 from skensemble._estimator.predicting import log_of
+from skensemble._model.links import IDENTITY, labels_of, probabilities_of, squeezed
 from skensemble._model.stack import Stack
 from skensemble._runtime.jit import Array
 from skensemble._stacking.base import BaseStack, NamedEstimators
@@ -47,7 +49,7 @@ def _fit(blender: "KFoldBlender | KFoldBlenderRegressor", args: FitArgs, metadat
 
         def combine(blender: Any, level: SecondLevel) -> None:
             blender.weights_ = _weights(blender, level, prior[: len(level.members)])
-            blender._model = Stack(level.members, [*members.named])
+            blender._model = Stack(level.members, [*members.named], n_targets=level.data.n_targets)
 
         fit_first_level(blender, args, metadata, methods, combine, fit)
 
@@ -152,7 +154,7 @@ class KFoldBlender(ClassifierMixin, BaseStack):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted. With several targets, a list of those of each.
     weights_ : ndarray
         The weight of each of `estimators_`. They sum to 1.
     estimators_ : list
@@ -162,10 +164,13 @@ class KFoldBlender(ClassifierMixin, BaseStack):
         The same by name, with "drop" for dropped ones.
     oof_predictions_ : ndarray of shape (n_samples, n_columns)
         The members' out-of-fold predictions side by side: the mean if a row was predicted more
-        than once, and NaN if never. Two classes take one column per member.
+        than once, and NaN if never. Two classes take one column per member, and several
+        targets one each.
     oof_results_ : dict
         A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
         "fit_time" of all its fits in seconds.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str
@@ -187,6 +192,7 @@ class KFoldBlender(ClassifierMixin, BaseStack):
     weights_: Array
     oof_predictions_: Array
     oof_results_: dict[str, Any]
+    n_outputs_: int
 
     def __init__(
         self,
@@ -231,8 +237,8 @@ class KFoldBlender(ClassifierMixin, BaseStack):
         ----------
         X : anything that the members take, with n_samples rows
             The features.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target; or several, which share two labels such as 0 and 1.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row, at both levels. Rows are repeated or resampled for a member
             that takes no weights.
@@ -245,12 +251,16 @@ class KFoldBlender(ClassifierMixin, BaseStack):
         -------
         self
         """
-        _fit(self, FitArgs(X, y, sample_weight, groups=groups, has_classes=True), metadata)
+        _fit(
+            self,
+            FitArgs(X, y, sample_weight, groups=groups, has_classes=True, takes_several=True),
+            metadata,
+        )
         return self
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each class in `classes_`."""
-        return _blend(self, X)
+        return probabilities_of(_blend(self, X), IDENTITY, self.classes_)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
@@ -258,8 +268,10 @@ class KFoldBlender(ClassifierMixin, BaseStack):
 
     def predict(self, X: Any) -> Array:
         """Return each row's most probable label."""
-        best = _blend(self, X).argmax(axis=1)
-        return self.classes_[best]
+        return labels_of(_blend(self, X), self.classes_, 0.5)
+
+    def __sklearn_tags__(self) -> Any:
+        return with_several_targets(super().__sklearn_tags__())
 
 
 class KFoldBlenderRegressor(RegressorMixin, BaseStack):
@@ -317,10 +329,13 @@ class KFoldBlenderRegressor(RegressorMixin, BaseStack):
         The same by name, with "drop" for dropped ones.
     oof_predictions_ : ndarray of shape (n_samples, n_columns)
         The members' out-of-fold predictions side by side: the mean if a row was predicted more
-        than once, and NaN if never. Two classes take one column per member.
+        than once, and NaN if never. Two classes take one column per member, and several
+        targets one each.
     oof_results_ : dict
         A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
         "fit_time" of all its fits in seconds.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str
@@ -341,6 +356,7 @@ class KFoldBlenderRegressor(RegressorMixin, BaseStack):
     weights_: Array
     oof_predictions_: Array
     oof_results_: dict[str, Any]
+    n_outputs_: int
 
     def __init__(
         self,
@@ -383,8 +399,8 @@ class KFoldBlenderRegressor(RegressorMixin, BaseStack):
         ----------
         X : anything that the members take, with n_samples rows
             The features.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target; or several, which count alike whatever their units.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row, at both levels. Rows are repeated or resampled for a member
             that takes no weights.
@@ -397,9 +413,9 @@ class KFoldBlenderRegressor(RegressorMixin, BaseStack):
         -------
         self
         """
-        _fit(self, FitArgs(X, y, sample_weight, groups=groups), metadata)
+        _fit(self, FitArgs(X, y, sample_weight, groups=groups, takes_several=True), metadata)
         return self
 
     def predict(self, X: Any) -> Array:
         """Return the weighted mean of the members' predictions."""
-        return _blend(self, X)[:, 0]
+        return squeezed(_blend(self, X))

@@ -15,18 +15,24 @@ class Likelihood:
 
     def __init__(self, responses: Array, y: Array, weight: Array, has_classes: bool) -> None:
         self.weight, self.has_classes = weight, has_classes
-        # Both are linear in the members: the true class's probability, or else the residual.
-        self.terms = responses[:, np.arange(len(y)), y] if has_classes else responses[:, :, 0] - y
+        # Members × targets × rows. Both are linear in the members: the true class's probability,
+        # or else the residual.
+        if has_classes and y.ndim == 1:
+            terms = responses[:, np.arange(len(y)), y, None]
+        else:
+            terms = abs(1 - y - responses) if has_classes else responses - y.reshape(len(y), -1)
+        self.terms = np.ascontiguousarray(terms.swapaxes(1, 2))
 
     def __call__(self, blends: Array) -> Array:
-        batches = np.array_split(blends, -(-len(blends) * self.weight.size // _CELLS_PER_BATCH))
-        return np.concatenate([self._of(np.einsum("bm,mn->bn", b, self.terms)) for b in batches])
+        batches = np.array_split(blends, -(-len(blends) * self.terms[0].size // _CELLS_PER_BATCH))
+        blended = (np.einsum("bm,mtn->btn", batch, self.terms) for batch in batches)
+        return np.concatenate([*map(self._of, blended)]).sum(axis=1)
 
     def _of(self, terms: Array) -> Array:
         if self.has_classes:
-            return (np.log(np.maximum(terms, np.finfo(float).eps)) * self.weight).sum(axis=1)
-        total = self.weight.sum()  # Gaussian, at the residuals' own variance.
-        variance = np.maximum((terms**2 * self.weight).sum(axis=1) / total, np.finfo(float).tiny)
+            return (np.log(np.maximum(terms, np.finfo(float).eps)) * self.weight).sum(axis=2)
+        total = self.weight.sum()  # Gaussian, at each target's own variance of residuals.
+        variance = np.maximum((terms**2 * self.weight).sum(axis=2) / total, np.finfo(float).tiny)
         return -total / 2 * (np.log(2 * np.pi * variance) + 1)
 
 

@@ -10,9 +10,9 @@ from sklearn.base import clone
 
 from skensemble._bagging.base import BaggedClassifier, BaggedRegressor
 from skensemble._data.table import take_rows
-from skensemble._estimator.members import MemberData, fit_member, takes_groups
+from skensemble._estimator.members import MemberData, fit_member, takes_groups, takes_several
 from skensemble._estimator.parallel import within_budget
-from skensemble._model.estimators import FittedEstimator
+from skensemble._model.estimators import Fitted, FittedMultiLabel
 from skensemble._runtime.jit import Array
 
 
@@ -29,7 +29,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    model: FittedEstimator | None
+    model: Fitted | None
     responses: Array | None
     seconds: float
 
@@ -70,6 +70,7 @@ def has_oob(member: Any, method: str, data: MemberData) -> bool:
         member, "oob_score", False
     )
     has_classes = data.classes is not None and np.ptp(data.y) > 0
+    records = records and (data.y.ndim == 1 or takes_several(member, data))
     suits = method == ("predict_proba" if has_classes else "predict")
     return bool(records) and suits and (data.groups is None or takes_groups(member))
 
@@ -77,8 +78,10 @@ def has_oob(member: Any, method: str, data: MemberData) -> bool:
 def oob_responses(model: Any) -> Array:
     """Return a member's out-of-bag responses, with NaN for rows that were never left out."""
     member = model.estimator
-    if model.seen is None:
-        responses = np.array(member.oob_prediction_, float)[:, None]
+    if hasattr(member, "oob_prediction_"):
+        responses = np.array(member.oob_prediction_, float).reshape(len(member.oob_prediction_), -1)
+    elif isinstance(model, FittedMultiLabel):  # Rows × classes × targets.
+        responses = np.array(member.oob_decision_function_[:, -1], float)
     else:
         responses = np.zeros((len(member.oob_decision_function_), model.n_classes))
         responses[:, model.seen] = member.oob_decision_function_

@@ -9,16 +9,18 @@ from typing import Any, Self
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from skensemble._data.coordinates import Coordinates
 from skensemble._data.prepare import FitArgs, InputConfig
-from skensemble._estimator.base import BaseEnsemble
+from skensemble._data.target_sizes import target_sizes
+from skensemble._estimator.base import BaseEnsemble, with_several_targets
 from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_rows, read_training
 from skensemble._estimator.native_threads import one_blas_thread
 from skensemble._model.kernel import KernelModel, RBFExpansion
+from skensemble._model.links import IDENTITY, labels_of, probabilities_of, squeezed
 from skensemble._model.serialisation import saved_as
 from skensemble._runtime.jit import Array
 
@@ -63,16 +65,15 @@ def _fit(estimator: Any, args: FitArgs) -> None:
         bins, encoder = train.binned.bins, train.encoder
         train = train.take(_at_most(_MAX_ROWS, len(train)))
         y, weight = train.y, train.weight_or_ones() / train.weight_or_ones().mean()
-        targets = (
-            (y[:, None] == np.arange(train.n_classes)).astype(float)
-            if args.has_classes
-            else y[:, None]
-        )
+        targets, sizes = y.reshape(len(y), -1).astype(float), target_sizes(train)
+        if args.has_classes and y.ndim == 1:
+            targets = (targets == np.arange(train.n_classes)).astype(float)
         mean = targets[0] + np.average(targets - targets[0], 0, weight)
-        coordinates = Coordinates.learn(train, bins, targets - mean)
+        coordinates = Coordinates.learn(train, bins, (targets - mean) / sizes)
         points = coordinates.of(train.matrix, train.rows)
         landmarks = points[_at_most(estimator.n_landmarks, len(points))]
-        expansion, left_out = fit_expansion(points, targets - mean, weight, landmarks)
+        expansion, left_out = fit_expansion(points, (targets - mean) / sizes, weight, landmarks)
+        expansion = replace(expansion, coefficients=expansion.coefficients * sizes[:, None])
         model = KernelModel(encoder, coordinates, mean, expansion)
         if args.has_classes:
             model = replace(model, sharpness=_best_sharpness(mean + left_out, y, weight))
@@ -80,6 +81,10 @@ def _fit(estimator: Any, args: FitArgs) -> None:
 
 
 def _best_sharpness(left_out: Array, y: Array, weight: Array) -> float:
+    if y.ndim == 2:
+        both = np.column_stack([1 - left_out.ravel(), left_out.ravel()])
+        return _best_sharpness(both, y.ravel(), weight.repeat(y.shape[1]))
+
     def loss(sharpness: float) -> float:
         return -log_softmax(sharpness * left_out, axis=1)[np.arange(len(y)), y] @ weight
 
@@ -115,17 +120,22 @@ class NystroemRidge(ClassifierMixin, BaseEnsemble):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model."""
-        _fit(self, FitArgs(X, y, sample_weight, has_classes=True))
+        _fit(self, FitArgs(X, y, sample_weight, has_classes=True, takes_several=True))
         return self
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each class in `classes_`."""
-        return softmax(_raw(self, X) * self._model.sharpness, axis=1)
+        raw, sharpness = _raw(self, X), self._model.sharpness
+        if isinstance(self.classes_, list):
+            return probabilities_of(expit(sharpness * (2 * raw - 1)), IDENTITY, self.classes_)
+        return softmax(raw * sharpness, axis=1)
 
     def predict(self, X: Any) -> Array:
         """Return each row's most probable label."""
-        positions = _raw(self, X).argmax(axis=1)
-        return self.classes_[positions]
+        return labels_of(_raw(self, X), self.classes_, 0.5)
+
+    def __sklearn_tags__(self) -> Any:
+        return with_several_targets(super().__sklearn_tags__())
 
 
 @saved_as("smoother regressor")
@@ -141,9 +151,12 @@ class NystroemRidgeRegressor(RegressorMixin, BaseEnsemble):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model."""
-        _fit(self, FitArgs(X, y, sample_weight))
+        _fit(self, FitArgs(X, y, sample_weight, takes_several=True))
         return self
 
     def predict(self, X: Any) -> Array:
         """Return each row's prediction."""
-        return _raw(self, X)[:, 0]
+        return squeezed(_raw(self, X))
+
+    def __sklearn_tags__(self) -> Any:
+        return with_several_targets(super().__sklearn_tags__())

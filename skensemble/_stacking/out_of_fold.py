@@ -33,7 +33,7 @@ from skensemble._estimator.parallel import cluster_threads, in_parallel
 from skensemble._estimator.progress import Step
 from skensemble._estimator.rules import whole
 from skensemble._estimator.scoring import Scorer, response_scorer
-from skensemble._model.estimators import FittedEstimator
+from skensemble._model.estimators import Fitted, FittedEstimator, FittedMultiLabel
 from skensemble._model.stack import FoldAverage, Member, informative_columns
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
@@ -91,8 +91,10 @@ class SecondLevel:
 
     def scores(self) -> list[float]:
         scorer, classes = self.scorer(self.data), self.data.classes
+        if classes is None:
+            return [*map(scorer, self.responses)]
         return [
-            scorer(own if classes is None else as_probabilities(own, member.method, len(classes)))
+            scorer(as_probabilities(own, member.method, len(classes), self.data.n_targets))
             for member, own in zip(self.members, self.responses)
         ]
 
@@ -128,7 +130,7 @@ def fit_first_level(
         outcomes = _run([*itertools.chain(*jobs.values())], data, n_cells, config)
         for name, method in methods.items():
             done = list(zip(jobs[name], outcomes))
-            model = _model(done) if done else _adopt(name, members[name], data.classes)
+            model = _model(done) if done else _adopt(name, members[name], data)
             results.append(_result(Member(name, method, model), done, data, used, config))
             is_shown = fit.progress.is_verbose
             loss = (
@@ -143,7 +145,9 @@ def fit_first_level(
     def publish(stack: Any) -> None:
         final_metadata = routed.get("final_estimator", {}).get("fit", {})
         level = _second_level(results, data, used, final_metadata, config)
-        stack.oof_predictions_ = np.hstack([informative_columns(r.responses) for r in results])
+        stack.oof_predictions_ = np.hstack(
+            [informative_columns(r.responses, data.n_targets) for r in results]
+        )
         stack.oof_results_ = {
             "name": [member.name for member in level.members],
             "score": np.array(level.scores()),
@@ -169,7 +173,7 @@ def _member_data(rows: Dataset, sample_weight: Any, config: FirstLevelConfig) ->
     n_rows, weight = count_rows(rows.X), None
 
     def by_row(values: Array) -> Array:
-        spread = np.zeros(n_rows, values.dtype)
+        spread = np.zeros((n_rows, *values.shape[1:]), values.dtype)
         spread[rows.rows] = values
         return spread
 
@@ -250,13 +254,15 @@ def _model(done: list[tuple[Job, Outcome]]) -> Any:
     return models[0] if done[0][0].test is None else FoldAverage(models)
 
 
-def _adopt(name: str, member: Any, classes: Array | None) -> FittedEstimator:
+def _adopt(name: str, member: Any, data: MemberData) -> Fitted:
     """Take a member that is fitted already, and knows classes by their labels."""
     check_is_fitted(
         member, msg=f"The prefit member {name!r} must be fitted, and in a search be frozen."
     )
-    if classes is None or not hasattr(member, "classes_"):
+    if (classes := data.classes) is None or not hasattr(member, "classes_"):
         return FittedEstimator(member)
+    if data.n_targets > 1:
+        return FittedMultiLabel(member, classes.tolist()[-1])
     labels, seen = classes.tolist(), np.asarray(member.classes_).tolist()
     if not set(seen) <= set(labels):
         raise ValueError(f"The member {name!r} has the classes {seen}, but y has {labels}.")

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize, nnls
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from skensemble._model.serialisation import saved_as
@@ -16,8 +16,10 @@ _LEAST_PROBABILITY = 1e-3
 _PRIOR_ROWS = 2.0
 
 
-def as_probabilities(responses: Array, method: str, n_classes: int) -> Array:
+def as_probabilities(responses: Array, method: str, n_classes: int, n_targets: int = 1) -> Array:
     """Read a member's responses, with a column per class unless it only predicts, as chances."""
+    if n_targets > 1:  # A column for each label.
+        return expit(responses) if method == "decision_function" else responses.clip(0, 1)
     if method == "decision_function":
         return softmax(responses, axis=1)
     if method == "predict":  # A position between two classes is shared between them.
@@ -28,9 +30,10 @@ def as_probabilities(responses: Array, method: str, n_classes: int) -> Array:
 def merged_rows(X: Array, y: Array, weight: Array | None) -> tuple[Array, Array, Array]:
     """Sort rows and merge equal ones, so that neither order nor repeats change a single bit."""
     weight = np.ones(len(y)) if weight is None else weight / min(np.sort(weight).mean(), 1)
-    order = np.lexsort((weight, y, *X.T))
+    order = np.lexsort((weight, *np.atleast_2d(y.T), *X.T))
     X, y = X[order], y[order]
-    firsts = np.flatnonzero(np.append(True, (X[1:] != X[:-1]).any(axis=1) | (y[1:] != y[:-1])))
+    both = np.column_stack([X, y])
+    firsts = np.flatnonzero(np.append(True, (both[1:] != both[:-1]).any(axis=1)))
     return X[firsts], y[firsts], np.add.reduceat(weight[order], firsts)
 
 

@@ -14,11 +14,13 @@ from sklearn.utils.metaestimators import available_if
 
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._data.prepare import FitArgs
-from skensemble._estimator.base import check_fitted
+from skensemble._estimator.base import check_fitted, with_several_targets
 from skensemble._estimator.fitting import fitting
 from skensemble._estimator.inputs import read_rows
-from skensemble._estimator.members import check_task, fit_member
+from skensemble._estimator.members import MemberData, check_task, fit_member
 from skensemble._estimator.predicting import log_of
+from skensemble._model.estimators import FittedPerTarget
+from skensemble._model.links import IDENTITY, labels_of, probabilities_of, squeezed
 from skensemble._model.stack import Stack, informative_columns
 from skensemble._runtime.jit import Array
 from skensemble._stacking.base import BaseStack
@@ -50,22 +52,36 @@ def _method(name: str, member: Any, wanted: str) -> str:
 
 
 def _fit_meta_learner(stacker: Any, level: SecondLevel) -> None:
-    widths = [informative_columns(own).shape[1] for own in level.responses]
+    n_targets = level.data.n_targets
+    widths = [informative_columns(own, n_targets).shape[1] for own in level.responses]
     columns = [
         f"{type(stacker).__name__.lower()}_{member.name}{k if width > 1 else ''}"
         for member, width in zip(level.members, widths)
         for k in range(width)
     ]
     stack = Stack(
-        level.members, [*stacker._members.named], None, columns, bool(stacker.passthrough)
+        level.members,
+        [*stacker._members.named],
+        None,
+        columns,
+        bool(stacker.passthrough),
+        n_targets,
     )
-    final = clone(level.config.seeded(_meta_learner(stacker, level), "final_estimator"))
     data = replace(level.data, X=stack.features(level.responses, level.data.X))
-    stacker._model = replace(stack, final=fit_member(final, data, key=0))
+
+    def fit(data: MemberData) -> Any:
+        final = level.config.seeded(_meta_learner(stacker, level, data), "final_estimator")
+        return fit_member(clone(final), data, key=0)
+
+    if n_targets > 1 and stacker.final_estimator is None and not stacker.passthrough:
+        parts = [replace(data, X=data.X[:, k::n_targets], y=y) for k, y in enumerate(data.y.T)]
+        stacker._model = replace(stack, final=FittedPerTarget([*map(fit, parts)], True))
+    else:
+        stacker._model = replace(stack, final=fit(data))
 
 
-def _meta_learner(stacker: Any, level: SecondLevel) -> Any:
-    classes = level.data.classes
+def _meta_learner(stacker: Any, level: SecondLevel, data: MemberData) -> Any:
+    classes = data.classes
     if stacker.final_estimator is not None:
         return stacker.final_estimator
     if stacker.passthrough:
@@ -74,7 +90,7 @@ def _meta_learner(stacker: Any, level: SecondLevel) -> Any:
     if classes is None:
         return LinearPool()
     methods = tuple(member.method for member in level.members)
-    return LogPool(methods, len(classes), tuple(np.unique(level.data.y).tolist()))
+    return LogPool(methods, len(classes), tuple(np.unique(data.y).tolist()))
 
 
 def _transform(stacker: Any, X: Any) -> Any:
@@ -165,7 +181,7 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
     stack_method_ : list of str
         How each member is asked.
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted. With several targets, a list of those of each.
     final_estimator_ : estimator
         The fitted meta-learner.
     estimators_ : list
@@ -175,10 +191,13 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
         The same by name, with "drop" for dropped ones.
     oof_predictions_ : ndarray of shape (n_samples, n_columns)
         The members' out-of-fold predictions side by side: the mean if a row was predicted more
-        than once, and NaN if never. Two classes take one column per member.
+        than once, and NaN if never. Two classes take one column per member, and several
+        targets one each.
     oof_results_ : dict
         A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
         "fit_time" of all its fits in seconds.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str
@@ -198,6 +217,7 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
     classes_: Array
     oof_predictions_: Array
     oof_results_: dict[str, Any]
+    n_outputs_: int
 
     def __init__(
         self,
@@ -239,8 +259,8 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
         ----------
         X : anything that the members take, with n_samples rows
             The features.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target; or several, which share two labels such as 0 and 1.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row, at both levels. Rows are repeated or resampled for a member
             that takes no weights.
@@ -253,7 +273,7 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
         -------
         self
         """
-        args = FitArgs(X, y, sample_weight, groups=groups, has_classes=True)
+        args = FitArgs(X, y, sample_weight, groups=groups, has_classes=True, takes_several=True)
         _fit(self, args, metadata, self.stack_method)
         return self
 
@@ -264,13 +284,15 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
 
     def predict(self, X: Any) -> Array:
         """Return the meta-learner's label for each row."""
-        positions = _respond(self, "predict", X)[:, 0].astype(np.intp)
-        return self.classes_[positions]
+        positions = _respond(self, "predict", X)
+        if self._model.n_targets > 1:
+            return labels_of(positions, self.classes_, 0.5)
+        return self.classes_[positions[:, 0].astype(np.intp)]
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """Return the meta-learner's probability of each class in `classes_`."""
-        return _respond(self, "predict_proba", X)
+        return probabilities_of(_respond(self, "predict_proba", X), IDENTITY, self.classes_)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
@@ -281,7 +303,7 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
     def decision_function(self, X: Any) -> Array:
         """Return the meta-learner's scores: one per row for two classes, and else one per class."""
         scores = _respond(self, "decision_function", X)
-        return scores[:, 1] if scores.shape[1] == 2 else scores
+        return squeezed(informative_columns(scores, self._model.n_targets))
 
     @property
     def final_estimator_(self) -> Any:
@@ -298,6 +320,9 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the columns of `transform`."""
         return _feature_names(self, input_features)
+
+    def __sklearn_tags__(self) -> Any:
+        return with_several_targets(super().__sklearn_tags__())
 
     _sk_visual_block_ = _diagram
 
@@ -354,10 +379,13 @@ class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
         The same by name, with "drop" for dropped ones.
     oof_predictions_ : ndarray of shape (n_samples, n_columns)
         The members' out-of-fold predictions side by side: the mean if a row was predicted more
-        than once, and NaN if never. Two classes take one column per member.
+        than once, and NaN if never. Two classes take one column per member, and several
+        targets one each.
     oof_results_ : dict
         A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
         "fit_time" of all its fits in seconds.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str
@@ -377,6 +405,7 @@ class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
 
     oof_predictions_: Array
     oof_results_: dict[str, Any]
+    n_outputs_: int
 
     def __init__(
         self,
@@ -414,8 +443,8 @@ class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
         ----------
         X : anything that the members take, with n_samples rows
             The features.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target; or several, which count alike whatever their units.
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row, at both levels. Rows are repeated or resampled for a member
             that takes no weights.
@@ -428,12 +457,17 @@ class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
         -------
         self
         """
-        _fit(self, FitArgs(X, y, sample_weight, groups=groups), metadata, "predict")
+        _fit(
+            self,
+            FitArgs(X, y, sample_weight, groups=groups, takes_several=True),
+            metadata,
+            "predict",
+        )
         return self
 
     def predict(self, X: Any) -> Array:
         """Return the meta-learner's prediction for each row."""
-        return _respond(self, "predict", X)[:, 0]
+        return squeezed(_respond(self, "predict", X))
 
     @property
     def final_estimator_(self) -> Any:

@@ -17,7 +17,7 @@ from skensemble._model import serialisation
 from skensemble.io import load, save
 from tests.boosting.test_gradient import LogCosh
 from tests.common import PUBLIC, numbers, raw_frame
-from tests.io.write_fixtures import FOLDER, fit, responses, small_models, table
+from tests.io.write_fixtures import FOLDER, fit, models_of_several, responses, small_models, table
 
 
 @pytest.mark.parametrize(
@@ -43,6 +43,19 @@ def test_models_of_every_released_format_predict_as_they_did(version):
             assert_allclose(responses(model, X), expected[name], rtol=1e-12)
     if version == serialisation.FORMAT:
         assert {cls.__name__ for cls in PUBLIC} <= set(expected)
+
+
+def test_nothing_private_is_saved_of_several_outputs():
+    for _, model in models_of_several():
+        assert b"skensemble._" not in pickle.dumps(model)
+        assert b"losses._" not in pickle.dumps(model)
+
+
+def test_a_migrated_model_has_the_parameters_and_targets_of_a_new_one():
+    for name, model in small_models():
+        old, new = load(FOLDER / "format1" / f"{name}.skops"), fit(model, table())
+        assert old.get_params(deep=False).keys() == new.get_params(deep=False).keys()
+        assert getattr(old, "n_outputs_", None) == getattr(new, "n_outputs_", None)
 
 
 def test_the_current_format_has_the_attributes_that_a_fit_sets():

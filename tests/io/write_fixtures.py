@@ -11,7 +11,16 @@ import numpy as np
 
 import skensemble as ske
 from skensemble._model.serialisation import FORMAT
-from tests.common import PUBLIC, STACKS, SUPERVISED, many_categories, output, raw_frame, target_for
+from tests.common import (
+    PUBLIC,
+    STACKS,
+    SUPERVISED,
+    many_categories,
+    output,
+    raw_frame,
+    several_targets,
+    target_for,
+)
 
 FOLDER = Path(__file__).parent / "fixtures"
 
@@ -52,9 +61,21 @@ def small_models():
     )
 
 
+def models_of_several():
+    """Yield fitted models that between them hold every record which only several outputs need."""
+    X, tiny = table(), {"n_estimators": 3, "random_state": 0}
+    Y = several_targets(ske.NewtonBoostRegressor, 2, 120)[1]
+    booster = ske.NewtonBoost(multi_strategy="multi_output_tree", **tiny)
+    quantiles = ske.NewtonBoostRegressor(loss="quantile", quantile=[0.1, 0.9], **tiny)
+    stack = ske.KFoldStacker([("joint", booster), ("apart", ske.AdaBoostStumps(**tiny))], cv=2)
+    yield "several-quantiles", quantiles.fit(X, Y[:, 0])
+    yield "several-targets", ske.RandomForestOOBRegressor(**tiny).fit(X, Y)
+    yield "several-labels", stack.fit(X, Y > 0)
+
+
 def responses(model, X):
     intervals = [model.predict_interval(X).ravel()] if hasattr(model, "predict_interval") else []
-    return np.concatenate([output(model, X).ravel(), *intervals])
+    return np.concatenate([np.ravel(output(model, X)), *intervals])
 
 
 def fit(model, X):
@@ -68,7 +89,7 @@ if __name__ == "__main__":
     folder, X = FOLDER / f"format{FORMAT}", table()
     folder.mkdir(parents=True)
     X.to_parquet(folder / "table.parquet")
-    models = {name: fit(model, X) for name, model in small_models()}
+    models = {name: fit(model, X) for name, model in small_models()} | dict(models_of_several())
     for name, model in models.items():
         ske.io.save(model, folder / f"{name}.skops")
     (folder / "all.pickle.gz").write_bytes(gzip.compress(pickle.dumps(models)))

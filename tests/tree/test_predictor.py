@@ -83,9 +83,9 @@ def test_permutation_importance_is_the_plain_one(n_classes):
             return np.bincount(y, weight * (values.argmax(axis=1) != y))
         return np.array([weight @ (values[:, 0] - y) ** 2])
 
-    found = permutation_importance(
-        tree, Dataset(X, Matrix.of(X), np.arange(700), y, weight), shifts, np.arange(X.shape[1])
-    )
+    classes = np.arange(n_classes) if n_classes else None
+    rows = Dataset(X, Matrix.of(X), np.arange(700), y, weight, classes=classes)
+    found = permutation_importance(tree, rows, np.ones(1), shifts, np.arange(X.shape[1]))
     for column, shift in enumerate(shifts):
         permuted = X.copy()
         permuted[:, column] = np.roll(X[:, column], -shift)

@@ -22,32 +22,34 @@ _BLOCK_CELLS = 2**19  # Rows × trees.
 class TargetGrid:
     """The training targets, rounded."""
 
-    values: Array
-    codes: Array  # Each row's position among the values.
+    values: list[Array]  # Of each target.
+    codes: Array  # Each row's position among them, with a column for each target.
     weight: Array
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        values = np.unique(dataset.y)
-        if values.size > _GRID:  # More finely in the tails, where intervals end.
-            levels = np.sin(np.linspace(0, np.pi / 2, _GRID)) ** 2
-            values = np.unique(
-                np.sort(dataset.y)[(levels * (len(dataset) - 1)).round().astype(int)]
-            )
-        codes = np.searchsorted(values[:-1] / 2 + values[1:] / 2, dataset.y).astype(np.uint16)
-        return cls(values, codes, frozen(dataset.weight_or_ones(), float))
+        values, codes = zip(*map(_rounded, dataset.y.reshape(len(dataset), -1).T))
+        return cls(list(values), np.column_stack(codes), frozen(dataset.weight_or_ones(), float))
 
     def along(self, tree: Trees, rows: Array, draws: Array) -> Array:
         """Return the codes at even steps of weight along a tree's rows, which are in leaf order."""
         size = min(int(draws.sum()), max(_GRID, _POINTS * tree.nodes.size // 2))
-        codes = np.empty(size, np.uint16)
-        _step_along(rows, draws, self.weight, self.codes, codes)
-        return codes
+        picked = np.empty(size, np.intp)
+        _step_along(rows, draws, self.weight, picked)
+        return self.codes.take(picked, axis=0)
+
+
+def _rounded(y: Array) -> tuple[Array, Array]:
+    values = np.unique(y)
+    if values.size > _GRID:  # More finely in the tails, where intervals end.
+        levels = np.sin(np.linspace(0, np.pi / 2, _GRID)) ** 2
+        values = np.unique(np.sort(y)[(levels * (y.size - 1)).round().astype(int)])
+    return values, np.searchsorted(values[:-1] / 2 + values[1:] / 2, y).astype(np.uint16)
 
 
 @dataclass(frozen=True)
 class NodeTargets:
-    """`TargetGrid.along` for each tree. The nodes' `cover` says which stretch belongs to each."""
+    """`TargetGrid.along` for one target. A node's `cover` says which stretch belongs to it."""
 
     grid: Array
     codes: Array
@@ -104,7 +106,7 @@ class NodeTargets:
 
 
 @kernel
-def _step_along(rows: Array, draws: Array, weight: Array, codes: Array, out: Array) -> None:
+def _step_along(rows: Array, draws: Array, weight: Array, out: Array) -> None:
     total = 0.0
     for row in rows:
         total += weight[row] * draws[row]
@@ -112,7 +114,7 @@ def _step_along(rows: Array, draws: Array, weight: Array, codes: Array, out: Arr
     for row in rows:
         passed += weight[row] * draws[row] * scale
         while point < min(int(passed), out.size):
-            out[U(point)] = codes[row]
+            out[U(point)] = row
             point += 1
 
 

@@ -18,15 +18,20 @@ _DETOUR = np.dtype(
 _BATCH = 1024
 
 
-def permutation_importance(tree: Trees, rows: Dataset, shifts: Array, sources: Array) -> Array:
+def permutation_importance(
+    tree: Trees, rows: Dataset, sizes: Array, shifts: Array, sources: Array
+) -> Array:
     """Return the increase in the weighted error, for each class (or in one row) and feature.
 
     Row i borrows feature f from row ``(i + shifts[f]) % len(rows)``, in all columns of the matrix
-    that have it as their source. The error is squared, or for classes 0 or 1.
+    that have it as their source. The error is 0 or 1 for classes, and else squared, in units of
+    `sizes`. Those of several targets are averaged.
     """
-    matrix, y, weight = rows.matrix, rows.y, rows.weight_or_ones()
-    n_classes = tree.values.shape[1] if y.dtype.kind == "i" else 0
-    responses = tree.values.argmax(axis=1).astype(float) if n_classes else tree.values[:, 0].copy()
+    matrix, weight = rows.matrix, rows.weight_or_ones() / rows.n_targets
+    n_classes = rows.n_classes if rows.n_targets == 1 else 0
+    responses = tree.values.argmax(axis=1)[:, None] if n_classes else tree.values
+    responses = (responses.round() if rows.n_classes else responses) / sizes
+    y = np.ascontiguousarray(rows.y.reshape(len(rows), -1) / sizes)
     increase = np.zeros((max(n_classes, 1), shifts.size))
     left_at = np.full(matrix.n_columns, -1, np.int64)
     detours = np.empty(_BATCH + matrix.n_columns + 1, _DETOUR)
@@ -35,7 +40,7 @@ def permutation_importance(tree: Trees, rows: Dataset, shifts: Array, sources: A
     _add_increases(
         *model,
         own,
-        y.astype(float),
+        y,
         n_classes > 0,
         weight,
         shifts,
@@ -48,8 +53,11 @@ def permutation_importance(tree: Trees, rows: Dataset, shifts: Array, sources: A
 
 
 @inline
-def _error(response: float, target: float, has_classes: bool) -> float:
-    return 1.0 * (response != target) if has_classes else (response - target) ** 2
+def _error(response: Array, target: Array, has_classes: bool) -> float:
+    error = 1.0 * (response[0] != target[0]) if has_classes else (response[0] - target[0]) ** 2
+    for k in range(1, target.size):
+        error += (response[k] - target[k]) ** 2
+    return error
 
 
 @kernel
@@ -68,14 +76,14 @@ def _add_increases(
     increase: Array,
 ) -> None:
     count = 0
-    for row in range(y.size):
+    for row in range(len(y)):
         first, at = count, U(0)
         while nodes[at].left:
             node = nodes[at]
             column = U(node.feature)
             feature = U(sources[column])
             lender = row + shifts[feature]
-            lender -= y.size * (lender >= y.size)
+            lender -= len(y) * (lender >= len(y))
             borrowed = value_at(matrix, lender, column)
             side = goes_left(node, category_sets, value_at(matrix, row, column))
             leaves = (goes_left(node, category_sets, borrowed) != side) & (left_at[feature] != row)
@@ -85,9 +93,10 @@ def _add_increases(
             left_at[feature] = row if leaves else left_at[feature]
             count += leaves
             at = U(node.left) + U(not side)
+        error = _error(responses[at], y[row], has_classes)
         for k in range(first, count):
-            detours[U(k)].error = _error(responses[at], y[row], has_classes)
-        if count < _BATCH and row + 1 < y.size:
+            detours[U(k)].error = error
+        if count < _BATCH and row + 1 < len(y):
             continue
         while count:  # All detours take a step at a time, so that none waits for another.
             kept = 0
@@ -97,7 +106,7 @@ def _add_increases(
                 if node.left == 0:
                     target = y[detour.row]
                     change = _error(responses[detour.node], target, has_classes) - detour.error
-                    increase[S(target) if has_classes else 0, detour.feature] += (
+                    increase[S(target[0]) if has_classes else 0, detour.feature] += (
                         change * weight[detour.row]
                     )
                     continue
