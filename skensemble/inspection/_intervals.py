@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from skensemble._data.pipelines import unwrap
-from skensemble._data.target import read_numbers
+from skensemble._data.target import read_numbers, split_columns
+from skensemble._estimator.inputs import count_targets
+from skensemble._estimator.rules import whole
 from skensemble._runtime.jit import Array
 from skensemble.inspection._display import Display, fitted_model
 
@@ -32,15 +34,30 @@ class IntervalDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: Any, *, coverage: float = 0.9, ax: Any = None
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        coverage: float = 0.9,
+        target: int = 0,
+        ax: Any = None,
     ) -> Self:
-        """Plot `predict_interval` on rows that the model was not fitted on."""
+        """Plot `predict_interval` on rows that the model was not fitted on, for one `target`."""
         model = fitted_model(estimator, ["predict_interval"], "a model with predict_interval")
         X = unwrap(estimator, X)[1]
-        intervals = model.predict_interval(X, coverage)
-        return cls(
-            read_numbers(y, "y", len(intervals)), model.predict(X), intervals, coverage
-        ).plot(ax)
+        intervals, predictions = model.predict_interval(X, coverage), model.predict(X)
+        if not whole(0, (last := count_targets(model) - 1)).allows(target):
+            raise ValueError(f"target must be from 0 to {last}, got {target!r}.")
+        if last:
+            if len(columns := [*split_columns(y, "y").values()]) != last + 1:
+                raise ValueError(f"y must have the model's {last + 1} targets as its columns.")
+            y, predictions, intervals = (
+                columns[target],
+                predictions[:, target],
+                intervals[:, target],
+            )
+        return cls(read_numbers(y, "y", len(intervals)), predictions, intervals, coverage).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         order = np.argsort(self.predictions, kind="stable")

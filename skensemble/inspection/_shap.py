@@ -56,7 +56,8 @@ def shap_values(model: Any, X: Any) -> ShapValues:
 
     What is split is the sum of the trees: `decision_function` for boosted classifiers, the
     prediction before any log link for boosted regressors, the distribution's parameters for
-    `NaturalBoostRegressor`, and `predict_proba` or `predict` for forests. An offset is not
+    `NaturalBoostRegressor`, and `predict_proba` or `predict` for forests. Several
+    targets have an output each, which for a label is that of its second class. An offset is not
     included. A pair of columns with target statistics plays as one, and shares the result evenly.
 
     Parameters
@@ -97,6 +98,12 @@ def shap_values(model: Any, X: Any) -> ShapValues:
         ensemble.baseline + ensemble.scale * expected_values(ensemble.trees, width),
         (len(values), 1),
     )
-    if width == 1:
+    if (ranks := ensemble.formula.ranks) is not None:  # Follow the quantiles as they are sorted.
+        order = np.argsort(base + values.sum(axis=1), axis=1, kind="stable")[:, ranks]
+        values, base = (
+            np.take_along_axis(values, order[:, None], 2),
+            np.take_along_axis(base, order, 1),
+        )
+    elif width == 1:
         values, base = values[:, :, 0], base[:, 0]
     return ShapValues(values, base, ensemble.encoder.labels, X)

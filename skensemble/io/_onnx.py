@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from skensemble._data.pipelines import unwrap
 from skensemble._data.table import Table, as_array, is_frame
-from skensemble._estimator.inputs import read_rows
+from skensemble._estimator.inputs import classes_of, read_rows
 from skensemble._runtime.extras import require
 from skensemble.io._exportable import exportable
 from skensemble.io._onnx_graph import add_model, outputs_of
@@ -27,7 +27,8 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
 
     A classifier's outputs are "label" and "probabilities". A regressor's is "variable";
     and `NaturalBoostRegressor` also gives its distribution's "parameters". If a column has one
-    of those names, the output's gets a 1 appended.
+    of those names, the output's gets a 1 appended. Several targets or quantiles have a column each;
+    for labels, "probabilities" are those of the second class.
 
     Parameters
     ----------
@@ -43,7 +44,7 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     helper = require("onnx.helper", "onnx")
     model = getattr(model, "best_estimator_", model)
     last, reaching = unwrap(model, X_sample)
-    ensemble, classes = exportable(last), getattr(last, "classes_", None)
+    ensemble, classes = exportable(last), classes_of(last)
     read_rows(last, reaching)
     encoder = ensemble.encoder
     times = [

@@ -10,23 +10,26 @@ import numpy as np
 
 from skensemble._data.encoder import DataEncoder
 from skensemble._model.trees import TreeEnsemble
-from skensemble._runtime.jit import Array, Record
+from skensemble._runtime.jit import Record
 from skensemble._tree.format import Trees
 from skensemble.io._exportable import predicts_first
 from skensemble.io._onnx_columns import add_matrix
 from skensemble.io._onnx_nodes import DOUBLE, INT64, STRING, Graph, Tensor
 
 
-def outputs_of(ensemble: TreeEnsemble, classes: Array | None) -> list[Tensor]:
+def outputs_of(ensemble: TreeEnsemble, classes: Any) -> list[Tensor]:
+    width, has_labels = ensemble.baseline.size, isinstance(classes, list)
     if classes is not None:
-        label = Tensor("label", STRING if isinstance(classes[0], str) else INT64, ())
+        kind = STRING if isinstance(np.ravel(classes)[0], str) else INT64
+        label = Tensor("label", kind, (width,) * has_labels)
         return [label, Tensor("probabilities", DOUBLE, (len(classes),))]
-    parameters = Tensor("parameters", DOUBLE, (ensemble.baseline.size,))
-    return [Tensor("variable", DOUBLE, (1,)), *[parameters] * predicts_first(ensemble)]
+    if predicts_first(ensemble):
+        return [Tensor("variable", DOUBLE, (1,)), Tensor("parameters", DOUBLE, (width,))]
+    return [Tensor("variable", DOUBLE, (width,))]
 
 
 def add_model(
-    graph: Graph, inputs: list[Tensor], ensemble: TreeEnsemble, classes: Array | None
+    graph: Graph, inputs: list[Tensor], ensemble: TreeEnsemble, classes: Any
 ) -> list[str]:
     """Name the prediction and the raw scores, or else the label and the probabilities."""
     matrix = add_matrix(graph, inputs, ensemble.encoder)
@@ -39,15 +42,29 @@ def add_model(
             "Min", graph("Max", raw, ensemble.formula.bounds[0]), ensemble.formula.bounds[1]
         )
     raw = graph("Mul", raw, float(ensemble.formula.stretch))
-    if ensemble.formula.name == "logistic":
-        raw = graph("Concat", graph("Mul", raw, 0.0), raw, axis=1)
-    if ensemble.formula.name in ("logistic", "softmax"):
-        raw = graph("Softmax", raw, axis=1)
     if classes is None:
-        first = graph("Gather", raw, [0], axis=1)
-        return [graph("Exp", first) if ensemble.formula.name == "exp" else first, raw]
+        return [_prediction(graph, raw, ensemble), raw]
+    chances = raw
+    if ensemble.formula.name == "softmax":
+        chances = graph("Softmax", raw, axis=1)
+    elif ensemble.formula.name == "logistic":
+        chances = graph("Reciprocal", graph("Add", graph("Exp", graph("Neg", raw)), 1.0))
+        if not isinstance(classes, list):
+            chances = graph("Concat", graph("Sub", 1.0, chances), chances, axis=1)
+    if isinstance(classes, list):
+        classes, best = classes[0], graph("Cast", graph("Greater", chances, 0.5), to=INT64)
+    else:
+        best = graph("ArgMax", chances, axis=1, keepdims=0)
     labels = classes.astype(object if isinstance(classes[0], str) else np.int64)
-    return [graph("Gather", labels, graph("ArgMax", raw, axis=1, keepdims=0)), raw]
+    return [graph("Gather", labels, best), chances]
+
+
+def _prediction(graph: Graph, raw: str, ensemble: TreeEnsemble) -> str:
+    if predicts_first(ensemble):
+        raw = graph("Gather", raw, [0], axis=1)
+    if (ranks := ensemble.formula.ranks) is not None:
+        raw = graph("Gather", graph("TopK", raw, [ranks.size], axis=1, largest=0), ranks, axis=1)
+    return graph("Exp", raw) if ensemble.formula.name == "exp" else raw
 
 
 def _ensemble(ensemble: TreeEnsemble) -> dict[str, Any]:

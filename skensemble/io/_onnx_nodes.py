@@ -45,7 +45,7 @@ class Graph:
             k: as_tensor(v) if isinstance(v, np.ndarray) else v for k, v in attributes.items()
         }
         output = f"{self.prefix}/{len(self.nodes)}"
-        unused = [f"{output}/lengths"] * (operation == "StringSplit")
+        unused = [f"{output}/unused"] * (operation in ("StringSplit", "TopK"))
         self.nodes.append(Node(operation, names, [output, *unused], ml_version, attributes))
         return output
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from skensemble._data.pipelines import unwrap
-from skensemble._estimator.inputs import read_rows
+from skensemble._estimator.inputs import count_targets, read_rows
 from skensemble._estimator.predicting import tree_ensemble
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.extras import require
@@ -52,8 +52,8 @@ def to_treelite(model: Any) -> Any:
     """Convert a model to a `treelite.Model`. It needs the ``treelite`` extra.
 
     The result predicts on the output of `encode`. It gives the probability of each class, or for
-    a two-class booster that of the second; and otherwise `predict`. Natural-gradient boosters
-    lose the bounds that hold a parameter within ±25 of its start.
+    a two-class booster or several labels that of the second; and otherwise `predict`.
+    Natural-gradient boosters lose the bounds that hold a parameter within ±25 of its start.
 
     Parameters
     ----------
@@ -72,22 +72,27 @@ def to_treelite(model: Any) -> Any:
     ensemble, api = exportable(model), require("treelite.model_builder", "treelite")
     ensemble = _first_output(ensemble) if predicts_first(ensemble) else ensemble
     trees, n_outputs, width = ensemble.trees, ensemble.baseline.size, ensemble.trees.values.shape[1]
-    task = (
-        "kBinaryClf"
-        if ensemble.formula.name == "logistic"
-        else "kRegressor"
-        if n_outputs == 1
-        else "kMultiClf"
-    )
+    if ensemble.formula.ranks is not None:
+        raise ValueError("Treelite cannot sort quantiles so that they never cross. Use to_onnx.")
+    # Its outputs are targets × classes, and we have only one or the other.
+    has_targets = count_targets(model) > 1
+    task = "kMultiClf" if n_outputs > 1 and not has_targets else "kRegressor"
+    task = "kBinaryClf" if ensemble.formula.name == "logistic" else task
+    step = 1 if has_targets else -1
+    n_targets, n_classes = (n_outputs, 1)[::step]
+    ids = ([-1] * len(trees) if width > 1 else trees.outputs.tolist(), [0] * len(trees))[::step]
     builder = api.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
         metadata=api.Metadata(
-            ensemble.encoder.sources.size, task, False, 1, [n_outputs], (1, width)
+            ensemble.encoder.sources.size,
+            task,
+            False,
+            n_targets,
+            [n_classes] * n_targets,
+            (width, 1)[::step],
         ),
-        tree_annotation=api.TreeAnnotation(
-            len(trees), [0] * len(trees), [-1] * len(trees) if width > 1 else trees.outputs.tolist()
-        ),
+        tree_annotation=api.TreeAnnotation(len(trees), *ids),
         postprocessor=api.PostProcessorFunc(_POSTPROCESSORS[str(ensemble.formula.name)]),
         base_scores=(ensemble.baseline * ensemble.formula.stretch).tolist(),
     )
