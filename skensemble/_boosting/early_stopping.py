@@ -93,6 +93,10 @@ class EarlyStopping:
             self._mark, self._n_marked = self.best, self.n_rounds
         return self.patience is not None and self.n_rounds - self._n_marked >= self.patience
 
+    def unfinished(self) -> Array | None:
+        """Flag the outputs that want another round, or return None for all."""
+        return None if self.limits is None else self.n_rounds < np.maximum(self.limits, 1)
+
     def end(self) -> None:
         """Settle what is kept, after the last round."""
 
@@ -128,14 +132,21 @@ class StoppingByOutput(EarlyStopping):
         renews = self._own_marks - losses > _TOLERANCE * abs(losses)
         self._own_marks = np.where(renews, losses, self._own_marks)
         self._own_marked[renews] = self.n_rounds
-        is_gaining = self.n_rounds - self._own_marked < self._own_patience
-        return is_stalled and not (is_gaining & self._wants_own_round()).any()
+        if not self._chance:
+            return not self._are_gaining().any()
+        return is_stalled and not (self._are_gaining() & self._wants_own_round()).any()
+
+    def unfinished(self) -> Array | None:
+        return None if self._chance else self._are_gaining()
 
     def end(self) -> None:
         wants_own, shared = self._wants_own_round(), self.best_raw.reshape(self._own_raw.shape)
         self.limits = np.where(wants_own, self._own_rounds, self.n_kept)
         self.n_kept = max(int(self.limits.max()), min(self.n_kept, 1))
         self.best_raw = squeezed(np.where(wants_own, self._own_raw, shared))
+
+    def _are_gaining(self) -> Array:
+        return self.n_rounds - self._own_marked < self._own_patience
 
     def _wants_own_round(self) -> Array:
         gains = self._losses_of(self.best_raw) - self._losses_of(self._own_raw)

@@ -80,7 +80,7 @@ def gradient_rounds(
     for number in itertools.count(first):
         backend.compute_gradients()
         backend.draw_rows(config.subsample, derive(seed, number))
-        trees = backend.grow_trees([derive(seed, number, k) for k in range(backend.n_trees)])
+        trees = backend.grow_trees({k: derive(seed, number, k) for k in range(backend.n_trees)})
         if config.line_search == "tree":
             steps = _one_step_for_all_leaves(backend, trees)
         else:

@@ -18,6 +18,7 @@ from skensemble._model.trees import TreeStage
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.threads import FEW_CELLS, ThreadPool
 from skensemble._tree.format import Trees
+from skensemble.losses._per_output import PerOutput
 
 # Past these sizes, a copy of the rows and histograms for each thread would take much memory.
 _MAX_CELLS_PER_GROWER, _MAX_BINS_PER_GROWER = 2**21, 2**16
@@ -32,8 +33,8 @@ class Backend(Protocol):
 
     def draw_rows(self, share: float, key: int, by_gradient: bool = False) -> None: ...
 
-    def grow_trees(self, keys: list[int]) -> list[Trees]:
-        """Fit a tree to each output's derivatives, or one to all, on the drawn rows."""
+    def grow_trees(self, keys: dict[int, int]) -> list[Trees]:
+        """Fit a tree to each of these outputs, or one to all, on the drawn rows."""
 
     def add(self, stage: TreeStage) -> None:
         """Add the last trees, with new values, to the rows' scores."""
@@ -86,28 +87,33 @@ class InMemory:
             self.drawn = draw_rows(len(self.train), share, key)
             self._active = [self.drawn] * self.n_trees
 
-    def grow_trees(self, keys: list[int]) -> list[Trees]:
+    def grow_trees(self, keys: dict[int, int]) -> list[Trees]:
         trees: list[Any] = [None] * len(keys)
+        self._grown = outputs = list(keys)
         tickets = itertools.count()  # Unlike other iterators, it is safe to share among threads.
 
         def work(grower: Any) -> None:
-            while (k := next(tickets)) < len(keys):
+            while (ticket := next(tickets)) < len(keys):
                 self.pool.check()
-                derivatives, leaves = self._outputs[k]
-                trees[k] = grower.grow(derivatives, self._active[k], keys[k], leaves)
+                derivatives, leaves = self._outputs[k := outputs[ticket]]
+                trees[ticket] = grower.grow(derivatives, self._active[k], keys[k], leaves)
 
         self.pool.each(work, self.growers)
-        for tree, size in zip(trees, self.sizes) if len(trees) > 1 else ():
+        for tree, size in zip(trees, self.sizes[outputs]) if self.n_trees > 1 else ():
             tree.gain[:] /= size * size  # So that the outputs count alike in importances.
         return trees
 
     def best_steps(self, trees: list[Trees]) -> list[Array]:
         """Return values for the last trees' nodes, with the leaves set by the loss's own rule."""
-        values = self.loss.leaf_values(*self.drawn_rows(squeezed(self.leaves.T)))
-        values = values.reshape(len(values), -1)
+        y, raw, weight, leaves = self.drawn_rows(squeezed(self.leaves.T))
+        if isinstance(self.loss, PerOutput):
+            outputs = range(self.n_outputs) if self.has_vector_leaves else self._grown
+            values = self.loss.leaf_values_of(outputs, y, raw, weight, leaves)
+        else:
+            values = list(np.atleast_2d(self.loss.leaf_values(y, raw, weight, leaves).T))
         if self.has_vector_leaves:
-            return [np.column_stack([*map(trees[0].averaged_upward, values.T)])]
-        return [tree.averaged_upward(values[:, k]) for k, tree in enumerate(trees)]
+            return [np.column_stack([*map(trees[0].averaged_upward, values)])]
+        return [*map(Trees.averaged_upward, trees, values)]
 
     def drawn_rows(self, other: Array) -> list[Array]:
         """Return the targets, raw scores, weights and another array, for the drawn rows."""
@@ -115,7 +121,13 @@ class InMemory:
         return arrays if self.drawn is None else [array[self.drawn] for array in arrays]
 
     def add(self, stage: TreeStage) -> None:
-        arrays = stage.trees.values, stage.trees.starts, self.leaves, self.raw.T
+        arrays = (
+            stage.trees.values,
+            stage.trees.starts,
+            stage.trees.outputs,
+            self.leaves,
+            self.raw.T,
+        )
         self.pool.blocks(
             lambda rows: _add_leaves(*arrays, rows.start, rows.stop),
             len(self.train),
@@ -140,10 +152,10 @@ def _make_growers(
 
 @kernel
 def _add_leaves(
-    values: Array, starts: Array, leaves: Array, raw: Array, first: int, last: int
+    values: Array, starts: Array, outputs: Array, leaves: Array, raw: Array, first: int, last: int
 ) -> None:
-    for tree in range(len(leaves)):
+    for tree, output in enumerate(outputs):
         for column in range(values.shape[1]):
-            root, own = U(starts[tree]), raw[tree + column]
+            root, own = U(starts[tree]), raw[output + column]
             for row in range(U(first), U(last)):
-                own[row] += values[root + leaves[tree, row], column]
+                own[row] += values[root + leaves[output, row], column]

@@ -39,17 +39,23 @@ def newton_rounds(
     seed: int,
     first: int = 0,
     steps_of: Callable[[list[Trees]], list[Array]] | None = None,
+    unfinished: Callable[[], Array | None] = lambda: None,
 ) -> Iterator[Round]:
     """The algorithm: compute gradients, grow trees on them, shrink those, update the scores.
 
     Each leaf of a grown tree holds its Newton step, −G / (H + λ), unless `steps_of` knows better.
+    Outputs with trees of their own get them only while they are `unfinished`.
     """
     for number in itertools.count(first):
         backend.compute_gradients()
         backend.draw_rows(config.subsample, derive(seed, number), config.samples_by_gradient)
-        trees = backend.grow_trees([derive(seed, number, k) for k in range(backend.n_trees)])
+        flags = unfinished() if backend.n_trees > 1 else None
+        outputs = [k for k in range(backend.n_trees) if flags is None or flags[k]]
+        trees = backend.grow_trees({k: derive(seed, number, k) for k in outputs})
         steps = steps_of(trees) if steps_of else [tree.values for tree in trees]
-        stage = TreeStage.per_output(trees, [config.learning_rate * step for step in steps])
+        stage = TreeStage.per_output(
+            trees, [config.learning_rate * step for step in steps], outputs
+        )
         backend.add(stage)
         train, validation = backend.scores()
         history = {} if train is None else {"train_score_": train}
@@ -66,7 +72,7 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
         train = read_training(estimator, args, config_from(InputConfig, estimator, **encoding), fit)
         assert train.encoder
         if train.n_classes and train.n_targets > 1:  # As in scikit-learn's one-vs-rest.
-            vars(estimator).update(classes_=np.arange(train.n_targets), _labels=train.labels)
+            estimator.__dict__.update(classes_=np.arange(train.n_targets), _labels=train.labels)
         validation = read_validation(estimator, val, train)
         check_targets(loss, train, validation)
         objective = LossObjective.fit(
@@ -168,7 +174,7 @@ def newton_run(
             ]
 
         steps_of = None if objective.loss.has_hessian else robust_steps
-        return newton_rounds(backend, config, seed, fit.n_earlier, steps_of)
+        return newton_rounds(backend, config, seed, fit.n_earlier, steps_of, stopping.unfinished)
 
     stopping = EarlyStopping(objective, validation, config.n_iter_no_change if stops else None)
     if stops and validation and config.preset == "auto" and (loss := objective.loss_by_output):

@@ -67,8 +67,8 @@ class Paged:
     def compute_gradients(self) -> None:
         self._measure()
 
-    def grow_trees(self, keys: list[int]) -> list[Trees]:
-        self._grown = [self._grow(output, key) for output, key in enumerate(keys)]
+    def grow_trees(self, keys: dict[int, int]) -> list[Trees]:
+        self._grown = [self._grow(output, key) for output, key in keys.items()]
         return [grown.tree for grown in self._grown]
 
     def add(self, stage: TreeStage) -> None:

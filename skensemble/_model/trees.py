@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,12 +27,15 @@ class TreeStage:
     trees: Trees
 
     @classmethod
-    def per_output(cls, trees: list[Trees], values: list[Array]) -> Self:
-        """Join a tree for each output, or take one for all, and give their nodes these values."""
+    def per_output(cls, trees: list[Trees], values: list[Array], outputs: Any = None) -> Self:
+        """Join a tree for each of the `outputs`, by default all, and give their nodes these values.
+
+        A single tree may have a column of values for each output.
+        """
+        outputs = np.arange(len(trees)) if outputs is None else np.array(outputs, np.int64)
         if len(trees) == 1:
-            return cls(trees[0].with_values(values[0].reshape(len(values[0]), -1)))
-        joined, outputs = Trees.join(trees), np.arange(len(trees))
-        return cls(joined.with_values(np.concatenate(values).reshape(-1, 1), outputs))
+            return cls(trees[0].with_values(values[0].reshape(len(values[0]), -1), outputs))
+        return cls(Trees.join(trees).with_values(np.concatenate(values).reshape(-1, 1), outputs))
 
     def scaled(self, factors: Array) -> Self:
         """Multiply each output by its factor."""
@@ -43,11 +46,12 @@ class TreeStage:
     def only_for(self, outputs: Array) -> Self:
         """Leave the outputs that are not flagged as they are."""
         trees = self.trees
-        if outputs.all():
+        flags = outputs[trees.outputs] if trees.values.shape[1] == 1 else outputs
+        if flags.all():
             return self
-        if len(trees) == 1 or not outputs.any():
-            return type(self)(trees.with_values(trees.values * outputs[: trees.values.shape[1]]))
-        return type(self)(Trees.join([trees[k : k + 1] for k in np.flatnonzero(outputs)]))
+        if len(trees) == 1 or not flags.any():
+            return type(self)(trees.with_values(trees.values * flags[: trees.values.shape[1]]))
+        return type(self)(Trees.join([trees[k : k + 1] for k in np.flatnonzero(flags)]))
 
     def add_to(self, raw: Array, rows: Dataset, pool: ThreadPool) -> None:
         add_by_walking(self.trees, rows.matrix, rows.rows, raw, pool)

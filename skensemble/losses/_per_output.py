@@ -1,6 +1,6 @@
 """Several losses side by side: one for each target, or for each quantile of one target."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -53,13 +53,13 @@ class PerOutput(Loss):
     def start(self, y: Array, offset: Array, weight: Array) -> Array:
         return np.array([loss.start(*own, weight) for loss, *own in self._columns(y, offset)])
 
-    def leaf_values(self, y: Array, raw: Array, weight: Array, leaves: Array) -> Array:
-        """`leaves` has a column for each output, or one for all."""
-        steps = np.zeros((leaves.max() + 1, len(self.losses)))
-        for k, (loss, *own, own_leaves) in enumerate(self._columns(y, raw, leaves)):
-            column = loss.leaf_values(own[0], own[1], weight, own_leaves)
-            steps[: column.size, k] = column
-        return steps
+    def leaf_values_of(
+        self, outputs: Iterable[int], y: Array, raw: Array, weight: Array, leaves: Array
+    ) -> list[Array]:
+        """Return `leaf_values` of some outputs. `leaves` has a column for each, or one for all."""
+        columns = list(self._columns(y, raw, leaves))
+        chosen = (columns[k] for k in outputs)
+        return [loss.leaf_values(y, raw, weight, leaves) for loss, y, raw, leaves in chosen]
 
     def _columns(self, *arrays: Array) -> Iterator[Any]:
         """Yield each loss with its column of each array. All share an array that has only one."""
