@@ -16,10 +16,7 @@ def for_each_target(loss: Loss, rows: Dataset) -> Loss:
     if rows.n_targets == 1:
         return loss
     if isinstance(loss, Quantiles):
-        raise ValueError(
-            "Several quantiles need y to be one target. For more, wrap the estimator in "
-            "scikit-learn's MultiOutputRegressor."
-        )
+        raise ValueError("Several quantiles need y to be one target. Fit a model for each.")
     return PerOutput([loss] * rows.n_targets)
 
 
@@ -28,19 +25,27 @@ class Balance:
     """What makes a regression's outputs count alike. It is measured at their best constants."""
 
     weights: Array | None  # On their derivatives, so that each Hessian's mean is 1. None is all 1.
-    sizes: Array  # The standard deviation of each gradient after that.
+    sizes: Array  # What each gradient is divided by after that, so that their gains compare.
     shares: Array  # On their losses, so that each one's mean is 1.
 
     @classmethod
     def of(cls, loss: PerOutput, rows: Dataset) -> Self:
-        rows = without_outliers(rows)
-        raw = np.zeros((len(rows), len(loss.losses)))
-        raw += loss.start(rows.y, raw, rows.weight_or_ones())
-        loss = loss.adapt(rows.y, raw, rows.weight)
-        gradient, hessian = loss.derivatives(rows.y, raw)
-        weights = _over_mean(hessian, rows) if loss.has_hessian and (hessian != 1).any() else None
-        sizes = deviations(gradient if weights is None else gradient * weights, rows.weight)
-        return cls(weights, sizes, _over_mean(loss.values(rows.y, raw).T, rows))
+        usual = without_outliers(rows)  # With a log link, an outlier would set every Hessian.
+        hessian = _at_best_constants(loss, usual)[2]
+        weights = _over_mean(hessian, usual) if loss.has_hessian and (hessian != 1).any() else None
+        values, gradient, hessian = _at_best_constants(loss, rows)
+        sizes = deviations(gradient, rows.weight)
+        if weights is not None:
+            sizes *= np.sqrt(weights * _over_mean(hessian, rows))
+        return cls(weights, sizes, _over_mean(values, rows))
+
+
+def _at_best_constants(loss: PerOutput, rows: Dataset) -> tuple[Array, Array, Array]:
+    """Return the losses, the gradients and the Hessians, with a column for each output."""
+    raw = np.zeros((len(rows), len(loss.losses)))
+    raw += loss.start(rows.y, raw, rows.weight_or_ones())
+    loss = loss.adapt(rows.y, raw, rows.weight)
+    return loss.values(rows.y, raw).T, *loss.derivatives(rows.y, raw)
 
 
 def _over_mean(columns: Array, rows: Dataset) -> Array:

@@ -5,6 +5,8 @@ import numpy as np
 from skensemble._data.dataset import Dataset
 from skensemble._runtime.jit import Array
 
+_HANDFUL = 0.002  # As a share of the rows.
+
 
 def is_outlier(y: Array, typical: Array | None = None) -> Array:
     """Flag the targets that lie a hundred times as far from the median as nearly all others."""
@@ -30,11 +32,15 @@ def without_outliers(dataset: Dataset) -> Dataset:
 
 
 def target_sizes(dataset: Dataset) -> Array:
-    """Return the units in which several targets count alike: their usual standard deviations."""
+    """Return the units in which several targets count alike: their standard deviations.
+
+    A handful of outliers are left out of that. More are what their target is about.
+    """
     if dataset.n_classes or dataset.n_targets == 1:
         return np.ones(dataset.n_targets)
-    usual = without_outliers(dataset)
-    return deviations(usual.y, usual.weight)
+    flags, y = is_outlier(dataset.y), dataset.y
+    flags &= flags.sum(axis=0) <= max(1, len(y) * _HANDFUL)
+    return deviations(np.where(flags, np.median(y, axis=0), y), dataset.weight)
 
 
 def deviations(columns: Array, weight: Array | None) -> Array:
