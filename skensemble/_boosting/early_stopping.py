@@ -150,6 +150,7 @@ class StoppingByOutput(EarlyStopping):
 
     def _wants_own_round(self) -> Array:
         gains = self._losses_of(self.best_raw) - self._losses_of(self._own_raw)
+        gains /= abs(gains).max(axis=1, keepdims=True, initial=1e-300)  # Lest squares overflow.
         mean = self._mean(gains)
         return mean > self._chance * np.linalg.norm((gains - mean[:, None]) * self._weight, axis=1)
 

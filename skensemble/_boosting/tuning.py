@@ -137,5 +137,7 @@ def _shrinkage(loss: Loss, rows: Dataset, baseline: Array, raw: Array) -> float:
         for scores in (baseline, raw)
     )
     chance = _CHANCE * min(len(rows) / 120, 1)  # A handful of rows could never prove a gain.
+    unit = 2.0 ** np.frexp(max(abs(before).max(), abs(after).max()))[1]  # Lest squares overflow.
+    before, after = before / unit, after / unit
     signal, noise = (after - before).sum() ** 2, chance * np.square(after).sum()
     return max(1 - noise / signal, _LEAST_FACTOR) if signal else 1.0
