@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
+from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -77,19 +78,29 @@ def fit_member(member: Any, data: MemberData, key: int) -> Any:
 
     If it takes only one target and there are several, each gets a copy of it.
     """
-    if data.y.ndim == 2 and not takes_several(member, data):
+    if data.y.ndim == 2 and not fits_all_targets(member, data):
         columns = [replace(data, y=own) for own in data.y.T]
         return FittedPerTarget([_fit_one(clone(member), own, key) for own in columns])
     return _fit_one(member, data, key)
 
 
-def takes_several(member: Any, data: MemberData) -> bool:
+def fits_all_targets(member: Any, data: MemberData) -> bool:
+    """Whether a member, and each step in it that learns from y, can take all the targets."""
+    if any(map(_learns_from_one_target, parts_of(member)[1:])):
+        return False
     tags = get_tags(member)
-    if tags.classifier_tags is None:
+    if tags.classifier_tags is None or not tags.target_tags.single_output:
         return tags.target_tags.multi_output
     # Some refuse a label that no row has, or that all have.
-    is_ours = isinstance(member, BaseEnsemble)
-    return tags.classifier_tags.multi_label and (is_ours or bool(np.ptp(data.y, axis=0).all()))
+    has_both = isinstance(member, BaseEnsemble) or bool(np.ptp(data.y, axis=0).all())
+    return tags.classifier_tags.multi_label and has_both
+
+
+def _learns_from_one_target(step: Any) -> bool:
+    if not (isinstance(step, TransformerMixin) and isinstance(step, BaseEstimator)):
+        return False
+    tags = get_tags(step).target_tags  # A selector's say that it can do without y.
+    return (tags.required or isinstance(step, SelectorMixin)) and not tags.multi_output
 
 
 def _fit_one(member: Any, data: MemberData, key: int) -> Any:
@@ -198,5 +209,7 @@ def check_task(member: Any, has_classes: bool, name: str) -> None:
         raise ValueError(
             f"{name} takes a precomputed kernel or distances, which cannot be resampled."
         )
+    if any(np.size(getattr(part, "quantile", 0)) > 1 for part in parts_of(member)):
+        raise ValueError(f"{name} predicts several quantiles, but must give one value per target.")
     if is_other(member):
         raise ValueError(f"{name} must be a {wanted}, but {member!r} is not.")

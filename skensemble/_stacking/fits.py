@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from skensemble._bagging.base import BaggedClassifier, BaggedRegressor
 from skensemble._data.table import take_rows
-from skensemble._estimator.members import MemberData, fit_member, takes_groups, takes_several
+from skensemble._estimator.members import MemberData, fit_member, fits_all_targets, takes_groups
 from skensemble._estimator.parallel import within_budget
 from skensemble._model.estimators import Fitted, FittedMultiLabel
 from skensemble._runtime.jit import Array
@@ -70,7 +70,7 @@ def has_oob(member: Any, method: str, data: MemberData) -> bool:
         member, "oob_score", False
     )
     has_classes = data.classes is not None and np.ptp(data.y) > 0
-    records = records and (data.y.ndim == 1 or takes_several(member, data))
+    records = records and (data.y.ndim == 1 or fits_all_targets(member, data))
     suits = method == ("predict_proba" if has_classes else "predict")
     return bool(records) and suits and (data.groups is None or takes_groups(member))
 

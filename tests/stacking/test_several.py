@@ -6,10 +6,12 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
+from sklearn.multioutput import ClassifierChain, MultiOutputClassifier, MultiOutputRegressor
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, SVR
 from xgboost import XGBClassifier
 
@@ -122,3 +124,17 @@ def test_a_prefit_member_knows_the_labels_by_name(labels):
         blend = ske.KFoldBlender([("only", fitted)], cv="prefit", method=method).fit(X, y)
         assert (blend.predict(X) == fitted.predict(X)).all()
         assert set(np.unique(outputs(blend, X)).round(1)) <= {0, 0.2, 0.4, 0.6, 0.8, 1}
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        MultiOutputClassifier(LogisticRegression()),
+        ClassifierChain(LogisticRegression()),
+        make_pipeline(SelectKBest(k=2), KNeighborsClassifier()),
+    ],
+    ids=repr,
+)
+def test_wrappers_and_steps_that_learn_from_one_target(member):
+    for model in (ske.KFoldStacker([("only", member)]), ske.BaggingOOB(member, n_estimators=3)):
+        assert (model.fit(X, LABELS).predict(X) == LABELS)[:, 0].mean() > 0.9
