@@ -36,6 +36,7 @@ class Dataset:
     #: The table with target statistics as new rows get them, if it has any.
     matrix_as_new: Matrix | None = None
     classes: Array | None = None  # The labels, for a classifier.
+    target_names: tuple[Any, ...] | None = None  # If y was a data frame.
     encoder: DataEncoder | None = None  # What made the matrix. None if other estimators read X.
     binned: "Binned | None" = None  # Of training rows.
 

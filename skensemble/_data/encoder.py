@@ -164,9 +164,9 @@ class DataEncoder:
         blocks = [k.encode([*map(codes, k.positions, k.columns)]) for k in self.target_encodings]
         return with_columns(matrix.unwrap(), np.hstack(blocks))
 
-    def unmatched(self, table: Table, matrix: Matrix, importances: Array) -> list[int]:
+    def unmatched(self, table: Table, matrix: Matrix, importances: Array | None) -> list[int]:
         """List the categorical columns that matter and hold many values, none of them known."""
-        if matrix.n_rows < MANY_ROWS or not self.columns:
+        if matrix.n_rows < MANY_ROWS or not self.columns or importances is None:
             return []
         found, values, origins = [], matrix.unwrap(), self.origins
         for j in self.n_categories:

@@ -111,8 +111,13 @@ def read_targets_and_weights(
         offset = read_numbers(args.offset, f"offset{args.suffix}", n_rows)
     if args.groups is not None:
         groups = read_groups(args.groups, args.groups_name + args.suffix, n_rows)
+    names = (
+        Table(args.y).names
+        if y.ndim == 2 and (hasattr(args.y, "iloc") or is_frame(args.y))
+        else None
+    )
     per_row = np.arange(n_rows), y, weights.importance, offset, groups
-    dataset = Dataset(args.X, NO_MATRIX, *per_row, classes=classes)
+    dataset = Dataset(args.X, NO_MATRIX, *per_row, classes=classes, target_names=names)
     return dataset if weights.rows.size == n_rows else dataset.take(weights.rows)
 
 
@@ -131,9 +136,9 @@ def _read_y(
             return read_targets(values, name, n_rows)
         return encode_classes(values, name, n_rows, rows, classes)
 
-    return classes, np.column_stack([*map(read, columns, columns.values())]) if columns else read(
-        name, args.y
-    )
+    if not columns:
+        return classes, read(name, args.y)
+    return classes, np.column_stack([read(name, values) for name, values in columns.items()])
 
 
 def with_raw_rows(dataset: Dataset, pool: ThreadPool) -> Dataset:

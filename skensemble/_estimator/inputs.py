@@ -84,6 +84,9 @@ def read_validation(estimator: Any, args: FitArgs, train: Dataset) -> Dataset | 
     labelled = read_targets_and_weights(args, len(rows), train.classes)
     if labelled.n_targets != train.n_targets:
         raise ValueError(f"y has {train.n_targets} columns, but y_val has {labelled.n_targets}.")
+    names, expected = labelled.target_names, train.target_names
+    if names and expected and names != expected:
+        raise ValueError(f"y has the columns {expected}, but y_val has {names}.")
     return weigh_classes(labelled.on(rows.matrix), vars(estimator).get("class_weight"))
 
 
@@ -104,8 +107,7 @@ def _read(estimator: Any, encoder: DataEncoder | None, X: Any, offset: Any = Non
         if (table.names, table.shape[1]) != (encoder.names, encoder.n_columns):
             validate_data(estimator, X, reset=False, skip_check_array=True)
         n_rows, matrix = table.shape[0], encoder.encode(table)
-        importances = vars(estimator).get("feature_importances_")
-        for column in () if importances is None else encoder.unmatched(table, matrix, importances):
+        for column in encoder.unmatched(table, matrix, vars(estimator).get("feature_importances_")):
             warnings.warn(
                 f"Column {encoder.labels[column]!r} holds no category that the model knows, "
                 "so it counts as missing in every row. Is it spelled as it was at fit?",
