@@ -63,7 +63,9 @@ def publish_trees(
     factors = [np.full(baseline.size, run.weight) for run in kept]
     model = add_up(kept, factors, encoder, baseline, objective.link, fit.earlier_stages())
     held_out, raw = lead.tried_on or (lead.stopping.rows, lead.stopping.best_raw)
-    if isinstance(objective.loss, Quantiles) and held_out is not None and raw is not None:
+    if isinstance(objective.loss, Quantiles) and model.n_stages == fit.n_earlier:
+        model = fit.earlier  # With its shifts.
+    elif isinstance(objective.loss, Quantiles) and held_out is not None and raw is not None:
         model = replace(model, baseline=baseline + quantile_shifts(objective.loss, held_out, raw))
     estimator._model = with_corrected_intercept(model, totals)
     estimator._checkpoint = Checkpoint(fit.seed, baseline, objective.scored_loss)
