@@ -68,8 +68,9 @@ def raw_scorer(
 ) -> Scorer:
     """Score a booster's raw predictions: by `scoring`, or else by minus the mean `loss`."""
     # Scorers fail on rows that lack a class, as the held-out rows do if it has a single one.
-    columns = rows.y.reshape(len(rows), -1).T
-    if scoring is None or any(np.unique(own).size < rows.n_classes for own in columns):
+    lacks_class = rows.n_classes and np.unique(rows.y).size < rows.n_classes
+    # To scikit-learn, the log loss of several labels would be that of one target's classes.
+    if scoring is None or lacks_class or (scoring == "neg_log_loss" and rows.n_targets > 1):
         return lambda raw: -rows.mean(loss(rows.y, raw))
     scorer = _scorer(scoring, rows, link)
 
@@ -92,17 +93,8 @@ def response_scorer(scoring: Any, rows: Dataset) -> Scorer:
 def _common_score(scoring: str | None, responses: Array, rows: Dataset) -> float:
     """Unlike the scorers, this copes with one row, and with classes that y lacks."""
     y, weight = rows.y, rows.weight
-    if (
-        rows.n_targets > 1 and rows.n_classes and not scoring
-    ):  # All of a row's labels must be right.
-        return float(np.average(((responses > 0.5) == y).all(axis=1), weights=weight))
     if rows.n_targets > 1:
-        columns = (np.c_[1 - own, own] if rows.n_classes else own[:, None] for own in responses.T)
-        return float(
-            np.mean(
-                [_common_score(scoring, own, rows.of_target(k)) for k, own in enumerate(columns)]
-            )
-        )
+        return _score_of_several(scoring, responses, rows)
     if rows.n_classes and scoring:  # Clipped as `log_loss` clips it.
         own = np.maximum(responses[np.arange(len(y)), y], np.finfo(float).eps)
         return float(np.average(np.log(own), weights=weight))
@@ -111,3 +103,11 @@ def _common_score(scoring: str | None, responses: Array, rows: Dataset) -> float
     error = np.average((responses[:, 0] - y) ** 2, weights=weight)
     spread = np.average((y - np.average(y, weights=weight)) ** 2, weights=weight)
     return float(1 - error / spread if np.ptp(y) else np.allclose(responses[:, 0], y, 1e-12, 0))
+
+
+def _score_of_several(scoring: str | None, responses: Array, rows: Dataset) -> float:
+    if rows.n_classes and not scoring:  # All of a row's labels must be right.
+        return rows.mean(((responses > 0.5) == rows.y).all(axis=1))
+    columns = [np.c_[1 - own, own] if rows.n_classes else own[:, None] for own in responses.T]
+    scores = [_common_score(scoring, own, rows.of_target(k)) for k, own in enumerate(columns)]
+    return float(np.mean(scores))
