@@ -180,3 +180,39 @@ def test_labels_in_scikit_learns_tools(cls):
     assert search.fit(X, Y).best_score_ > 0.7
     found = cross_val_predict(clone(model), X, Y, cv=2, method="predict_proba")
     assert np.shape(found) == (Y.shape if cls is ske.NewtonBoost else (3, len(Y), 2))
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3, 1e-9])
+@pytest.mark.parametrize(
+    "model",
+    [
+        ske.RandomForestOOBRegressor(30),
+        ske.NewtonBoostRegressor(),
+        ske.NewtonBoostRegressor(multi_strategy="multi_output_tree"),
+    ],
+    ids=repr,
+)
+def test_a_target_of_rare_spikes_does_not_swamp_the_others(model, noise):
+    rng = np.random.default_rng(0)
+    X = rng.random((1500, 4))
+    Y = np.column_stack([np.sin(6 * X[:, :2]), (X[:, 2] > 0.95) + noise * rng.normal(size=1500)])
+    model.set_params(random_state=0).fit(X[:1000], Y[:1000])
+    assert model.score(X[1000:], Y[1000:]) > 0.9
+    assert model.feature_importances_[:3].min() > 0.15
+
+
+@each([ske.RandomForestOOBRegressor, ske.NewtonBoostRegressor])
+def test_one_outlier_flattens_neither_its_own_target_nor_the_others(cls):
+    X = np.random.default_rng(0).random((1500, 4))
+    Y = np.sin(6 * X[:, :3])
+    spoilt = np.vstack([[1e6, 0, 0], Y[1:1000]])
+    misses = abs(quick(cls).fit(X[:1000], spoilt).predict(X[1000:]) - Y[1000:])
+    assert (np.median(misses, axis=0) < 0.15).all()
+
+
+@pytest.mark.parametrize("unit", [2.0**-300, 2.0**300])
+@pytest.mark.parametrize("columns", [0, [0, 1], slice(None)], ids=["one", "two", "six"])
+def test_the_default_booster_takes_the_most_extreme_units(columns, unit):
+    X, Y = several_targets(ske.NewtonBoostRegressor, 6)
+    model, y = ske.NewtonBoostRegressor(random_state=0), Y[:, columns]
+    assert_allclose(model.fit(X, y * unit).predict(X) / unit, model.fit(X, y).predict(X), atol=1e-6)

@@ -99,8 +99,9 @@ class InMemory:
                 trees[ticket] = grower.grow(derivatives, self._active[k], keys[k], leaves)
 
         self.pool.each(work, self.growers)
-        for tree, size in zip(trees, self.sizes[outputs]) if self.n_trees > 1 else ():
-            tree.gain[:] /= size * size  # So that the outputs count alike in importances.
+        if self.n_trees > 1:  # So that the outputs count alike in importances.
+            for tree, size in zip(trees, self.sizes[outputs]):
+                tree.gain[:] /= size * size
         return trees
 
     def best_steps(self, trees: list[Trees]) -> list[Array]:

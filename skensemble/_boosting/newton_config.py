@@ -82,7 +82,7 @@ class NewtonConfig:
 
     def tree_params(self, encoder: DataEncoder, objective: Objective) -> TreeParams:
         signs = read_monotonic(self.monotonic_cst, encoder)
-        if signs is not None and signs.any() and objective.n_classes > 1:
+        if signs is not None and signs.any() and objective.softmax_size > 1:
             raise ValueError("monotonic_cst needs one score per row: regression or two classes.")
         per_tree = count_of(float(self.colsample_bytree), encoder.sources.size, "colsample_bytree")
         per_level = count_of(float(self.colsample_bylevel), per_tree, "colsample_bylevel")

@@ -47,7 +47,7 @@ class Objective(Protocol):
     @property
     def has_classes(self) -> bool: ...
     @property
-    def n_classes(self) -> int: ...
+    def softmax_size(self) -> int: ...
     @property
     def loss_by_output(self) -> PerOutput | None:
         """What rounds are scored by, if each output can be scored alone."""
@@ -110,7 +110,7 @@ class LossObjective:
         return isinstance(one_of_its_losses(self.loss), ClassificationLoss)
 
     @property
-    def n_classes(self) -> int:
+    def softmax_size(self) -> int:
         """How many of the outputs are classes under one softmax, or else 1."""
         return 1 if isinstance(self.loss, PerOutput) else self.baseline.size
 
@@ -182,7 +182,7 @@ class LossObjective:
         if not (self.uses_hessian and self.loss.has_hessian):
             return np.ones(np.shape(hessian))
         # The classes' trees all step at once. Twice the diagonal bounds the full Hessian.
-        return 2 * hessian if self.n_classes > 1 else hessian
+        return 2 * hessian if self.softmax_size > 1 else hessian
 
 
 def starts_from_sums(loss: Loss) -> bool:

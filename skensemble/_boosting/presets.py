@@ -49,7 +49,7 @@ class Shape(NamedTuple):
     n_rows: int
     n_columns: int
     n_outputs: int
-    n_classes: int  # If the outputs are three or more classes. Otherwise 1.
+    softmax_size: int  # If the outputs are three or more classes. Otherwise 1.
     hessian: float  # Of an average row at the start.
     has_outlier: bool  # Which anything random would smear over the rows around it.
     strategy: str  # The `multi_strategy` that the user's other settings or the last fit ask for.
@@ -65,11 +65,17 @@ def shape_of(rows: Dataset, objective: LossObjective, n_columns: int, strategy: 
         raw = raw + objective.loss.start(rows.y, raw, rows.weight_or_ones())
     loss = objective.weighted_loss if objective.baseline.size > 1 else objective.scored_loss
     hessian = objective.curvature(loss.derivatives(rows.y, raw)[1])
-    if objective.has_classes and objective.n_classes == 1:
+    if objective.has_classes and objective.softmax_size == 1:
         hessian = np.maximum(hessian, 0.25)  # However rare a class, its rows pull as hard.
     mean = float(np.mean(np.transpose(hessian) * rows.weight_or_ones()))
     return Shape(
-        n_rows, n_columns, objective.baseline.size, objective.n_classes, mean, has_outlier, strategy
+        n_rows,
+        n_columns,
+        objective.baseline.size,
+        objective.softmax_size,
+        mean,
+        has_outlier,
+        strategy,
     )
 
 
@@ -78,7 +84,7 @@ def allows_trials(shape: Shape) -> bool:
 
 
 def _usual(shape: Shape) -> Settings:
-    rows_per_output = shape.n_rows / shape.n_classes**2
+    rows_per_output = shape.n_rows / shape.softmax_size**2
     return PLAIN | {
         "n_estimators": 1000,
         "n_iter_no_change": 20,
@@ -91,7 +97,7 @@ def _usual(shape: Shape) -> Settings:
 def _with_vector_leaves(settings: Settings, shape: Shape) -> Settings:
     """A tree that many classes share has fewer splits for each, and bears longer steps."""
     settings = settings | {"multi_strategy": VECTOR_LEAVES}
-    if shape.n_classes < MANY_CLASSES:
+    if shape.softmax_size < MANY_CLASSES:
         return settings
     faster = {"learning_rate": 2 * settings["learning_rate"]}
     return settings | faster | {"max_depth": max(settings["max_depth"], 6)}
@@ -99,7 +105,7 @@ def _with_vector_leaves(settings: Settings, shape: Shape) -> Settings:
 
 def _is_for_vector_leaves(shape: Shape) -> bool:
     return (
-        shape.n_classes >= MANY_CLASSES
+        shape.softmax_size >= MANY_CLASSES
         if shape.strategy == "auto"
         else shape.strategy == VECTOR_LEAVES
     )
@@ -154,6 +160,6 @@ def candidates(shape: Shape) -> list[Settings]:
     shallow = {"max_depth": 4, "colsample_bynode": 0.7, "learning_rate": 0.15}
     three = [usual | random | deep, usual | greedy, usual | random | shallow]
     shared = [_with_vector_leaves(settings, shape) for settings in three]
-    if shape.strategy == "auto" and shape.n_classes == 1 and shape.n_outputs >= MANY_TARGETS:
+    if shape.strategy == "auto" and shape.softmax_size == 1 and shape.n_outputs >= MANY_TARGETS:
         return [*shared, three[-1]]  # Targets may have nothing in common.
     return shared if _is_for_vector_leaves(shape) else three

@@ -41,7 +41,7 @@ class LambdaRank:
     loss: ClassVar = IDENTITY.loss  # Only to say that steps are Newton's, and have no limit.
     scored_loss: ClassVar = None
     has_classes: ClassVar = False
-    n_classes: ClassVar = 1
+    softmax_size: ClassVar = 1
     loss_by_output: ClassVar = None
     sizes: ClassVar = np.ones(1)
 

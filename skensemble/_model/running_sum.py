@@ -39,5 +39,6 @@ class RunningSum:
 def check_offset(n_outputs: int) -> None:
     if n_outputs > 1:
         raise ValueError(
-            "An offset needs one score per row: one target, of numbers or two classes."
+            "An offset needs one score per row: one target, of numbers or two classes, and "
+            " at most one quantile."
         )

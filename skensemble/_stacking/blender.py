@@ -271,7 +271,7 @@ class KFoldBlender(ClassifierMixin, BaseStack):
         return labels_of(_blend(self, X), self.classes_, 0.5)
 
     def __sklearn_tags__(self) -> Any:
-        return with_several_targets(super().__sklearn_tags__())
+        return with_several_targets(super().__sklearn_tags__())  # The mixin resets some.
 
 
 class KFoldBlenderRegressor(RegressorMixin, BaseStack):

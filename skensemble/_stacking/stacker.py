@@ -322,7 +322,7 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
         return _feature_names(self, input_features)
 
     def __sklearn_tags__(self) -> Any:
-        return with_several_targets(super().__sklearn_tags__())
+        return with_several_targets(super().__sklearn_tags__())  # The mixin resets some.
 
     _sk_visual_block_ = _diagram
 

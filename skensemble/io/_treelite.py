@@ -74,24 +74,23 @@ def to_treelite(model: Any) -> Any:
     trees, n_outputs, width = ensemble.trees, ensemble.baseline.size, ensemble.trees.values.shape[1]
     if ensemble.formula.ranks is not None:
         raise ValueError("Treelite cannot sort quantiles so that they never cross. Use to_onnx.")
-    # Its outputs are targets × classes, and we have only one or the other.
-    has_targets = count_targets(model) > 1
-    task = "kMultiClf" if n_outputs > 1 and not has_targets else "kRegressor"
+    outputs, zeros = [-1] * len(trees) if width > 1 else trees.outputs.tolist(), [0] * len(trees)
+    if count_targets(model) > 1:  # Its outputs are targets × classes. We have one or the other.
+        task, n_classes, leaf_shape, ids = (
+            "kRegressor",
+            [1] * n_outputs,
+            (width, 1),
+            (outputs, zeros),
+        )
+    else:
+        task = "kMultiClf" if n_outputs > 1 else "kRegressor"
+        n_classes, leaf_shape, ids = [n_outputs], (1, width), (zeros, outputs)
     task = "kBinaryClf" if ensemble.formula.name == "logistic" else task
-    step = 1 if has_targets else -1
-    n_targets, n_classes = (n_outputs, 1)[::step]
-    ids = ([-1] * len(trees) if width > 1 else trees.outputs.tolist(), [0] * len(trees))[::step]
+    n_features = ensemble.encoder.sources.size
     builder = api.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
-        metadata=api.Metadata(
-            ensemble.encoder.sources.size,
-            task,
-            False,
-            n_targets,
-            [n_classes] * n_targets,
-            (width, 1)[::step],
-        ),
+        metadata=api.Metadata(n_features, task, False, len(n_classes), n_classes, leaf_shape),
         tree_annotation=api.TreeAnnotation(len(trees), *ids),
         postprocessor=api.PostProcessorFunc(_POSTPROCESSORS[str(ensemble.formula.name)]),
         base_scores=(ensemble.baseline * ensemble.formula.stretch).tolist(),

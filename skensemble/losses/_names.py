@@ -33,6 +33,10 @@ def make_loss(parameters: Mapping[str, Any]) -> Loss:
         loss = clone(loss)
     else:
         loss = (CLASSIFICATION_LOSSES | REGRESSION_LOSSES)[loss]()
+        if np.iterable(parameters.get("quantile")) and type(loss) is not Quantile:
+            raise ValueError(
+                f'A list as quantile needs loss="quantile", not {parameters["loss"]!r}.'
+            )
         shared = {"quantile", "power"} & loss.get_params().keys()
         loss.set_params(**{name: parameters[name] for name in shared})
     if type(loss) is Quantile and np.iterable(levels := vars(loss)["quantile"]):

@@ -1,6 +1,6 @@
 """Several losses side by side: one for each target, or for each quantile of one target."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -25,15 +25,13 @@ class PerOutput(Loss):
 
     def values(self, y: Array, raw: Array) -> Array:
         """Return a row of losses for each output."""
-        found = [loss.value(*own) for loss, *own in self._batches(y, raw)]
-        return np.concatenate(found).reshape(len(self.losses), -1)
+        return self._by_output([loss.value(*own) for loss, *own in self._batches(y, raw)])
 
     def derivatives(self, y: Array, raw: Array) -> tuple[Array, Array]:
-        batches = list(self._batches(y, raw))
-        both = np.empty((2, len(batches), raw.size // len(batches)))
-        for k, (loss, *own) in enumerate(batches):
-            both[0, k], both[1, k] = loss.derivatives(*own)
-        gradient, hessian = self._weighted(both.reshape(2, len(self.losses), -1))
+        found = [
+            np.broadcast_arrays(*loss.derivatives(*own)) for loss, *own in self._batches(y, raw)
+        ]
+        gradient, hessian = (self._weighted(self._by_output(own)) for own in zip(*found))
         return gradient.T.reshape(raw.shape), hessian.T.reshape(raw.shape)
 
     def inverse_link(self, raw: Array) -> Array:
@@ -70,6 +68,9 @@ class PerOutput(Loss):
         if y.ndim == 2 and len(set(map(id, self.losses))) == 1:
             return iter([(self.losses[0], y.ravel("F"), raw.ravel("F"))])
         return self._columns(y, raw)
+
+    def _by_output(self, batches: Sequence[Array]) -> Array:
+        return np.reshape(batches[0] if len(batches) == 1 else batches, (len(self.losses), -1))
 
     def _weighted(self, by_output: Array) -> Array:
         return by_output if self.factors is None else by_output * self.factors[:, None]

@@ -1,6 +1,7 @@
 """Boosting for several targets, quantiles and many classes."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from hypothesis import given
@@ -190,5 +191,41 @@ def test_bad_quantiles_are_refused(cls, levels):
 
 def test_several_quantiles_of_several_targets_are_refused():
     X, Y = several_targets(ske.NewtonBoostRegressor, 3)
-    with pytest.raises(ValueError, match="MultiOutputRegressor"):
+    with pytest.raises(ValueError, match="need y to be one target"):
         ske.NewtonBoostRegressor(loss="quantile", quantile=LEVELS).fit(X, Y)
+
+
+def test_a_list_of_quantiles_needs_its_loss():
+    with pytest.raises(ValueError, match='needs loss="quantile"'):
+        ske.NewtonBoostRegressor(quantile=LEVELS).fit(*numbers(ske.NewtonBoostRegressor))
+
+
+@each([ske.BaggingOOBRegressor, ske.AdaBoostStumpsRegressor, ske.KFoldBlenderRegressor])
+def test_a_member_may_not_predict_several_quantiles(cls):
+    member = ske.NewtonBoostRegressor(loss="quantile", quantile=LEVELS)
+    model = cls([("only", member)]) if cls is ske.KFoldBlenderRegressor else cls(estimator=member)
+    with pytest.raises(ValueError, match="predicts several quantiles"):
+        model.fit(*numbers(cls))
+
+
+def test_an_idle_warm_start_keeps_the_quantiles_shifts():
+    cls = ske.GradientBoostingTreeRegressor
+    (X, y), settings = numbers(cls, 900), {"early_stopping": True, "warm_start": True}
+    model = cls(loss="quantile", quantile=LEVELS, n_estimators=20, random_state=0, **settings)
+    before = model.fit(X, y).predict(X)
+    with pytest.warns(UserWarning, match="added nothing"):
+        assert_array_equal(model.fit(X, y).predict(X), before)
+
+
+def test_a_rare_label_does_not_turn_the_scorer_off():
+    X, Y = several_targets(ske.NewtonBoost, 3)
+    Y[:, 2] = np.arange(len(Y)) == 5
+    model = ske.NewtonBoost(scoring="f1_micro", random_state=0).fit(X, Y)
+    assert 0.7 < model.validation_score_.max() <= 1
+
+
+def test_validation_targets_must_have_the_same_names():
+    X, Y = several_targets(ske.NewtonBoostRegressor, 2)
+    Y = pd.DataFrame(Y, columns=["a", "b"])
+    with pytest.raises(ValueError, match="y has the columns"):
+        ske.NewtonBoostRegressor().fit(X, Y, X_val=X, y_val=Y[["b", "a"]])
