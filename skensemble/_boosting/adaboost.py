@@ -262,6 +262,9 @@ class AdaBoostStumps(BoostedClassifier):
     n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
         Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
         or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    validation_splitter : splitter or list or None, default=None
+        What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
+        or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
@@ -335,6 +338,7 @@ class AdaBoostStumps(BoostedClassifier):
         early_stopping: bool | Literal["auto"] = "auto",
         validation_fraction: float | None = None,
         n_iter_no_change: int | Literal["auto"] = "auto",
+        validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
@@ -350,6 +354,7 @@ class AdaBoostStumps(BoostedClassifier):
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.validation_splitter = validation_splitter
         self.scoring = scoring
         self.categorical_features = categorical_features
         self.verbose = verbose
@@ -447,6 +452,9 @@ class AdaBoostStumpsRegressor(BoostedRegressor):
     n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
         Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
         or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    validation_splitter : splitter or list or None, default=None
+        What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
+        or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
@@ -511,6 +519,7 @@ class AdaBoostStumpsRegressor(BoostedRegressor):
         early_stopping: bool | Literal["auto"] = "auto",
         validation_fraction: float | None = None,
         n_iter_no_change: int | Literal["auto"] = "auto",
+        validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
@@ -525,6 +534,7 @@ class AdaBoostStumpsRegressor(BoostedRegressor):
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.validation_splitter = validation_splitter
         self.scoring = scoring
         self.categorical_features = categorical_features
         self.verbose = verbose

@@ -62,7 +62,7 @@ def publish_trees(
     kept = [lead, *(run for run in runs if run.mean_weight and run is not lead)]
     factors = [np.full(baseline.size, run.weight) for run in kept]
     model = add_up(kept, factors, encoder, baseline, objective.link, fit.earlier_stages())
-    held_out, raw = lead.tried_on or (lead.stopping.rows, lead.stopping.best_raw)
+    held_out, raw = lead.held_out
     if isinstance(objective.loss, Quantiles) and model.n_stages == fit.n_earlier:
         model = fit.earlier  # With its shifts.
     elif isinstance(objective.loss, Quantiles) and held_out is not None and raw is not None:

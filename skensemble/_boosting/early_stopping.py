@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from skensemble._data.dataset import Dataset
-from skensemble._data.holdout import split_off
+from skensemble._data.holdout import split_by, split_off
 from skensemble._estimator.scoring import Scorer
 from skensemble._model.links import squeezed
 from skensemble._runtime.jit import Array
@@ -25,12 +25,20 @@ class StoppingConfig:
     early_stopping: bool | str
     validation_fraction: float | None
     n_iter_no_change: Any
+    validation_splitter: Any
+
+    def __post_init__(self) -> None:
+        if self.validation_fraction is not None and self.validation_splitter is not None:
+            raise ValueError(
+                "validation_fraction and validation_splitter both say what to hold out: set one."
+            )
 
     def is_on(self, by_default: bool) -> bool:
         """A user who says how to stop wants to stop."""
         if self.early_stopping != "auto":
             return bool(self.early_stopping)
-        return by_default or self.n_iter_no_change != "auto" or self.validation_fraction is not None
+        says_what = not (self.validation_fraction is self.validation_splitter is None)
+        return by_default or self.n_iter_no_change != "auto" or says_what
 
     def patience(self, default: int) -> int:
         return default if self.n_iter_no_change == "auto" else self.n_iter_no_change
@@ -41,6 +49,8 @@ class StoppingConfig:
         """Hold out validation rows, if they are needed and were not given."""
         if not stops or validation is not None:
             return train, validation
+        if self.validation_splitter is not None:
+            return split_by(self.validation_splitter, train)[-1]
         return split_off(train, self.validation_fraction or VALIDATION_FRACTION, seed)
 
 

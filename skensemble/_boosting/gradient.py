@@ -210,6 +210,9 @@ class GradientBoostingTree(LossClassifier):
     n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
         Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
         or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    validation_splitter : splitter or list or None, default=None
+        What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
+        or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
@@ -285,6 +288,7 @@ class GradientBoostingTree(LossClassifier):
         early_stopping: bool | Literal["auto"] = "auto",
         validation_fraction: float | None = None,
         n_iter_no_change: int | Literal["auto"] = "auto",
+        validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
@@ -308,6 +312,7 @@ class GradientBoostingTree(LossClassifier):
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.validation_splitter = validation_splitter
         self.scoring = scoring
         self.categorical_features = categorical_features
         self.verbose = verbose
@@ -408,6 +413,9 @@ class GradientBoostingTreeRegressor(LossRegressor):
     n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
         Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
         or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    validation_splitter : splitter or list or None, default=None
+        What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
+        or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
@@ -486,6 +494,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         early_stopping: bool | Literal["auto"] = "auto",
         validation_fraction: float | None = None,
         n_iter_no_change: int | Literal["auto"] = "auto",
+        validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
@@ -510,6 +519,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.validation_splitter = validation_splitter
         self.scoring = scoring
         self.categorical_features = categorical_features
         self.verbose = verbose

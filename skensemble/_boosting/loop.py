@@ -60,6 +60,10 @@ class Run:
                 return
 
     @property
+    def held_out(self) -> tuple[Dataset | None, Any]:
+        return self.tried_on or (self.stopping.rows, self.stopping.best_raw)
+
+    @property
     def mean_weight(self) -> float:
         return float(np.mean(self.weight))
 

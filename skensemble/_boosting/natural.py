@@ -19,7 +19,7 @@ from skensemble._boosting.loop import Round, Run, boost, record_history
 from skensemble._boosting.natural_objective import NaturalObjective
 from skensemble._boosting.sampling import draw_rows
 from skensemble._data.dataset import Dataset
-from skensemble._data.holdout import assign_folds
+from skensemble._data.holdout import assign_folds, split_by
 from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._estimator.fitting import FitContext, config_from, fitting
 from skensemble._estimator.inputs import read_training, read_validation
@@ -47,6 +47,7 @@ class NaturalConfig:
     subsample: float
     n_folds: Any
     validation_fraction: float | None
+    validation_splitter: Any
     max_depth: int | None
     max_leaf_nodes: int | None
     min_samples_leaf: int
@@ -61,6 +62,8 @@ class NaturalConfig:
             raise ValueError(f"estimator must be a regressor, but {self.estimator!r} is not.")
         if self.n_folds not in ("auto", 1) and self.validation_fraction is not None:
             raise ValueError("n_folds and validation_fraction both say what to hold out: set one.")
+        if self.n_folds not in ("auto", 1) and self.validation_splitter is not None:
+            raise ValueError("n_folds and validation_splitter both say what to hold out: set one.")
         if isinstance(self.distribution, Categorical):
             raise ValueError("The distribution Categorical is for classes: use NaturalBoost.")
 
@@ -87,6 +90,8 @@ class NaturalConfig:
 
     def folds(self, train: Dataset, seed: int) -> list[Any]:
         """Return each fold's training and validation rows, or nothing if there is to be one."""
+        if self.validation_splitter is not None:
+            return split_by(self.validation_splitter, train)[::-1][:_USUAL_FOLDS]
         n_folds = self.n_folds
         if n_folds == "auto":
             is_free = self.validation_fraction is None and len(train) <= _MAX_ROWS_FOR_FOLDS
@@ -144,8 +149,29 @@ def _fit(booster: "NaturalBoost | NaturalBoostRegressor", args: FitArgs, val: Fi
             for rest, left_out in splits
         ]
         publish = partial(_publish, objective=objective, train=train, fit=fit)
-        boost(runs, publish, fit, splits[0][0].n_cells)
+        if config.validation_splitter is None or not stops or validation is not None:
+            boost(runs, publish, fit, splits[0][0].n_cells)
+        elif not boost(runs, publish, fit, splits[0][0].n_cells, "tuning"):
+            runs = [_refit(runs, train, objective, config)]
+            boost(runs, publish, fit, phase="refit")
         publish(booster, runs)
+
+
+def _refit(
+    trials: list[Run], train: Dataset, objective: NaturalObjective, config: NaturalConfig
+) -> Run:
+    """A splitter's folds may all lack the latest rows, so they only set rounds and calibration."""
+    stops: list[Any] = [run.stopping for run in trials]
+    n_rounds = round(np.mean([stop.n_kept for stop in stops]))
+    run = Run(
+        partial(natural_rounds, train, objective, config),
+        n_rounds,
+        EarlyStopping(objective, None, None),
+    )
+    held_out = Dataset.join([stop.rows for stop in stops])
+    run.tried_on = held_out, np.concatenate([stop.best_raw for stop in stops])
+    run.stopping.scores = stops[0].scores
+    return run
 
 
 def _publish(
@@ -154,7 +180,7 @@ def _publish(
     """Correct each run's width on its own validation rows, and add the runs up."""
     link, forecasts, factors, shifts = objective.link, [], [], []
     for run in runs:
-        rows, raw = run.stopping.rows, run.stopping.best_raw
+        rows, raw = run.held_out
         width = objective.width_correction(rows, raw)
         factor, shift = width.correction()
         factors.append(factor * run.weight)
@@ -224,6 +250,9 @@ class NaturalBoost(BoostedClassifier):
     n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
         Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
         or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    validation_splitter : splitter or list or None, default=None
+        What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
+        or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
@@ -293,6 +322,7 @@ class NaturalBoost(BoostedClassifier):
         class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
         validation_fraction: float | None = None,
         n_iter_no_change: int | Literal["auto"] = "auto",
+        validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
@@ -315,6 +345,7 @@ class NaturalBoost(BoostedClassifier):
         self.class_weight = class_weight
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.validation_splitter = validation_splitter
         self.scoring = scoring
         self.categorical_features = categorical_features
         self.verbose = verbose
@@ -424,6 +455,9 @@ class NaturalBoostRegressor(BoostedRegressor):
     n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
         Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
         or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    validation_splitter : splitter or list or None, default=None
+        What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
+        or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
@@ -506,6 +540,7 @@ class NaturalBoostRegressor(BoostedRegressor):
         n_folds: int | Literal["auto"] = "auto",
         validation_fraction: float | None = None,
         n_iter_no_change: int | Literal["auto"] = "auto",
+        validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
@@ -529,6 +564,7 @@ class NaturalBoostRegressor(BoostedRegressor):
         self.n_folds = n_folds
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.validation_splitter = validation_splitter
         self.scoring = scoring
         self.categorical_features = categorical_features
         self.verbose = verbose

@@ -90,7 +90,7 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
             )
             may_tune = stops and validation is None and not estimator.warm_start
             if may_tune and presets.allows_trials(shape):
-                if splits := trial_splits(train, loss, stopping.validation_fraction, fit.seed):
+                if splits := trial_splits(train, loss, stopping, fit.seed):
                     candidates = [*map(config.resolved, presets.candidates(shape))]
                     runs = _try_and_refit(candidates, objective, train, splits, publish, fit)
                     return publish(estimator, runs)
@@ -288,6 +288,9 @@ class NewtonBoost(LossClassifier):
     validation_fraction : float in (0, 1) or None, default=None
         The share of rows that early stopping holds out; None leaves that to the estimator.
         Unused with ``early_stopping=False`` or `X_val`.
+    validation_splitter : splitter or list or None, default=None
+        What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
+        or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
@@ -382,6 +385,7 @@ class NewtonBoost(LossClassifier):
         min_samples_leaf: int = 1,
         warm_start: bool = False,
         validation_fraction: float | None = None,
+        validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
@@ -419,6 +423,7 @@ class NewtonBoost(LossClassifier):
         self.min_samples_leaf = min_samples_leaf
         self.warm_start = warm_start
         self.validation_fraction = validation_fraction
+        self.validation_splitter = validation_splitter
         self.scoring = scoring
         self.categorical_features = categorical_features
         self.verbose = verbose
@@ -557,6 +562,9 @@ class NewtonBoostRegressor(LossRegressor):
     validation_fraction : float in (0, 1) or None, default=None
         The share of rows that early stopping holds out; None leaves that to the estimator.
         Unused with ``early_stopping=False`` or `X_val`.
+    validation_splitter : splitter or list or None, default=None
+        What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
+        or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
@@ -652,6 +660,7 @@ class NewtonBoostRegressor(LossRegressor):
         min_samples_leaf: int = 1,
         warm_start: bool = False,
         validation_fraction: float | None = None,
+        validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
@@ -690,6 +699,7 @@ class NewtonBoostRegressor(LossRegressor):
         self.min_samples_leaf = min_samples_leaf
         self.warm_start = warm_start
         self.validation_fraction = validation_fraction
+        self.validation_splitter = validation_splitter
         self.scoring = scoring
         self.categorical_features = categorical_features
         self.verbose = verbose

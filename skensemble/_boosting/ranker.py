@@ -186,6 +186,9 @@ class NewtonBoostRanker(BaseEnsemble):
     validation_fraction : float in (0, 1) or None, default=None
         The share of rows that early stopping holds out; None leaves that to the estimator.
         Unused with ``early_stopping=False`` or `X_val`.
+    validation_splitter : splitter or list or None, default=None
+        What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
+        or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
     categorical_features : "from_dtype" or list or None, default="from_dtype"
         Names, positions or a mask of columns whose numbers stand for categories. Category
         columns always are, and so is text unless it spells numbers or dates.
@@ -271,6 +274,7 @@ class NewtonBoostRanker(BaseEnsemble):
         min_samples_leaf: int = 1,
         warm_start: bool = False,
         validation_fraction: float | None = None,
+        validation_splitter: Any = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
@@ -306,6 +310,7 @@ class NewtonBoostRanker(BaseEnsemble):
         self.min_samples_leaf = min_samples_leaf
         self.warm_start = warm_start
         self.validation_fraction = validation_fraction
+        self.validation_splitter = validation_splitter
         self.categorical_features = categorical_features
         self.verbose = verbose
         self.random_state = random_state

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from skensemble._boosting.early_stopping import StoppingConfig
 from skensemble._boosting.loop import Run
 from skensemble._boosting.newton_config import NewtonConfig
 from skensemble._boosting.objective import LossObjective
 from skensemble._boosting.presets import VECTOR_LEAVES
 from skensemble._data.dataset import Dataset
-from skensemble._data.holdout import split_off
+from skensemble._data.holdout import split_by, split_off
 from skensemble._estimator.native_threads import one_blas_thread
 from skensemble._model.running_sum import RunningSum
 from skensemble._runtime.jit import Array
@@ -35,12 +36,17 @@ class Choice(NamedTuple):
     limits: Array | None  # The rounds of each output, if those may differ.
 
 
-def trial_splits(train: Dataset, loss: Loss, fraction: float | None, seed: int) -> list[Split]:
+def trial_splits(train: Dataset, loss: Loss, stopping: StoppingConfig, seed: int) -> list[Split]:
     """One hold-out of a small table is noisy. Of a tiny one, even three would tell little."""
     is_small = len(train) > 500 and len(train) * train.n_targets <= 2500
     if isinstance(loss, Quantiles):  # It takes many rows to tell a share to within a point.
         is_small = len(train) <= 10_000
-    seeds = [derive(seed, -4, k) for k in range(3 if is_small else 1)]
+    n_splits, fraction = 3 if is_small else 1, stopping.validation_fraction
+    if (
+        stopping.validation_splitter is not None
+    ):  # In a series, the last are the most like new rows.
+        return split_by(stopping.validation_splitter, train)[::-1][:n_splits]
+    seeds = [derive(seed, -4, k) for k in range(n_splits)]
     splits = (split_off(train, fraction or _TRIAL_FRACTION, own) for own in seeds)
     return [(rest, validation) for rest, validation in splits if validation is not None]
 

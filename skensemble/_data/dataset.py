@@ -100,6 +100,12 @@ class Dataset:
             self.X if is_every_row(self.rows, count_rows(self.X)) else take_rows(self.X, self.rows)
         )
 
+    def by_table_row(self, values: Array) -> Array:
+        """Put a value of each row at its place in the table. The table's other rows get 0."""
+        spread = np.zeros((count_rows(self.X), *values.shape[1:]), values.dtype)
+        spread[self.rows] = values
+        return spread
+
     def on(self, matrix: Matrix) -> Self:
         return replace(self, matrix=matrix)
 

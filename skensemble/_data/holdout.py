@@ -1,10 +1,12 @@
 """Which rows to keep from a model in order to validate it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from skensemble._data.dataset import Dataset
+from skensemble._data.table import count_rows
 from skensemble._data.target_sizes import has_outlier, is_outlier
 from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive, hash_each
@@ -103,3 +105,33 @@ def split_off(dataset: Dataset, fraction: float, seed: int) -> tuple[Dataset, Da
     rng = np.random.default_rng(derive(seed, -1))
     flags = hold_out(dataset, fraction, dataset.classes is not None, rng)
     return (dataset.take(~flags), dataset.take(flags).as_new()) if flags.any() else (dataset, None)
+
+
+def split_by(splitter: Any, dataset: Dataset) -> list[tuple[Dataset, Dataset]]:
+    """Return the training and validation rows of each of a splitter's splits, or a list's."""
+    n_rows, splits = count_rows(dataset.X), []
+    if hasattr(splitter, "split"):
+        groups = {} if dataset.groups is None else {"groups": dataset.by_table_row(dataset.groups)}
+        splitter = splitter.split(dataset.X, dataset.by_table_row(dataset.y), **groups)
+    for split in splitter:
+        train, test = (
+            np.isin(dataset.rows, positions_in(rows, n_rows, "validation_splitter"))
+            for rows in split
+        )
+        if (train & test).any():
+            raise ValueError("validation_splitter tests on rows that it trains on.")
+        if train.any() and test.any():
+            splits.append((dataset.take(train), dataset.take(test).as_new()))
+    if not splits:
+        raise ValueError("validation_splitter must give a split with training and test rows.")
+    return splits
+
+
+def positions_in(rows: Any, n_rows: int, parameter: str) -> Array:
+    """Read one side of a split, which may be a mask."""
+    try:
+        return np.arange(n_rows)[np.asarray(rows) if len(rows) else []]
+    except IndexError as error:
+        raise ValueError(
+            f"{parameter} holds a split that does not suit {n_rows} rows: {error}"
+        ) from None

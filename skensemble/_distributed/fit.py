@@ -75,6 +75,7 @@ def check_supported(estimator: Any, val: FitArgs) -> None:
             estimator.multi_strategy == presets.VECTOR_LEAVES,
             'Leave it at "auto".',
         ),
+        ("validation_splitter", estimator.validation_splitter is not None, "Pass X_val."),
         ("warm_start", estimator.warm_start, "Fit all rounds at once."),
         (
             "loss",

@@ -120,6 +120,7 @@ RULES = {
     "subsample": SHARE,
     "tree_method": one_of("hist", "exact", "approx"),
     "validation_fraction": real(0, 1, "()") | NONE,
+    "validation_splitter": _SPLITS | NONE,
     "verbose": whole(0) | FLAG,
     "voting": one_of("soft", "hard"),
     "warm_start": FLAG,

@@ -51,6 +51,8 @@ def _from_format_1(state: State) -> State:
     old_default = 20 if "n_folds" in old else None if "preset" in old else 10
     if old_default and old.get("n_iter_no_change") == old_default:
         parameters["n_iter_no_change"] = "auto"
+    if "n_iter_no_change" in old:
+        parameters["validation_splitter"] = None
     if "preset" in old:
         parameters["sampling_method"] = "auto"
     if "preset" in old and "loss" in old:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skensemble._data.dataset import Dataset
-from skensemble._data.holdout import assign_folds
+from skensemble._data.holdout import assign_folds, positions_in
 from skensemble._data.table import is_every_row, take_rows
 from skensemble._estimator.members import MemberData
 from skensemble._runtime.jit import Array
@@ -40,7 +40,7 @@ def given_folds(cv: Any, data: MemberData, used: Array, groups: Any, metadata: A
             metadata = {name: take_rows(values, used) for name, values in metadata.items()}
         splits = [(used[a], used[b]) for a, b in cv.split(part.X, part.y, **metadata)]
     else:
-        splits = [tuple(_positions(rows, n_rows) for rows in split) for split in cv]
+        splits = [tuple(positions_in(rows, n_rows, "cv") for rows in split) for split in cv]
         splits = [(a[np.isin(a, used)], b[np.isin(b, used)]) for a, b in splits]
     splits = [(train, test) for train, test in splits if test.size]
     if not splits or not all(train.size for train, _ in splits):
@@ -52,10 +52,3 @@ def given_folds(cv: Any, data: MemberData, used: Array, groups: Any, metadata: A
                 'use cv="insample".'
             )
     return splits
-
-
-def _positions(rows: Any, n_rows: int) -> Array:
-    try:
-        return np.arange(n_rows)[np.asarray(rows) if len(rows) else []]
-    except IndexError as error:
-        raise ValueError(f"cv holds a split that does not suit {n_rows} rows: {error}") from None

@@ -170,13 +170,7 @@ def _route(stack: Any, metadata: dict[str, Any]) -> Any:
 
 def _member_data(rows: Dataset, sample_weight: Any, config: FirstLevelConfig) -> MemberData:
     """Return all rows in the caller's order, with the weights as the caller gave them."""
-    n_rows, weight = count_rows(rows.X), None
-
-    def by_row(values: Array) -> Array:
-        spread = np.zeros((n_rows, *values.shape[1:]), values.dtype)
-        spread[rows.rows] = values
-        return spread
-
+    n_rows, weight, by_row = count_rows(rows.X), None, rows.by_table_row
     if config.class_weight is not None:
         weight = by_row(rows.weight_or_ones())
     elif np.ndim(np.asarray(sample_weight)):
