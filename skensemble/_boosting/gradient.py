@@ -216,6 +216,9 @@ class GradientBoostingTree(LossClassifier):
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
+    offset_column : str or int in [0, 10000000] or None, default=None
+        The name or position of a column of X that is an offset, not a feature: a known part of
+        the raw score, such as the log of an exposure.
     categorical_features : "from_dtype" or list or None, default="from_dtype"
         Names, positions or a mask of columns whose numbers stand for categories. Category
         columns always are, and so is text unless it spells numbers or dates.
@@ -290,6 +293,7 @@ class GradientBoostingTree(LossClassifier):
         n_iter_no_change: int | Literal["auto"] = "auto",
         validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
+        offset_column: str | int | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
@@ -314,6 +318,7 @@ class GradientBoostingTree(LossClassifier):
         self.n_iter_no_change = n_iter_no_change
         self.validation_splitter = validation_splitter
         self.scoring = scoring
+        self.offset_column = offset_column
         self.categorical_features = categorical_features
         self.verbose = verbose
         self.random_state = random_state
@@ -343,7 +348,7 @@ class GradientBoostingTree(LossClassifier):
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row.
         offset : array-like of shape (n_samples,), optional
-            A known part of each row's raw score, such as the log of its exposure. The methods
+            As `offset_column`, but searches then score without it. The methods
             that predict take it too, and use 0 without it. Not for more than two classes.
         groups : array-like of shape (n_samples,), optional
             Early stopping holds out whole groups.
@@ -419,6 +424,9 @@ class GradientBoostingTreeRegressor(LossRegressor):
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
+    offset_column : str or int in [0, 10000000] or None, default=None
+        The name or position of a column of X that is an offset, not a feature: a known part of
+        the raw score, such as the log of an exposure.
     categorical_features : "from_dtype" or list or None, default="from_dtype"
         Names, positions or a mask of columns whose numbers stand for categories. Category
         columns always are, and so is text unless it spells numbers or dates.
@@ -496,6 +504,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         n_iter_no_change: int | Literal["auto"] = "auto",
         validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
+        offset_column: str | int | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
@@ -521,6 +530,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         self.n_iter_no_change = n_iter_no_change
         self.validation_splitter = validation_splitter
         self.scoring = scoring
+        self.offset_column = offset_column
         self.categorical_features = categorical_features
         self.verbose = verbose
         self.random_state = random_state
@@ -550,7 +560,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row.
         offset : array-like of shape (n_samples,), optional
-            A known part of each row's raw score, such as the log of its exposure. The methods
+            As `offset_column`, but searches then score without it. The methods
             that predict take it too, and use 0 without it. Not for more than two classes.
         groups : array-like of shape (n_samples,), optional
             Early stopping holds out whole groups.

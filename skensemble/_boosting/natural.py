@@ -461,6 +461,9 @@ class NaturalBoostRegressor(BoostedRegressor):
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
+    offset_column : str or int in [0, 10000000] or None, default=None
+        The name or position of a column of X that is an offset, not a feature: a known part of
+        the distribution's first parameter, such as the log of an exposure.
     categorical_features : "from_dtype" or list or None, default="from_dtype"
         Names, positions or a mask of columns whose numbers stand for categories. Category
         columns always are, and so is text unless it spells numbers or dates.
@@ -542,6 +545,7 @@ class NaturalBoostRegressor(BoostedRegressor):
         n_iter_no_change: int | Literal["auto"] = "auto",
         validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
+        offset_column: str | int | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
@@ -566,6 +570,7 @@ class NaturalBoostRegressor(BoostedRegressor):
         self.n_iter_no_change = n_iter_no_change
         self.validation_splitter = validation_splitter
         self.scoring = scoring
+        self.offset_column = offset_column
         self.categorical_features = categorical_features
         self.verbose = verbose
         self.random_state = random_state

@@ -33,20 +33,29 @@ class NaturalObjective:
     @classmethod
     def fit(cls, rule: ScoringRule, train: Dataset, scoring: Any) -> Self:
         """Start from the marginal distribution, fitted by the same steps with no features."""
-        guess = rule.distribution.start(train.y, train.weight_or_ones())
-        link = DistributionLink(rule.distribution, rule.distribution.bounds(guess))
-        objective = cls(rule, link, guess, scoring)
-        theta, limits = (
-            np.repeat(link.bounded(guess[:, None]), len(train), axis=1),
-            objective.limits,
+        distribution, offset = rule.distribution, np.zeros(len(train))
+        offset = offset if train.offset is None else train.offset
+        typical = train.mean(offset)
+        y = (
+            train.y / np.exp(offset - typical)
+            if 0 in distribution.logs
+            else train.y - offset + typical
         )
+        guess = distribution.start(train.y if train.offset is None else y, train.weight_or_ones())
+        link = DistributionLink(distribution, distribution.bounds(guess))
+        objective, offsets = (
+            cls(rule, link, guess, scoring),
+            np.outer(np.eye(guess.size)[0], offset - typical),
+        )
+        shared, limits = link.bounded(guess[:, None]), objective.limits
         for _ in range(_FITTING_STEPS):
-            pull = np.array([*map(train.mean, rule.natural_gradient(train.y, theta))])
+            pull = np.array([*map(train.mean, objective.natural_gradient(train, shared + offsets))])
             direction = -pull.clip(-limits, limits)[:, None]
-            if not (scale := objective.line_search(train, theta, direction)[0]):
+            if not (scale := objective.line_search(train, shared + offsets, direction)[0]):
                 break
-            theta = link.bounded(theta + scale * direction)
-        return replace(objective, baseline=theta[:, 0].copy())
+            shared = link.bounded(shared + scale * direction)
+        shared[0] -= typical
+        return replace(objective, baseline=shared[:, 0])
 
     @property
     def has_classes(self) -> bool:
@@ -82,7 +91,7 @@ class NaturalObjective:
         return next((s for s in 0.5 ** np.arange(1, _MAX_HALVINGS) if score(s) < base), 0.0), base
 
     def accumulator(self, rows: Dataset, pool: ThreadPool) -> RunningSum:
-        return RunningSum(self.baseline, rows)
+        return RunningSum(self.baseline, rows, are_parameters=True)
 
     def scorer(self, rows: Dataset) -> Scorer:
         """Score a model as it will be once its width is corrected."""

@@ -294,6 +294,9 @@ class NewtonBoost(LossClassifier):
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
+    offset_column : str or int in [0, 10000000] or None, default=None
+        The name or position of a column of X that is an offset, not a feature: a known part of
+        the raw score, such as the log of an exposure.
     categorical_features : "from_dtype" or list or None, default="from_dtype"
         Names, positions or a mask of columns whose numbers stand for categories. Category
         columns always are, and so is text unless it spells numbers or dates.
@@ -387,6 +390,7 @@ class NewtonBoost(LossClassifier):
         validation_fraction: float | None = None,
         validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
+        offset_column: str | int | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
@@ -425,6 +429,7 @@ class NewtonBoost(LossClassifier):
         self.validation_fraction = validation_fraction
         self.validation_splitter = validation_splitter
         self.scoring = scoring
+        self.offset_column = offset_column
         self.categorical_features = categorical_features
         self.verbose = verbose
         self.random_state = random_state
@@ -454,7 +459,7 @@ class NewtonBoost(LossClassifier):
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row.
         offset : array-like of shape (n_samples,), optional
-            A known part of each row's raw score, such as the log of its exposure. The methods
+            As `offset_column`, but searches then score without it. The methods
             that predict take it too, and use 0 without it. Not for more than two classes, or
             for several targets or quantiles.
         groups : array-like of shape (n_samples,), optional
@@ -568,6 +573,9 @@ class NewtonBoostRegressor(LossRegressor):
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer that scores each round. None uses minus the mean loss, as do
         validation rows that lack a class.
+    offset_column : str or int in [0, 10000000] or None, default=None
+        The name or position of a column of X that is an offset, not a feature: a known part of
+        the raw score, such as the log of an exposure.
     categorical_features : "from_dtype" or list or None, default="from_dtype"
         Names, positions or a mask of columns whose numbers stand for categories. Category
         columns always are, and so is text unless it spells numbers or dates.
@@ -662,6 +670,7 @@ class NewtonBoostRegressor(LossRegressor):
         validation_fraction: float | None = None,
         validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
+        offset_column: str | int | None = None,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
@@ -701,6 +710,7 @@ class NewtonBoostRegressor(LossRegressor):
         self.validation_fraction = validation_fraction
         self.validation_splitter = validation_splitter
         self.scoring = scoring
+        self.offset_column = offset_column
         self.categorical_features = categorical_features
         self.verbose = verbose
         self.random_state = random_state
@@ -730,7 +740,7 @@ class NewtonBoostRegressor(LossRegressor):
         sample_weight : array-like of shape (n_samples,), optional
             The weight of each row.
         offset : array-like of shape (n_samples,), optional
-            A known part of each row's raw score, such as the log of its exposure. The methods
+            As `offset_column`, but searches then score without it. The methods
             that predict take it too, and use 0 without it. Not for more than two classes, or
             for several targets or quantiles.
         groups : array-like of shape (n_samples,), optional

@@ -15,6 +15,7 @@ from skensemble._data.categories import MAX_CATEGORIES, Categories, Matcher
 from skensemble._data.columns import Column, Kind, Labels, Measures
 from skensemble._data.matrix import Matrix
 from skensemble._data.table import EXACT_INTEGERS, Table
+from skensemble._data.target import read_numbers
 from skensemble._data.text import Cells
 from skensemble._runtime.jit import Array
 
@@ -135,6 +136,8 @@ class DataEncoder:
             known = self.columns.get(position, _PLAIN)
             if known == _NO_CATEGORIES:
                 return np.full(table.shape[0], np.nan)
+            if known.kind == "offset":
+                return np.zeros(table.shape[0])
             column = table.column(position, known.kind == "categories")
             lost_names = self.names is not None and table.names is None
             if lost_names and known.categories and _all_numbers(column):
@@ -146,6 +149,10 @@ class DataEncoder:
 
         plain = table.numbers(expected=not self.columns)
         return self._extend(assemble(table, plain, list(self.columns), encode_column), table)
+
+    @property
+    def offset_column(self) -> int | None:
+        return next((j for j, known in self.columns.items() if known.kind == "offset"), None)
 
     def takes_as_is(self, X: Any) -> bool:
         """Whether X is an array of floats that `encode` would neither change nor refuse."""
@@ -243,6 +250,17 @@ class DataEncoder:
 
 
 _PLAIN, _NO_CATEGORIES = ColumnEncoding(), ColumnEncoding("categories")
+
+
+def offset_from(table: Table, position: int | None, given: Any) -> Any:
+    """Return the offset in a column of the table, or if there is none, the one that is given."""
+    if position is None:
+        return given
+    if given is not None:
+        raise ValueError("With offset_column, the offset is in X. Do not pass one as well.")
+    name = table.name(position)
+    values = np.broadcast_to(_PLAIN.encode(table.column(position, False), name), table.shape[:1])
+    return read_numbers(values, f"The offset column {name!r}", table.shape[0])
 
 
 def assemble(table: Table, plain: Any, special: list[int], encode: Any) -> Matrix:

@@ -25,11 +25,21 @@ class ParsedTable:
     matrix: Matrix  # Rows are equal here if no model could tell them apart.
 
     @classmethod
-    def of(cls, table: Table, rows: Array, declared: Array, is_ours: bool = True) -> Self:
+    def of(
+        cls,
+        table: Table,
+        rows: Array,
+        declared: Array,
+        is_ours: bool = True,
+        offset_column: int | None = None,
+    ) -> Self:
         """Learn from `rows` alone. A model that is not ours may make use of any text."""
         measures, categories = {}, {}
 
         def read_column(position: int) -> Array:
+            if position == offset_column:  # Trees must find nothing to split there.
+                measures[position] = ColumnEncoding("offset")
+                return np.zeros(table.shape[0])
             column = table.column(position, position in declared)
             if isinstance(column, Labels) and column.is_text:
                 with contextlib.nullcontext() if is_ours else contextlib.suppress(ValueError):
@@ -43,7 +53,8 @@ class ParsedTable:
                 measures[position] = field
             return column.minus(field.origin)
 
-        matrix = assemble(table, table.numbers(), declared.tolist(), read_column)
+        special = sorted(j for j in {*declared.tolist(), offset_column} if j is not None)
+        matrix = assemble(table, table.numbers(), special, read_column)
         return cls(table, measures, categories, matrix)
 
     @property

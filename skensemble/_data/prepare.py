@@ -11,7 +11,13 @@ from scipy import sparse
 from skensemble._data.bins import MAX_BINS, apply_bins, learn_bins
 from skensemble._data.copies import merge_copies, with_copies_found
 from skensemble._data.dataset import MAX_ROWS, NO_MATRIX, Binned, Dataset, in_content_order
-from skensemble._data.encoder import DataEncoder, declared_categories, with_columns
+from skensemble._data.encoder import (
+    DataEncoder,
+    declared_categories,
+    find_columns,
+    offset_from,
+    with_columns,
+)
 from skensemble._data.parsed_table import ParsedTable
 from skensemble._data.table import Table, as_array, count_rows, is_frame
 from skensemble._data.target import (
@@ -59,6 +65,7 @@ class InputConfig:
 
     class_weight: Any = None
     categorical_features: Any = None
+    offset_column: Any = None
     max_bins: int | None = None
     estimator: Any = None  # If there is one, it reads X itself and nothing is encoded.
     encoding: EncodingConfig = field(default_factory=EncodingConfig)
@@ -74,17 +81,38 @@ def prepare(
     classes: Array | None = None,
 ) -> Dataset:
     """Return the training rows: encoded, binned and sorted. A warm start passes what it knows."""
-    dataset = read_targets_and_weights(args, _count_training_rows(args, config), classes)
+    n_rows, offset_column = (
+        _count_training_rows(args, config),
+        _offset_column(args, config, encoder),
+    )
+    if offset_column is not None:
+        args = replace(args, offset=offset_from(Table(args.X), offset_column, args.offset))
+    dataset = read_targets_and_weights(args, n_rows, classes)
     if config.estimator is not None:
         dataset = weigh_classes(merge_copies(with_raw_rows(dataset, pool)), config.class_weight)
         return bin_and_sort(dataset, MAX_BINS, pool)
     table = Table(args.X)
     declared = encoder.n_categories if encoder else config.categorical_features
-    parsed = ParsedTable.of(table, dataset.rows, declared_categories(declared, table))
+    declared = declared_categories(declared, table)
+    parsed = ParsedTable.of(table, dataset.rows, declared, offset_column=offset_column)
     dataset = with_copies_found(dataset.on(parsed.matrix), parsed.kinds, pool)
     dataset = weigh_classes(merge_copies(dataset), config.class_weight)
     dataset = _encode(dataset, parsed, config, encoder, pool)
     return bin_and_sort(dataset, config.max_bins or MAX_BINS, pool)
+
+
+def _offset_column(args: FitArgs, config: InputConfig, known: DataEncoder | None) -> int | None:
+    position = None
+    if config.offset_column is not None:
+        if config.estimator is not None:
+            raise ValueError("offset_column needs our own trees, as your estimator gets all of X.")
+        table = Table(args.X)
+        position = int(
+            find_columns([config.offset_column], table.names, table.shape[1], "offset_column")[0]
+        )
+    if known and known.offset_column != position:
+        raise ValueError("With warm_start, offset_column must stay the same.")
+    return position
 
 
 def _count_training_rows(args: FitArgs, config: InputConfig) -> int:

@@ -76,6 +76,7 @@ def check_supported(estimator: Any, val: FitArgs) -> None:
             'Leave it at "auto".',
         ),
         ("validation_splitter", estimator.validation_splitter is not None, "Pass X_val."),
+        ("offset_column", estimator.offset_column is not None, "Pass it as offset."),
         ("warm_start", estimator.warm_start, "Fit all rounds at once."),
         (
             "loss",

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from skensemble._data.dataset import NO_MATRIX, Dataset
-from skensemble._data.encoder import DataEncoder
+from skensemble._data.encoder import DataEncoder, offset_from
 from skensemble._data.prepare import (
     FitArgs,
     InputConfig,
@@ -76,11 +76,17 @@ def check_validation(args: FitArgs, has_offset: bool = False) -> None:
 
 def read_validation(estimator: Any, args: FitArgs, train: Dataset) -> Dataset | None:
     """Read `X_val` and its companions, if given, as the training rows were read."""
-    check_validation(args, train.offset is not None)
+    is_in_table = train.encoder and train.encoder.offset_column is not None
+    check_validation(args, train.offset is not None and not is_in_table)
     if args.X is None:
         return None
     rows = _read(estimator, train.encoder, args.X)
-    args = replace(args, suffix="_val", takes_several=train.n_targets > 1)
+    args = replace(
+        args,
+        offset=rows.offset if is_in_table else args.offset,
+        suffix="_val",
+        takes_several=train.n_targets > 1,
+    )
     labelled = read_targets_and_weights(args, len(rows), train.classes)
     if labelled.n_targets != train.n_targets:
         raise ValueError(f"y has {train.n_targets} columns, but y_val has {labelled.n_targets}.")
@@ -107,6 +113,7 @@ def _read(estimator: Any, encoder: DataEncoder | None, X: Any, offset: Any = Non
         if (table.names, table.shape[1]) != (encoder.names, encoder.n_columns):
             validate_data(estimator, X, reset=False, skip_check_array=True)
         n_rows, matrix = table.shape[0], encoder.encode(table)
+        offset = offset_from(table, encoder.offset_column, offset)
         for column in encoder.unmatched(table, matrix, vars(estimator).get("feature_importances_")):
             warnings.warn(
                 f"Column {encoder.labels[column]!r} holds no category that the model knows, "

@@ -95,6 +95,7 @@ RULES = {
     "n_landmarks": whole(1, 5000),
     "n_steps": whole(1),
     "ndcg_at": whole(1) | NONE,
+    "offset_column": instance("str", str) | whole(0) | NONE,
     "oob_importance": FLAG,
     "param_grid": DICT | LIST | NONE,
     "passthrough": FLAG,

@@ -53,6 +53,8 @@ def _from_format_1(state: State) -> State:
         parameters["n_iter_no_change"] = "auto"
     if "n_iter_no_change" in old:
         parameters["validation_splitter"] = None
+    if "distribution" in old or ("loss" in old and "subsample" in old):
+        parameters["offset_column"] = None
     if "preset" in old:
         parameters["sampling_method"] = "auto"
     if "preset" in old and "loss" in old:

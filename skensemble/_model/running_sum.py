@@ -12,12 +12,13 @@ from skensemble._runtime.threads import ThreadPool
 
 
 class RunningSum:
-    def __init__(self, baseline: Array, rows: Dataset) -> None:
+    def __init__(self, baseline: Array, rows: Dataset, are_parameters: bool = False) -> None:
+        """If the outputs `are_parameters` of a distribution, an offset is part of the first."""
         self.rows, self.n_stages = rows, 0
         self.sums = np.empty((len(rows), baseline.size))
         self.sums[:] = baseline
         if rows.offset is not None:
-            check_offset(baseline.size)
+            check_offset(1 if are_parameters else baseline.size)
             self.sums[:, 0] += rows.offset
 
     @classmethod

@@ -10,7 +10,7 @@ import numpy as np
 
 from skensemble._data.dataset import Dataset
 from skensemble._data.encoder import DataEncoder
-from skensemble._model.links import Formula, Link
+from skensemble._model.links import DistributionLink, Formula, Link
 from skensemble._model.running_sum import RunningSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
@@ -107,7 +107,7 @@ class TreeEnsemble:
         return (TreeStage(self.trees[a:b]) for a, b in itertools.pairwise(self.stage_starts))
 
     def accumulator(self, rows: Dataset) -> RunningSum:
-        return RunningSum(self.baseline, rows)
+        return RunningSum(self.baseline, rows, isinstance(self.link, DistributionLink))
 
     def raw(self, rows: Dataset, pool: ThreadPool) -> Array:
         """Return the scores, with a column per output. The rows must be in their table's order."""

@@ -57,8 +57,9 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     What is split is the sum of the trees: `decision_function` for boosted classifiers, the
     prediction before any log link for boosted regressors, the distribution's parameters for
     `NaturalBoostRegressor`, and `predict_proba` or `predict` for forests. Several
-    targets have an output each, which for a label is that of its second class. An offset is not
-    included. A pair of columns with target statistics plays as one, and shares the result evenly.
+    targets have an output each, which for a label is that of its second class. An
+    `offset_column` gets its own values. A pair of columns with target statistics plays as one, and
+    shares the result evenly.
 
     Parameters
     ----------
@@ -85,15 +86,17 @@ def shap_values(model: Any, X: Any) -> ShapValues:
     """
     model, X = unwrap(model, X)
     ensemble = tree_ensemble(model)
-    matrix, width = read_rows(model, X).matrix, ensemble.baseline.size
+    rows, width = read_rows(model, X), ensemble.baseline.size
     origins = list(dict.fromkeys(ensemble.encoder.origins))
     numbers = {origin: player for player, origin in enumerate(origins)}
     players = np.array([numbers[origin] for origin in ensemble.encoder.origins])
     with thread_pool(model) as pool:
-        values = shapley_values(ensemble.trees, matrix, players, width, pool)
+        values = shapley_values(ensemble.trees, rows.matrix, players, width, pool)
     values = ensemble.scale * ensemble.encoder.share_out(values.swapaxes(0, 1), origins).swapaxes(
         0, 1
     )
+    if rows.offset is not None:
+        values[:, ensemble.encoder.offset_column, 0] = rows.offset
     base = np.tile(
         ensemble.baseline + ensemble.scale * expected_values(ensemble.trees, width),
         (len(values), 1),

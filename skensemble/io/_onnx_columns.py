@@ -37,6 +37,7 @@ def add_matrix(graph: Graph, inputs: list[Tensor], encoder: DataEncoder) -> str:
     columns = []
     for j, label in enumerate(encoder.labels):
         field = encoder.columns.get(j, ColumnEncoding())
+        field = ColumnEncoding() if field.kind == "offset" else field
         if field.kind == "categories":
             codes = np.append(np.arange(len(field.categories)), np.nan)[:, None]
             columns.append(graph("Gather", codes, positions(j, field), axis=0))

@@ -37,6 +37,12 @@ def add_model(
     parts, coarse = graph("Cast", parts, to=DOUBLE), 2 * np.arange(ensemble.baseline.size)
     summed = graph("Add", *(graph("Gather", parts, coarse + k, axis=1) for k in range(2)))
     raw = graph("Add", graph("Mul", summed, float(ensemble.scale)), ensemble.baseline)
+    if (position := ensemble.encoder.offset_column) is not None:
+        offset, first = (
+            graph("Gather", matrix, [position], axis=1),
+            np.eye(ensemble.baseline.size)[0],
+        )
+        raw = graph("Add", raw, graph("Mul", offset, first))
     if ensemble.formula.bounds is not None:
         raw = graph(
             "Min", graph("Max", raw, ensemble.formula.bounds[0]), ensemble.formula.bounds[1]

@@ -72,6 +72,8 @@ def to_treelite(model: Any) -> Any:
     ensemble, api = exportable(model), require("treelite.model_builder", "treelite")
     ensemble = _first_output(ensemble) if predicts_first(ensemble) else ensemble
     trees, n_outputs, width = ensemble.trees, ensemble.baseline.size, ensemble.trees.values.shape[1]
+    if ensemble.encoder.offset_column is not None:
+        raise ValueError("Treelite cannot add an offset_column to its trees. Use to_onnx.")
     if ensemble.formula.ranks is not None:
         raise ValueError("Treelite cannot sort quantiles so that they never cross. Use to_onnx.")
     outputs, zeros = [-1] * len(trees) if width > 1 else trees.outputs.tolist(), [0] * len(trees)
