@@ -1,6 +1,8 @@
 """Awkward input gives the result of clean input, in every estimator."""
 
 import datetime as dt
+import json
+import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -308,3 +310,17 @@ def test_arrows_string_view(model, in_pandas):
         return clone(model).set_params(random_state=0).fit(X, [0, 1] * 40).predict_proba(X)
 
     assert_array_equal(predictions(pa.string_view()), predictions(pa.string()))
+
+
+@each(SUPERVISED)
+def test_a_list_of_dicts_is_predicted_by_key(cls):
+    X, y = raw_frame(cls)
+    model, text = quick(cls).fit(X, y), X.iloc[:, ::-1].assign(other=1)
+    parsed = json.loads(text.to_json(orient="records", date_format="iso", double_precision=15))
+    with warnings.catch_warnings(action="error"):
+        for records in (X.to_dict("records"), parsed):
+            assert_allclose(output(model, records), output(model, X))
+            singly = [output(model, [record])[0] for record in records[:30]]
+            assert_allclose(singly, output(model, X)[:30])
+    with pytest.raises(ValueError, match=r"Row 1 of X lacks the keys \['size'\]"):
+        model.predict([parsed[0], {k: v for k, v in parsed[1].items() if k != "size"}])

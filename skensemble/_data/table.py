@@ -1,5 +1,6 @@
 """Whatever the user passed as X, checked for shape and opened column by column."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +20,8 @@ _VIEWS = {"string_view": "large_string", "binary_view": "large_binary"}
 class Table:
     """A data frame, a two-dimensional array or a sparse matrix."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, keys: tuple[Any, ...] | None = None) -> None:
+        """A list of dicts is read by these `keys`."""
         self.native: Any = None
         self.array: Any = None
         self.names: tuple[Any, ...] | None = None
@@ -27,6 +29,9 @@ class Table:
             raise TypeError("X is a Dask frame. Compute it first, or use skensemble.dask.")
         if _is_pandas(X):  # Wrapping it would take longer than predicting a row.
             self.native, self.names, self.shape = X, tuple(X.columns.tolist()), X.shape
+        elif is_records(X):
+            self.array, self.names = _by_key(X, keys), keys
+            self.shape = self.array.shape
         elif is_frame(X):
             self.native = X
             self.names, self.shape = tuple(self.frame.columns), self.frame.shape
@@ -87,6 +92,22 @@ class Table:
             self.array = self.array.tocsc()
             return self.array[:, [position]].toarray().ravel()
         return self.array[:, position]
+
+
+def _by_key(records: Sequence[Any], keys: tuple[Any, ...] | None) -> Array:
+    if keys is None:
+        raise TypeError(
+            "X is a list of dicts, which only a model that was fitted on a data frame can predict."
+        )
+    for number, record in enumerate(records):
+        if absent := [key for key in keys if not isinstance(record, Mapping) or key not in record]:
+            raise ValueError(f"Row {number} of X lacks the keys {absent}. A missing value is None.")
+    values = (record[key] for record in records for key in keys)
+    return np.fromiter(values, object).reshape(len(records), -1)
+
+
+def is_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
 
 
 def _is_pandas(X: Any) -> bool:

@@ -16,7 +16,7 @@ from skensemble._data.prepare import (
     prepare,
     read_targets_and_weights,
 )
-from skensemble._data.table import Table
+from skensemble._data.table import Table, is_records
 from skensemble._data.target import read_numbers
 from skensemble._data.weights import weigh_classes
 from skensemble._estimator.base import check_fitted
@@ -107,9 +107,10 @@ def _read(estimator: Any, encoder: DataEncoder | None, X: Any, offset: Any = Non
         n_rows, matrix = count_given_rows(X), NO_MATRIX
         # It is for the members to refuse what is not a table. We could see only a wrong width.
         is_table = len(getattr(X, "shape", ())) == 2
-        validate_data(estimator, X, reset=False, skip_check_array=True, ensure_2d=is_table)
+        if not is_records(X):
+            validate_data(estimator, X, reset=False, skip_check_array=True, ensure_2d=is_table)
     else:
-        table = Table(X)
+        table = Table(X, encoder.names)
         if (table.names, table.shape[1]) != (encoder.names, encoder.n_columns):
             validate_data(estimator, X, reset=False, skip_check_array=True)
         n_rows, matrix = table.shape[0], encoder.encode(table)
