@@ -11,6 +11,7 @@ from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._boosting.ranker import NewtonBoostRanker
 from skensemble._stacking.blender import KFoldBlender, KFoldBlenderRegressor
 from skensemble._stacking.stacker import KFoldStacker, KFoldStackerRegressor
+from skensemble._stacking.table_encoder import TableEncoder
 
 __version__ = "0.2.0"
 
@@ -33,6 +34,7 @@ __all__ = [
     "NewtonBoostRegressor",
     "RandomForestOOB",
     "RandomForestOOBRegressor",
+    "TableEncoder",
     "dask",
     "disk",
     "distributions",

@@ -10,7 +10,8 @@ import skensemble
 from skensemble import AdaBoostStumps, AdaBoostStumpsRegressor
 
 #: Found, not listed, so that a new estimator inherits every shared test.
-PUBLIC = [e for e in map(vars(skensemble).get, skensemble.__all__) if isinstance(e, type)]
+CLASSES = [e for e in map(vars(skensemble).get, skensemble.__all__) if isinstance(e, type)]
+PUBLIC = [e for e in CLASSES if hasattr(e, "predict")]
 CLASSIFIERS = [e for e in PUBLIC if is_classifier(e())]
 REGRESSORS = [e for e in PUBLIC if is_regressor(e())]
 SUPERVISED = CLASSIFIERS + REGRESSORS

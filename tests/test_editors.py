@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 import skensemble as ske
 from skensemble._estimator.parameters import rules_of
-from tests.common import PUBLIC, each, numbers
+from tests.common import CLASSES, PUBLIC, each, numbers
 
 ROOT = Path(ske.__file__).parents[1]
 
@@ -26,7 +26,7 @@ def documented(cls, section):
     return [(name, " ".join(kind.split())) for name, kind in re.findall(r"(?m)^(\w+) : (.*)", text)]
 
 
-@each(PUBLIC)
+@each(CLASSES)
 def test_the_docstring_has_the_parameters_in_order_with_their_ranges_and_defaults(cls):
     expected = [
         (name, f"{rules_of(cls)[name].text}, default={parameter.default!r}".replace("'", '"'))

@@ -58,14 +58,20 @@ def learnable(counts: Array, n_uncounted: int = 0) -> Array:
     return counts >= (_COMMON if n_single >= max(_COMMON, 0.8 * n_rare) else 2)
 
 
-def splittable(counts: Array, n_rows: int, has_statistics: bool, n_uncounted: int = 0) -> Array:
+def splittable(
+    counts: Array,
+    n_rows: int,
+    has_statistics: bool,
+    n_uncounted: int = 0,
+    most: int = MAX_CATEGORIES,
+) -> Array:
     """Flag the categories that trees split on directly. There, the others count as missing."""
     n_distinct = np.count_nonzero(counts) + n_uncounted
     least = n_rows / MAX_COUNTED_CATEGORIES if n_distinct > MAX_COUNTED_CATEGORIES else 0
     kept = learnable(counts, n_uncounted) & (counts > least)
     if has_statistics and np.count_nonzero(kept) >= _MANY_CATEGORIES:
         kept &= counts >= _COMMON  # Some set of many small categories fits any target.
-    kept[np.argsort(-counts, kind="stable")[MAX_CATEGORIES:]] = False
+    kept[np.argsort(-counts, kind="stable")[most:]] = False
     if n_distinct > MAX_CATEGORIES and counts[kept].sum() < n_rows / 2:
         # Among so many, some are frequent by chance alone, and a tree would memorise them.
         kept &= counts >= max(_COMMON, n_rows / 2000)

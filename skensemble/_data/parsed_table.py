@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skensemble._data.categories import Categories, learnable, splittable
+from skensemble._data.categories import MAX_CATEGORIES, Categories, learnable, splittable
 from skensemble._data.columns import Column, Kind, Labels
 from skensemble._data.encoder import ColumnEncoding, DataEncoder, assemble
 from skensemble._data.matrix import Matrix
@@ -62,11 +62,13 @@ class ParsedTable:
         kinds = {position: field.kind for position, field in self.measures.items()}
         return kinds | dict.fromkeys(self.categories, "categories")
 
-    def finish(self, rows: Array, has_statistics: bool) -> tuple[DataEncoder, Matrix]:
+    def finish(
+        self, rows: Array, has_statistics: bool, most: int = MAX_CATEGORIES
+    ) -> tuple[DataEncoder, Matrix]:
         """Keep the categories that these rows can teach, and encode the whole table."""
         fields = {
             position: ColumnEncoding.of_categories(
-                found.names, splittable(found.counts(rows), rows.size, has_statistics)
+                found.names, splittable(found.counts(rows), rows.size, has_statistics, most=most)
             )
             for position, found in self.categories.items()
         }

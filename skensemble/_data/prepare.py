@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._data.bins import MAX_BINS, apply_bins, learn_bins
+from skensemble._data.categories import MAX_CATEGORIES
 from skensemble._data.copies import merge_copies, with_copies_found
 from skensemble._data.dataset import MAX_ROWS, NO_MATRIX, Binned, Dataset, in_content_order
 from skensemble._data.encoder import (
@@ -67,6 +68,7 @@ class InputConfig:
     categorical_features: Any = None
     offset_column: Any = None
     max_bins: int | None = None
+    max_categories: int = MAX_CATEGORIES  # Of one column, that get a code of their own.
     estimator: Any = None  # If there is one, it reads X itself and nothing is encoded.
     encoding: EncodingConfig = field(default_factory=EncodingConfig)
     #: Given the training rows, says what a target encoding is to average.
@@ -193,7 +195,9 @@ def _encode(
     """Put the rows on the matrix that trees learn from: their columns, then target encodings."""
     known, with_counts = encoder.target_encodings if encoder else (), config.encoding.counts
     if encoder is None:
-        encoder, matrix = parsed.finish(dataset.rows, not config.encoding.only_if_lost)
+        encoder, matrix = parsed.finish(
+            dataset.rows, not config.encoding.only_if_lost, config.max_categories
+        )
         wanted = choose_columns(parsed, encoder, dataset.rows, config.encoding, dataset.n_outputs)
     elif any(encoding.counts is None for encoding in known):
         raise ValueError(

@@ -56,6 +56,22 @@ def describe_inputs(estimator: Any, train: Dataset, takes_several: bool) -> None
         estimator.n_outputs_ = train.n_targets
 
 
+def input_names(estimator: Any, given: Any) -> list[str]:
+    """Check the `input_features` of `get_feature_names_out`, or supply them."""
+    check_fitted(estimator)
+    known, width = (
+        vars(estimator).get("feature_names_in_"),
+        vars(estimator).get("n_features_in_", 1),
+    )
+    if given is None:
+        return [f"x{j}" for j in range(width)] if known is None else list(known)
+    if known is not None and list(given) != list(known):
+        raise ValueError("input_features is not equal to feature_names_in_.")
+    if len(given) != width:
+        raise ValueError(f"input_features should have length equal to {width}.")
+    return list(given)
+
+
 def classes_of(estimator: Any) -> Any:
     """Return the labels, or a list of those of each target; or None, for a regressor."""
     return getattr(estimator, "_labels", getattr(estimator, "classes_", None))

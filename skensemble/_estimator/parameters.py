@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from skensemble._data.bins import MAX_BINS
+from skensemble._data.categories import MAX_CATEGORIES
 from skensemble._estimator.rules import (
     AUTO,
     CALLABLE,
@@ -71,6 +72,7 @@ RULES = {
     "NewtonBoostRegressor.loss": _REGRESSION_LOSS,
     "max_bins": whole(2, MAX_BINS),
     "GradientBoostingTree.max_bins": whole(2, MAX_BINS) | NONE,
+    "max_categories": whole(1, MAX_CATEGORIES),
     "max_delta_step": real(0, ends="[]") | NONE,
     "max_depth": whole(1) | NONE,
     "max_features": whole(1) | SHARE | one_of("sqrt", "log2") | NONE,
@@ -97,6 +99,7 @@ RULES = {
     "ndcg_at": whole(1) | NONE,
     "offset_column": instance("str", str) | whole(0) | NONE,
     "oob_importance": FLAG,
+    "output": one_of("scaled", "trees"),
     "param_grid": DICT | LIST | NONE,
     "passthrough": FLAG,
     "power": real(1, 2, "[]"),

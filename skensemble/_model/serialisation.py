@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 
 from skensemble._data.coordinates import Coordinates
 from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
+from skensemble._data.scaling import Scaling
 from skensemble._model.checkpoint import Checkpoint
+from skensemble._model.encoding import Encoding
 from skensemble._model.estimators import (
     EstimatorEnsemble,
     EstimatorStage,
@@ -58,6 +60,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "encoder": (DataEncoder, "n_columns names columns target_encodings"),
     "column": (ColumnEncoding, "kind origin categories"),
     "target encoding": (TargetEncoding, "positions columns keys values counts"),
+    "scaling": (Scaling, "numbers fills centres scales limits flagged categories"),
+    "encoding": (Encoding, "encoder scaling"),
     "trees": (Trees, "nodes values cover gain category_sets starts outputs"),
     "tree ensemble": (TreeEnsemble, "encoder trees stage_starts baseline link averages"),
     "fitted estimator": (FittedEstimator, "estimator n_classes seen"),

@@ -14,9 +14,9 @@ from sklearn.utils.metaestimators import available_if
 
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._data.prepare import FitArgs
-from skensemble._estimator.base import check_fitted, with_several_targets
+from skensemble._estimator.base import with_several_targets
 from skensemble._estimator.fitting import fitting
-from skensemble._estimator.inputs import read_rows
+from skensemble._estimator.inputs import input_names, read_rows
 from skensemble._estimator.members import MemberData, check_task, fit_member
 from skensemble._estimator.predicting import log_of
 from skensemble._model.estimators import FittedPerTarget
@@ -104,17 +104,7 @@ def _respond(stacker: Any, method: str, X: Any) -> Array:
 
 
 def _feature_names(stacker: Any, given: Any) -> Array:
-    check_fitted(stacker)
-    known, width = (
-        getattr(stacker, "feature_names_in_", None),
-        getattr(stacker, "n_features_in_", 1),
-    )
-    if given is None:
-        given = [f"x{j}" for j in range(width)] if known is None else known
-    elif known is not None and list(given) != list(known):
-        raise ValueError("input_features is not equal to feature_names_in_.")
-    elif len(given) != width:
-        raise ValueError(f"input_features should have length equal to {width}.")
+    given = input_names(stacker, given)
     return np.array(
         [*stacker._model.columns, *(given if stacker._model.passthrough else ())], object
     )

@@ -17,7 +17,7 @@ from skensemble._model import serialisation
 from skensemble.io import load, save
 from tests.boosting.test_gradient import LogCosh
 from tests.common import PUBLIC, numbers, raw_frame
-from tests.io.write_fixtures import FOLDER, fit, models_of_several, responses, small_models, table
+from tests.io.write_fixtures import FOLDER, fit, later_models, responses, small_models, table
 
 
 @pytest.mark.parametrize(
@@ -45,8 +45,8 @@ def test_models_of_every_released_format_predict_as_they_did(version):
         assert {cls.__name__ for cls in PUBLIC} <= set(expected)
 
 
-def test_nothing_private_is_saved_of_several_outputs():
-    for _, model in models_of_several():
+def test_nothing_private_is_saved_of_later_models():
+    for _, model in later_models():
         assert b"skensemble._" not in pickle.dumps(model)
         assert b"losses._" not in pickle.dumps(model)
 

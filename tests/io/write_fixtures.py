@@ -8,6 +8,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from sklearn.pipeline import make_pipeline
 
 import skensemble as ske
 from skensemble._model.serialisation import FORMAT
@@ -61,14 +62,18 @@ def small_models():
     )
 
 
-def models_of_several():
-    """Yield fitted models that between them hold every record which only several outputs need."""
+def later_models():
+    """Yield fitted models that between them hold every record which `small_models` lack."""
     X, tiny = table(), {"n_estimators": 3, "random_state": 0}
     Y = several_targets(ske.NewtonBoostRegressor, 2, 120)[1]
     booster = ske.NewtonBoost(multi_strategy="multi_output_tree", **tiny)
     quantiles = ske.NewtonBoostRegressor(loss="quantile", quantile=[0.1, 0.9], **tiny)
     stack = ske.KFoldStacker([("joint", booster), ("apart", ske.AdaBoostStumps(**tiny))], cv=2)
     yield "several-quantiles", quantiles.fit(X, Y[:, 0])
+    yield (
+        "encoded",
+        make_pipeline(ske.TableEncoder(), ske.AdaBoostStumps(**tiny)).fit(X, Y[:, 0] > 0),
+    )
     yield "several-targets", ske.RandomForestOOBRegressor(**tiny).fit(X, Y)
     yield "several-labels", stack.fit(X, Y > 0)
 
@@ -89,7 +94,7 @@ if __name__ == "__main__":
     folder, X = FOLDER / f"format{FORMAT}", table()
     folder.mkdir(parents=True)
     X.to_parquet(folder / "table.parquet")
-    models = {name: fit(model, X) for name, model in small_models()} | dict(models_of_several())
+    models = {name: fit(model, X) for name, model in small_models()} | dict(later_models())
     for name, model in models.items():
         ske.io.save(model, folder / f"{name}.skops")
     (folder / "all.pickle.gz").write_bytes(gzip.compress(pickle.dumps(models)))

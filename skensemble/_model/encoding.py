@@ -1,0 +1,46 @@
+"""A fitted `TableEncoder`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skensemble._data.encoder import DataEncoder
+from skensemble._data.matrix import Matrix
+from skensemble._data.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Encoding:
+    encoder: DataEncoder
+    scaling: Scaling | None  # None for trees.
+
+    def apply(self, matrix: Matrix) -> Any:
+        return self.scaling.apply(matrix) if self.scaling else matrix.unwrap().astype(float)
+
+    def names(self, labels: list[str]) -> list[str]:
+        """Name the output's columns, given the names of the table's."""
+        names = list(labels)
+        for encoding in self.encoder.target_encodings:
+            (j,), width = encoding.positions, encoding.values.shape[1]
+            names += [f"{labels[j]}_mean{k if width > 1 else ''}" for k in range(width)]
+        if scaling := self.scaling:
+            columns = self.encoder.columns
+            names = [
+                *np.array(names, object)[scaling.numbers],
+                *(f"{names[j]}_missing" for j in scaling.flagged),
+                *(
+                    f"{names[j]}_{(*columns[j].categories, 'other')[k]}"
+                    for j, k in scaling.categories
+                ),
+            ]
+        return _made_unique(names)
+
+
+def _made_unique(names: list[str]) -> list[str]:
+    unique: dict[str, None] = {}
+    for name in names:
+        while name in unique:
+            name += "_"
+        unique[name] = None
+    return list(unique)
