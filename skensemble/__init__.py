@@ -10,6 +10,7 @@ from skensemble._boosting.natural import NaturalBoost, NaturalBoostRegressor
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._boosting.ranker import NewtonBoostRanker
 from skensemble._stacking.blender import KFoldBlender, KFoldBlenderRegressor
+from skensemble._stacking.defaults import default_members
 from skensemble._stacking.stacker import KFoldStacker, KFoldStackerRegressor
 from skensemble._stacking.table_encoder import TableEncoder
 
@@ -36,6 +37,7 @@ __all__ = [
     "RandomForestOOBRegressor",
     "TableEncoder",
     "dask",
+    "default_members",
     "disk",
     "distributions",
     "inspection",

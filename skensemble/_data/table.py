@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from skensemble._data.columns import Column, read_array, read_series
+from skensemble._data.columns import Column, Labels, read_array, read_series
 from skensemble._runtime.jit import Array
 
 #: Past this, floats no longer tell neighbouring integers apart.
@@ -185,3 +185,16 @@ def _take_rows(X: Any, rows: Any) -> Any:
 
 def is_every_row(rows: Array, n_rows: int) -> bool:
     return len(rows) == n_rows and bool((rows == np.arange(n_rows)).all())
+
+
+def is_raw(X: Any) -> bool:
+    """Whether a table holds anything but numbers, or has gaps."""
+    try:
+        table = Table(X)
+        columns = (table.column(j, categorical=False) for j in range(table.shape[1]))
+        return any(
+            isinstance(c, Labels) or c.kind != "numbers" or np.isnan(c.coarse).any()
+            for c in columns
+        )
+    except (TypeError, ValueError):  # It is no table.
+        return False

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,14 +17,17 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from skensemble._data.dataset import NO_MATRIX, Dataset
+from skensemble._data.holdout import hold_out
 from skensemble._data.pipelines import unwrap
-from skensemble._data.table import count_rows, is_every_row, take_rows
+from skensemble._data.table import count_rows, is_every_row, is_raw, take_rows
 from skensemble._estimator.base import BaseEnsemble
+from skensemble._estimator.eval_sets import fit_with_eval_set, wants_eval_set
 from skensemble._model.estimators import FittedEstimator, FittedMultiLabel, FittedPerTarget
 from skensemble._runtime.jit import Array
 
 # libsvm and liblinear draw from one generator per process, so their fits must take turns.
 _SHARED_GENERATOR = threading.RLock()
+_EVAL_FRACTION = 0.1
 _MAX_REPEATS = 4  # For a member that takes no weights. More would swell its table.
 
 
@@ -119,11 +122,32 @@ def _fit_one(member: Any, data: MemberData, key: int) -> Any:
     # A fold or a draw may hold a single group, in which the member can only hold out rows.
     groups = data.groups if data.groups is not None and np.ptp(data.groups) else None
     extra = row_keywords(member, data.weight, groups)
-    with _SHARED_GENERATOR if _shares_generator(member) else contextlib.nullcontext():
-        member.fit(data.X, y, **extra, **data.metadata)
+    lock = _SHARED_GENERATOR if _shares_generator(member) else contextlib.nullcontext()
+    with lock, _advising(member, data.X):
+        if wants_eval_set(member) and not data.metadata:
+            rows = replace(data.as_dataset(), groups=groups, units=data.units)
+            flags = hold_out(rows, _EVAL_FRACTION, classes is not None, np.random.default_rng(key))
+            fit_with_eval_set(member, data.X, y, data.weight, flags)
+        else:
+            member.fit(data.X, y, **extra, **data.metadata)
     if y.ndim == 2 and is_classifier(member):
         return FittedMultiLabel(member)
     return FittedEstimator(member, 0 if classes is None else len(classes), seen)
+
+
+@contextlib.contextmanager
+def _advising(member: Any, X: Any) -> Iterator[None]:
+    """If another library's estimator fails on a raw table, say what would help."""
+    try:
+        yield
+    except Exception as error:
+        is_ours = any(isinstance(part, BaseEnsemble) for part in parts_of(member))
+        if not is_ours and is_raw(X):
+            error.add_note(
+                "X holds text, dates or gaps. If the estimator cannot read those, put "
+                "skensemble.TableEncoder() before it, with make_pipeline."
+            )
+        raise
 
 
 def _accepts_weights(member: Any) -> bool:
@@ -201,6 +225,16 @@ def seeded_clone(member: Any, key: int, overwrite: bool = True) -> Any:
     if seeds:
         member.set_params(**seeds)
     return member
+
+
+def check_clonable(member: Any, name: str) -> None:
+    try:
+        clone(member)
+    except RuntimeError as error:
+        raise ValueError(
+            f"{name} cannot be copied for each fit: {error}. Give such a parameter as a tuple, "
+            'as in CatBoostClassifier(cat_features=("city",)).'
+        ) from error
 
 
 def check_task(member: Any, has_classes: bool, name: str) -> None:

@@ -4,12 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from skensemble._estimator.base import BaseEnsemble, narrowed_to, with_several_targets
 from skensemble._estimator.members import check_task
 from skensemble._estimator.rules import ESTIMATOR
+from skensemble._runtime.jit import Array
 from skensemble._stacking.defaults import default_members
 
 
@@ -22,7 +24,9 @@ class NamedEstimators:
 
     @property
     def pairs(self) -> Any:
-        return default_members(self.has_classes) if self.given is None else self.given
+        return (
+            default_members(regression=not self.has_classes) if self.given is None else self.given
+        )
 
     @property
     def named(self) -> dict[str, Any]:
@@ -80,6 +84,21 @@ class BaseStack(BaseEnsemble):
         """The same by name, with "drop" for dropped ones."""
         fitted = {member.name: member.model.estimator for member in self._model.members}
         return Bunch(**{name: fitted.get(name, "drop") for name in self._model.names})
+
+    @property
+    def named_estimators(self) -> Bunch:
+        """The members by name, as they were given."""
+        return Bunch(**self._members.named)
+
+    @property
+    def oof_feature_names_(self) -> Array:
+        """The names of the columns of `oof_predictions_`."""
+        classes, names = getattr(self, "classes_", ()), []
+        for member in self._model.members:
+            parts = classes if len(classes) > 2 and member.method != "predict" else [None]
+            parts = range(self._model.n_targets) if self._model.n_targets > 1 else parts
+            names += [member.name if part is None else f"{member.name}_{part}" for part in parts]
+        return np.array(names, object)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters. With `deep`, those include each member and its parameters."""

@@ -166,6 +166,8 @@ class KFoldBlender(ClassifierMixin, BaseStack):
         The members' out-of-fold predictions side by side: the mean if a row was predicted more
         than once, and NaN if never. Two classes take one column per member, and several
         targets one each.
+    oof_feature_names_ : ndarray of str
+        The name of each of those columns: its member's, and its class or target if there are more.
     oof_results_ : dict
         A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
         "fit_time" of all its fits in seconds.
@@ -331,6 +333,8 @@ class KFoldBlenderRegressor(RegressorMixin, BaseStack):
         The members' out-of-fold predictions side by side: the mean if a row was predicted more
         than once, and NaN if never. Two classes take one column per member, and several
         targets one each.
+    oof_feature_names_ : ndarray of str
+        The name of each of those columns: its member's, and its class or target if there are more.
     oof_results_ : dict
         A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
         "fit_time" of all its fits in seconds.

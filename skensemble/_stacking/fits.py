@@ -42,7 +42,8 @@ def run(
         return fit(*what, keep or job.test is None, digest, data)
     except Exception as error:
         kind = next((k for k in (ValueError, TypeError) if isinstance(error, k)), RuntimeError)
-        raise kind(f"The member {job.name!r} failed on {job.place}: {error}") from error
+        said = "\n".join([str(error), *getattr(error, "__notes__", ())])
+        raise kind(f"The member {job.name!r} failed on {job.place}: {said}") from error
 
 
 def fit_and_respond(

@@ -28,7 +28,7 @@ from skensemble._data.target import read_numbers
 from skensemble._data.weights import weigh_classes
 from skensemble._estimator.fitting import FitContext, config_from
 from skensemble._estimator.inputs import describe_inputs, require_target
-from skensemble._estimator.members import MemberData, seeded_clone
+from skensemble._estimator.members import MemberData, check_clonable, seeded_clone
 from skensemble._estimator.parallel import cluster_threads, in_parallel
 from skensemble._estimator.progress import Step
 from skensemble._estimator.rules import whole
@@ -217,6 +217,7 @@ def _jobs(
     """List a member's fits: on all rows first, if there is to be one, and then on the folds."""
     if config.mode == "prefit":
         return []
+    check_clonable(member, f"The member {name!r}")
     metadata = dict(routed.get(name, {}).get("fit", {}))
     on_all = Job(name, "all rows", config.seeded(member, name), method, metadata, used)
     folds = [] if config.mode == "oob" and has_oob(member, method, data) else splits

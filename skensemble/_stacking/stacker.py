@@ -103,6 +103,15 @@ def _respond(stacker: Any, method: str, X: Any) -> Array:
     return stacker._model.final.response(method, features)
 
 
+def _predict_with(stacker: Any, X: Any, keywords: dict[str, Any]) -> Any:
+    features = _transform(stacker, X)
+    if isinstance(stacker._model.final, FittedPerTarget):
+        raise TypeError(
+            f"Each target has its own meta-learner, so predict cannot take {[*keywords]}."
+        )
+    return stacker.final_estimator_.predict(features, **keywords)
+
+
 def _feature_names(stacker: Any, given: Any) -> Array:
     given = input_names(stacker, given)
     return np.array(
@@ -183,6 +192,8 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
         The members' out-of-fold predictions side by side: the mean if a row was predicted more
         than once, and NaN if never. Two classes take one column per member, and several
         targets one each.
+    oof_feature_names_ : ndarray of str
+        The name of each of those columns: its member's, and its class or target if there are more.
     oof_results_ : dict
         A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
         "fit_time" of all its fits in seconds.
@@ -272,8 +283,10 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
         """How each member is asked."""
         return [member.method for member in self._model.members]
 
-    def predict(self, X: Any) -> Array:
-        """Return the meta-learner's label for each row."""
+    def predict(self, X: Any, **keywords: Any) -> Any:
+        """Return the meta-learner's label for each row; or with keywords, whatever it returns."""
+        if keywords:
+            return _predict_with(self, X, keywords)
         positions = _respond(self, "predict", X)
         if self._model.n_targets > 1:
             return labels_of(positions, self.classes_, 0.5)
@@ -360,6 +373,8 @@ class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
 
     Attributes
     ----------
+    stack_method_ : list of str
+        How each member is asked, which is always "predict".
     final_estimator_ : estimator
         The fitted meta-learner.
     estimators_ : list
@@ -371,6 +386,8 @@ class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
         The members' out-of-fold predictions side by side: the mean if a row was predicted more
         than once, and NaN if never. Two classes take one column per member, and several
         targets one each.
+    oof_feature_names_ : ndarray of str
+        The name of each of those columns: its member's, and its class or target if there are more.
     oof_results_ : dict
         A table for `pandas.DataFrame`: each member's "name", its out-of-fold "score", and the
         "fit_time" of all its fits in seconds.
@@ -455,8 +472,15 @@ class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
         )
         return self
 
-    def predict(self, X: Any) -> Array:
-        """Return the meta-learner's prediction for each row."""
+    @property
+    def stack_method_(self) -> list[str]:
+        """How each member is asked."""
+        return [member.method for member in self._model.members]
+
+    def predict(self, X: Any, **keywords: Any) -> Any:
+        """Return the meta-learner's prediction for each row. It gets keywords like `return_std`."""
+        if keywords:
+            return _predict_with(self, X, keywords)
         return squeezed(_respond(self, "predict", X))
 
     @property
