@@ -108,6 +108,7 @@ def _forest_tools() -> None:
     for model, X in _fit_all(*classes, oob_importance=True, bootstrap=False):
         model.nearest_rows(X[:5], X)
         ske.inspection.shap_values(model, X[:5])
+        ske.inspection.shap_values(model, X[:5], background=X[:5])
         if hasattr(model, "predict_interval"):
             model.predict_interval(X[:5])
 

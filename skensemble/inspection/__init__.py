@@ -7,7 +7,7 @@ the ``plots`` extra.
 from skensemble.inspection._curves import CurveDisplay
 from skensemble.inspection._importances import ImportanceDisplay
 from skensemble.inspection._intervals import IntervalDisplay
-from skensemble.inspection._shap import ShapValues, shap_values
+from skensemble.inspection._shap import ShapValues, shap_interaction_values, shap_values
 from skensemble.inspection._stack import StackDisplay
 from skensemble.inspection._tree_plot import TreeDisplay
 from skensemble.inspection._trees import export_text, tree_table
@@ -20,6 +20,7 @@ __all__ = [
     "StackDisplay",
     "TreeDisplay",
     "export_text",
+    "shap_interaction_values",
     "shap_values",
     "tree_table",
 ]

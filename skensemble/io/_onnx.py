@@ -7,13 +7,25 @@ import numpy as np
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from skensemble._data.pipelines import unwrap
+from skensemble._data.pipelines import Thresholded, layers_of, steps_before, unwrap
 from skensemble._data.table import Table, as_array, is_frame
 from skensemble._estimator.inputs import classes_of, read_rows
+from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.extras import require
+from skensemble._runtime.jit import Array
 from skensemble.io._exportable import exportable
-from skensemble.io._onnx_graph import add_model, outputs_of
-from skensemble.io._onnx_nodes import DOUBLE, FLOAT, ML, OPSETS, STRING, Graph, Tensor, unique_name
+from skensemble.io._onnx_graph import add_model, as_labels, outputs_of
+from skensemble.io._onnx_nodes import (
+    DOUBLE,
+    FLOAT,
+    INT64,
+    ML,
+    OPSETS,
+    STRING,
+    Graph,
+    Tensor,
+    unique_name,
+)
 from skensemble.io._skl2onnx import convert_pipeline
 
 
@@ -33,7 +45,8 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     Parameters
     ----------
     model : fitted estimator
-        A sum or mean of trees. skl2onnx converts the steps before it.
+        A sum or mean of trees. skl2onnx converts the steps before it. Inside
+        `TunedThresholdClassifierCV` or `FixedThresholdClassifier`, the label follows the threshold.
     X_sample : data frame or array
         Some rows, to show the types of the input.
 
@@ -42,7 +55,6 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     onnx.ModelProto
     """
     helper = require("onnx.helper", "onnx")
-    model = getattr(model, "best_estimator_", model)
     last, reaching = unwrap(model, X_sample)
     ensemble, classes = exportable(last), classes_of(last)
     read_rows(last, reaching)
@@ -51,9 +63,46 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
         encoder.labels[j] for j, f in encoder.columns.items() if f.kind in ("dates", "durations")
     ]
     inputs = _inputs_of(X_sample, times)
-    if isinstance(model, Pipeline):
-        return convert_pipeline(model, inputs)
+    if steps := steps_before(model):
+        numbered = [
+            (f"{name}{k}", step) for k, (name, step) in enumerate([*steps, ("model", last)])
+        ]
+        exported = convert_pipeline(Pipeline(numbered), inputs)
+    else:
+        exported = _convert_alone(helper, ensemble, classes, inputs)
+    if thresholded := [layer for layer in layers_of(model) if isinstance(layer, Thresholded)]:
+        _apply_threshold(helper, exported.graph, thresholded[0], ensemble, classes)
+    return exported
 
+
+def _apply_threshold(
+    helper: Any, proto: Any, wrapper: Any, ensemble: TreeEnsemble, classes: Array
+) -> None:
+    """Replace the label by that which a wrapper gives, whose threshold may be on raw scores."""
+    tuned = hasattr(wrapper, "best_threshold_")
+    threshold = wrapper.best_threshold_ if tuned else wrapper.threshold
+    # Only a private name tells the positive class of a scorer.
+    label = wrapper._curve_scorer._get_pos_label() if tuned else wrapper.pos_label
+    positive = 1 if label is None else classes.tolist().index(label)
+    if threshold == "auto":
+        threshold = 0.5
+    elif wrapper.response_method == "decision_function":
+        threshold = ensemble.link(np.array([threshold], float))[0]
+    label_output, chances = (output.name for output in proto.output)
+    graph = Graph(
+        unique_name("threshold", {name.split("/")[0] for node in proto.node for name in node.input})
+    )
+    (replaced,) = (node for node in proto.node if label_output in node.output)
+    proto.node.remove(replaced)
+    is_positive = graph(
+        "GreaterOrEqual", graph("Gather", chances, positive, axis=1), float(threshold)
+    )
+    ordered = as_labels(classes[[1 - positive, positive]])
+    graph.rename(graph("Gather", ordered, graph("Cast", is_positive, to=INT64)), label_output)
+    proto.node.extend(_nodes_of(helper, graph))
+
+
+def _convert_alone(helper: Any, ensemble: TreeEnsemble, classes: Any, inputs: list[Tensor]) -> Any:
     names = {tensor.name for tensor in inputs}
     graph = Graph(unique_name("skensemble", {name.split("/")[0] for name in names}))
     outputs = [
@@ -84,19 +133,22 @@ def _inputs_of(X: Any, times: list[str]) -> list[Tensor]:
     return inputs
 
 
-def _as_proto(helper: Any, graph: Graph, inputs: list[Tensor], outputs: list[Tensor]) -> Any:
-    nodes = [
+def _nodes_of(helper: Any, graph: Graph) -> list[Any]:
+    return [
         helper.make_node(
             *node[:3], node.outputs[0], domain=ML if node.ml_version else "", **node.attributes
         )
         for node in graph.nodes
     ]
+
+
+def _as_proto(helper: Any, graph: Graph, inputs: list[Tensor], outputs: list[Tensor]) -> Any:
     ends = (
         [helper.make_tensor_value_info(own.name, own.type, [None, *own.shape]) for own in tensors]
         for tensors in (inputs, outputs)
     )
     return helper.make_model_gen_version(
-        helper.make_graph(nodes, "skensemble", *ends),
+        helper.make_graph(_nodes_of(helper, graph), "skensemble", *ends),
         opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
         producer_name="skensemble",
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from skensemble._data.encoder import DataEncoder
 from skensemble._model.trees import TreeEnsemble
-from skensemble._runtime.jit import Record
+from skensemble._runtime.jit import Array, Record
 from skensemble._tree.format import Trees
 from skensemble.io._exportable import predicts_first
 from skensemble.io._onnx_columns import add_matrix
@@ -61,8 +61,11 @@ def add_model(
         classes, best = classes[0], graph("Cast", graph("Greater", chances, 0.5), to=INT64)
     else:
         best = graph("ArgMax", chances, axis=1, keepdims=0)
-    labels = classes.astype(object if isinstance(classes[0], str) else np.int64)
-    return [graph("Gather", labels, best), chances]
+    return [graph("Gather", as_labels(classes), best), chances]
+
+
+def as_labels(classes: Array) -> Array:
+    return classes.astype(object if isinstance(classes[0], str) else np.int64)
 
 
 def _prediction(graph: Graph, raw: str, ensemble: TreeEnsemble) -> str:

@@ -4,9 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
-from skensemble._data.pipelines import unwrap
+from skensemble._data.pipelines import steps_before, unwrap
 from skensemble._estimator.inputs import count_targets, read_rows
 from skensemble._estimator.predicting import tree_ensemble
 from skensemble._model.trees import TreeEnsemble
@@ -64,7 +63,7 @@ def to_treelite(model: Any) -> Any:
     -------
     treelite.Model
     """
-    if isinstance(model, Pipeline):
+    if steps_before(model):
         raise TypeError(
             "Treelite holds only trees. Export the last step, and `encode` with the Pipeline."
         )

@@ -1,6 +1,8 @@
 import itertools
 import math
+from functools import partial
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,7 +23,7 @@ from skensemble import (
     RandomForestOOB,
 )
 from skensemble._estimator.inputs import read_rows
-from skensemble.inspection import shap_values
+from skensemble.inspection import shap_interaction_values, shap_values
 from tests.common import (
     TREE_SUMS,
     each,
@@ -51,24 +53,51 @@ def expectation(trees, root, at, row, known):
     )
 
 
-def brute_force(model, X):
+def worth_of_coalitions(model, X, background=None):
+    """Yield, for each row, the expected sum of the trees given each set of known columns."""
     total = model._model
-    trees, sources, n = total.trees, total.encoder.sources, X.shape[1]
-    found = np.zeros((len(X), n, total.baseline.size))
-    for row, values in zip(read_rows(model, X).matrix.unwrap(), found):
+    trees, sources = total.trees, total.encoder.sources
+    for row in read_rows(model, X).matrix.unwrap():
         worth = {}
-        for players in itertools.product([False, True], repeat=n):
-            worth[players], known = (
-                np.zeros(total.baseline.size),
-                np.flatnonzero(np.array(players)[sources]),
-            )
+        for players in itertools.product([False, True], repeat=X.shape[1]):
+            worth[players], known = np.zeros(total.baseline.size), np.array(players)[sources]
             for root, first in zip(trees.starts, trees.outputs):
-                value = expectation(trees, root, root, row, known)
-                worth[players][first : first + value.size] += value
+                if background is None:
+                    value = expectation(trees, root, root, row, np.flatnonzero(known))
+                else:
+                    mixed = np.where(known, row, read_rows(model, background).matrix.unwrap())
+                    value = trees.values[[path_of(trees, own, root)[-1] for own in mixed]].mean(
+                        axis=0
+                    )
+                worth[players][first : first + value.size] += total.scale * value
+        yield worth
+
+
+def joined(players, *others):
+    return tuple(is_in or j in others for j, is_in in enumerate(players))
+
+
+def brute_force(model, X, background=None):
+    n = X.shape[1]
+    found = np.zeros((len(X), n, model._model.baseline.size))
+    for worth, values in zip(worth_of_coalitions(model, X, background), found):
         for players, j in itertools.product(worth, range(n)):
             if not players[j]:
-                gain = worth[(*players[:j], True, *players[j + 1 :])] - worth[players]
-                values[j] += total.scale * gain / (n * math.comb(n - 1, sum(players)))
+                gain = worth[joined(players, j)] - worth[players]
+                values[j] += gain / (n * math.comb(n - 1, sum(players)))
+    return found
+
+
+def brute_force_pairs(model, X):
+    n, whole = X.shape[1], brute_force(model, X)
+    found = np.zeros((len(X), n, *whole.shape[1:]))
+    for worth, values in zip(worth_of_coalitions(model, X), found):
+        for players, (i, j) in itertools.product(worth, itertools.permutations(range(n), 2)):
+            if not players[i] and not players[j]:
+                apart = worth[joined(players, i)] + worth[joined(players, j)]
+                gain = worth[joined(players, i, j)] + worth[players] - apart
+                values[i, j] += gain / (2 * (n - 1) * math.comb(n - 2, sum(players)))
+    found[:, range(n), range(n)] = whole - found.sum(axis=2)
     return found
 
 
@@ -84,6 +113,10 @@ def test_values_are_the_brute_force_shapley_values(cls, n_classes):
     assert_allclose(
         shap_values(model, rows).values.reshape(3, 4, -1), brute_force(model, rows), atol=1e-12
     )
+    found = shap_values(model, rows, background=X[1:5]).values
+    assert_allclose(found.reshape(3, 4, -1), brute_force(model, rows, X[1:5]), atol=1e-12)
+    found = shap_interaction_values(model, rows).values
+    assert_allclose(found.reshape(3, 4, 4, -1), brute_force_pairs(model, rows), atol=1e-12)
 
 
 def test_target_statistics_are_credited_to_their_column():
@@ -104,6 +137,9 @@ def test_values_add_up_to_the_raw_prediction_on_a_raw_frame(cls):
     raw = getattr(model, name)(X) if hasattr(model, name) else output(model, X)
     assert_allclose(found.base_values + found.values.sum(axis=1), raw, atol=1e-9)
     assert found.feature_names == list(X)
+    found = shap_values(model, X[:9], background=X[50:60])
+    assert_allclose(found.base_values[0], raw[50:60].mean(axis=0))
+    assert_allclose(found.base_values + found.values.sum(axis=1), raw[:9], atol=1e-9)
 
 
 def test_it_matches_xgboosts_contributions():
@@ -120,6 +156,8 @@ def test_it_matches_xgboosts_contributions():
     found = shap_values(model, sparse.csr_array(X))
     expected = peer.predict(xgboost.DMatrix(X), pred_contribs=True)
     assert_allclose(np.column_stack([found.values, found.base_values]), expected, atol=1e-4)
+    expected = peer.predict(xgboost.DMatrix(X), pred_interactions=True)
+    assert_allclose(shap_interaction_values(model, X).values, expected[:, :4, :4], atol=1e-4)
 
 
 def test_a_model_without_splits_is_all_base_value():
@@ -147,8 +185,18 @@ def test_shaps_plots_take_the_explanation():
 
     X, y = raw_frame(NewtonBoostRegressor, 60)
     explanation = shap_values(NewtonBoostRegressor(n_estimators=5).fit(X, y), X).to_explanation()
-    assert explanation[0, "city"].data == X["city"][0]
-    shap.plots.beeswarm(explanation, show=False)
+    assert explanation[0, "city"].display_data == X["city"][0]
+    for plot, shown in [
+        *(
+            (getattr(shap.plots, name), explanation)
+            for name in ("bar", "beeswarm", "heatmap", "violin")
+        ),
+        *((shap.plots.scatter, explanation[:, name]) for name in X),
+        (partial(shap.plots.scatter, color=explanation), explanation[:, "size"]),
+        (partial(shap.plots.force, matplotlib=True), explanation[0]),
+    ]:
+        plot(shown, show=False)
+        plt.close("all")
     labels = [
         t.get_text()
         for t in shap.plots.waterfall(explanation[0], show=False).figure.axes[0].get_yticklabels()

@@ -9,6 +9,7 @@ The integrand is a polynomial, so a few Gauss-Legendre points give it exactly. P
 the tree and sums run back up, so each point costs one pass each way, for a block of rows at once.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,9 +49,17 @@ def expected_values(trees: Trees, n_outputs: int) -> Array:
 
 
 def shapley_values(
-    trees: Trees, matrix: Matrix, players: Array, n_outputs: int, pool: ThreadPool
+    trees: Trees,
+    matrix: Matrix,
+    players: Array,
+    n_outputs: int,
+    pool: ThreadPool,
+    held: tuple[int, float] = (-1, 0.0),
 ) -> Array:
-    """Return rows × players × outputs, where matrix column j belongs to ``players[j]``."""
+    """Return rows × players × outputs, where matrix column j belongs to ``players[j]``.
+
+    A `held` player gets nothing, and is always absent (0.0) or present (1.0).
+    """
     size, largest = trees.nodes.size, int(np.diff(trees.starts).max())
     nodes, starts = frozen(trees.nodes, None), frozen(trees.starts, np.int64)
     parent, player, earlier, n_players = np.zeros((4, size), np.int32)
@@ -73,6 +82,7 @@ def shapley_values(
                 *some,
                 (points + 1) / 2,
                 weights / 2,
+                *held,
                 matrix,
                 rows.start,
                 state,
@@ -83,6 +93,29 @@ def shapley_values(
 
     pool.blocks(work, matrix.n_rows, min(_BLOCK, max(8, _CELLS_PER_BLOCK // largest)))
     return found
+
+
+def interaction_values(
+    trees: Trees, matrix: Matrix, players: Array, n_outputs: int, pool: ThreadPool
+) -> Array:
+    """Return rows × players × players × outputs (Lundberg, Erion and Lee, 2018).
+
+    Two players share what one's value gains by the other's presence. The rest is on the diagonal.
+    """
+    values = partial(shapley_values, matrix=matrix, players=players, n_outputs=n_outputs, pool=pool)
+    whole = values(trees)
+    pairs = np.zeros((len(whole), whole.shape[1], *whole.shape[1:]))
+    splits = np.flatnonzero(trees.nodes["left"])
+    tree_of, player_of = (
+        trees.starts.searchsorted(splits, "right") - 1,
+        players[trees.nodes["feature"][splits]],
+    )
+    for player in np.unique(player_of).tolist():
+        own = Trees.join([trees[k : k + 1] for k in np.unique(tree_of[player_of == player])])
+        pairs[:, player] = (values(own, held=(player, 1.0)) - values(own, held=(player, 0.0))) / 2
+    diagonal = np.arange(whole.shape[1])
+    pairs[:, diagonal, diagonal] = whole - pairs.sum(axis=2)
+    return pairs
 
 
 @kernel
@@ -117,6 +150,8 @@ def _explain(
     outputs: Array,
     points: Array,
     weights: Array,
+    held: int,
+    held_at: float,
     matrix: Matrix,
     first_row: int,
     state: Array,
@@ -139,11 +174,12 @@ def _explain(
                     failed = (earlier >= 0) & (above[r] != _PASSES)
                     left[r], right[r] = max(2 * failed, 1 - side), max(2 * failed, 0 + side)
 
-        for t, weight in zip(points, weights):
+        for point, weight in zip(points, weights):
             for r in range(count):
                 products[0, r] = 1
             for at in range(1, size):
                 z, before = _shares(paths, root, at)
+                t = held_at if paths.player[root + at] == held else point
                 old = 1 / (before * (1 - t) + t)
                 passes, fails, failed = (z * (1 - t) + t) * old, z * (1 - t) * old, z / before
                 own, above, here = products[at], products[paths.parent[root + at]], state[at]
@@ -161,8 +197,10 @@ def _explain(
                         product, value = products[at], values[root + at, column] * weight
                         for r in range(count):
                             own[r] = product[r] * value
+                    if paths.player[root + at] == held:
+                        continue
                     # What this test adds to the player's term, beyond its earlier tests.
-                    z, before = _shares(paths, root, at)
+                    (z, before), t = _shares(paths, root, at), point
                     old = (1 - before) / (before * (1 - t) + t)
                     passes, fails = (1 - z) / (z * (1 - t) + t) - old, -1 / (1 - t) - old
                     credit = total[outputs[tree] + column, paths.player[root + at]]
