@@ -80,7 +80,7 @@ class BaggingOOB(BaggedClassifier):
     Attributes
     ----------
     estimators_ : list
-        The fitted copies of `estimator`, if it is given.
+        The fitted copies of `estimator`, or views of our own trees.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
         Each training row's probabilities by the members that left it out; NaN if none did.
         Several targets add a last axis.
@@ -90,6 +90,8 @@ class BaggingOOB(BaggedClassifier):
         Their standard deviation over the members.
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted. With several targets, a list of those of each.
+    n_classes_ : int
+        Their number.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
@@ -202,11 +204,6 @@ class BaggingOOB(BaggedClassifier):
         )
         return self
 
-    @property
-    def estimators_(self) -> list[Any]:
-        """The fitted copies of `estimator`, if it is given."""
-        return self._model.estimators
-
     def __sklearn_tags__(self) -> Any:
         return narrowed_to([self.estimator], super().__sklearn_tags__())
 
@@ -252,7 +249,7 @@ class BaggingOOBRegressor(BaggedRegressor):
     Attributes
     ----------
     estimators_ : list
-        The fitted copies of `estimator`, if it is given.
+        The fitted copies of `estimator`, or views of our own trees.
     oob_prediction_ : ndarray of shape (n_samples,)
         Each training row's prediction by the members that left it out; NaN if none did.
         Several targets add a last axis.
@@ -354,11 +351,6 @@ class BaggingOOBRegressor(BaggedRegressor):
         """
         _fit(self, FitArgs(X, y, sample_weight, groups=groups, takes_several=True), "predict")
         return self
-
-    @property
-    def estimators_(self) -> list[Any]:
-        """The fitted copies of `estimator`, if it is given."""
-        return self._model.estimators
 
     def __sklearn_tags__(self) -> Any:
         return narrowed_to([self.estimator], super().__sklearn_tags__())

@@ -1,11 +1,14 @@
 """The methods with which forests and bagged ensembles predict."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from skensemble._estimator.base import BaseEnsemble, with_several_targets
+from skensemble._estimator.base import BaseEnsemble, check_fitted, with_several_targets
 from skensemble._estimator.predicting import log_of, predict_interval, predict_quantiles, raw_scores
+from skensemble._estimator.tree_views import members_of
 from skensemble._model.links import IDENTITY, labels_of, probabilities_of, squeezed
 from skensemble._runtime.jit import Array
 
@@ -25,6 +28,23 @@ class BaggedClassifier(ClassifierMixin, BaseEnsemble):
     def predict(self, X: Any) -> Array:
         """Return each row's most probable label."""
         return labels_of(raw_scores(self, X), self.classes_, 0.5)
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The members. As in scikit-learn, our own trees predict positions in `classes_`."""
+        check_fitted(self)
+        sizes = self.n_classes_
+        positions = [*map(np.arange, sizes)] if isinstance(sizes, list) else np.arange(sizes)
+        return members_of(self, classes=positions, gives_shares=True)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
 
     def __sklearn_tags__(self) -> Any:
         return with_several_targets(super().__sklearn_tags__())
@@ -70,6 +90,20 @@ class BaggedRegressor(RegressorMixin, BaseEnsemble):
             The lower and upper ends. With several targets, an axis for them follows the first.
         """
         return predict_interval(self, X, coverage)
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The members."""
+        return members_of(self)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
 
     def __sklearn_tags__(self) -> Any:
         return with_several_targets(super().__sklearn_tags__())

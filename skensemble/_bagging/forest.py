@@ -10,10 +10,11 @@ from sklearn.callback import with_callbacks
 from skensemble._bagging.base import BaggedClassifier, BaggedRegressor
 from skensemble._bagging.learners import TreeConfig, TreeLearner
 from skensemble._bagging.loop import BaggingConfig, bag
-from skensemble._bagging.proximity import leaves_of, nearest_rows
+from skensemble._bagging.proximity import nearest_rows
 from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_training
+from skensemble._estimator.tree_views import leaves_of, paths_of
 from skensemble._runtime.jit import Array
 
 
@@ -98,6 +99,10 @@ class RandomForestOOB(BaggedClassifier):
         Their standard deviation over the members.
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted. With several targets, a list of those of each.
+    n_classes_ : int
+        Their number.
+    estimators_ : list
+        Views of the trees, which predict, and which `skensemble.inspection` can show.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
@@ -225,6 +230,10 @@ class RandomForestOOB(BaggedClassifier):
         """Return the number of the leaf that each row reaches in each tree."""
         return leaves_of(self, X).T
 
+    def decision_path(self, X: Any) -> tuple[Any, Array]:
+        """Return sparse rows × nodes, with a 1 on each row's paths; and where each tree starts."""
+        return paths_of(self, X)
+
     def nearest_rows(self, X: Any, among: Any = None, n_neighbors: int = 5) -> tuple[Array, Array]:
         """Find the rows with the highest proximity: the share of trees in which they share a leaf.
 
@@ -302,6 +311,8 @@ class RandomForestOOBRegressor(BaggedRegressor):
     oob_prediction_ : ndarray of shape (n_samples,)
         Each training row's prediction by the members that left it out; NaN if none did.
         Several targets add a last axis.
+    estimators_ : list
+        Views of the trees, which predict, and which `skensemble.inspection` can show.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
@@ -411,6 +422,10 @@ class RandomForestOOBRegressor(BaggedRegressor):
     def apply(self, X: Any) -> Array:
         """Return the number of the leaf that each row reaches in each tree."""
         return leaves_of(self, X).T
+
+    def decision_path(self, X: Any) -> tuple[Any, Array]:
+        """Return sparse rows × nodes, with a 1 on each row's paths; and where each tree starts."""
+        return paths_of(self, X)
 
     def nearest_rows(self, X: Any, among: Any = None, n_neighbors: int = 5) -> tuple[Array, Array]:
         """Find the rows with the highest proximity: the share of trees in which they share a leaf.

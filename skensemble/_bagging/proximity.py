@@ -5,18 +5,10 @@ from typing import Any
 import numpy as np
 
 from skensemble._estimator.base import thread_pool
-from skensemble._estimator.inputs import read_rows
 from skensemble._estimator.rules import whole
+from skensemble._estimator.tree_views import leaves_of
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.threads import ThreadPool
-from skensemble._tree.predict.walk import find_leaves
-
-
-def leaves_of(forest: Any, X: Any) -> Array:
-    """Return the leaf that each row reaches, with a row per tree."""
-    rows = read_rows(forest, X)
-    with thread_pool(forest) as pool:
-        return find_leaves(forest._model.trees, rows.matrix, rows.rows, pool).astype(int)
 
 
 def nearest_rows(forest: Any, X: Any, among: Any, n_neighbors: int) -> tuple[Array, Array]:

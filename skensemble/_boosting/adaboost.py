@@ -27,6 +27,7 @@ from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_rows, read_training, read_validation
 from skensemble._estimator.members import check_task
 from skensemble._estimator.scoring import Scorer, raw_scorer
+from skensemble._estimator.tree_views import members_of
 from skensemble._model.ensembles import ensemble_of, output_of
 from skensemble._model.estimators import EstimatorEnsemble
 from skensemble._model.links import IDENTITY, LossLink, best_class, squeezed
@@ -289,11 +290,13 @@ class AdaBoostStumps(BoostedClassifier):
     estimator_errors_ : ndarray
         The weighted error ε of each round's learner.
     estimators_ : list
-        The fitted copies of `estimator`, if it is given.
+        The fitted copies of `estimator`, or views of our own stumps.
     feature_importances_ : ndarray of shape (n_features,)
         The learners' importances, averaged with the weights α, if the learners have any.
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
+    n_classes_ : int
+        Their number.
     n_estimators_ : int
         The number of rounds in the model.
     validation_score_ : ndarray
@@ -397,8 +400,17 @@ class AdaBoostStumps(BoostedClassifier):
 
     @property
     def estimators_(self) -> list[Any]:
-        """The fitted copies of `estimator`, if it is given."""
-        return self._model.estimators
+        """The fitted copies of `estimator`, or views of our own stumps."""
+        return members_of(self, classes=vars(self).get("classes_"))
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
 
     def margins(self, X: Any, y: Any) -> Array:
         """Return how far each row's true class leads its best rival, from -1 to 1.
@@ -476,7 +488,7 @@ class AdaBoostStumpsRegressor(BoostedRegressor):
     estimator_errors_ : ndarray
         The weighted error ε of each round's learner.
     estimators_ : list
-        The fitted copies of `estimator`, if it is given.
+        The fitted copies of `estimator`, or views of our own stumps.
     feature_importances_ : ndarray of shape (n_features,)
         The learners' importances, averaged with the weights α, if the learners have any.
     n_estimators_ : int
@@ -577,5 +589,14 @@ class AdaBoostStumpsRegressor(BoostedRegressor):
 
     @property
     def estimators_(self) -> list[Any]:
-        """The fitted copies of `estimator`, if it is given."""
-        return self._model.estimators
+        """The fitted copies of `estimator`, or views of our own stumps."""
+        return members_of(self)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)

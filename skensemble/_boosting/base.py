@@ -50,6 +50,10 @@ class BoostedClassifier(ClassifierMixin, BaseEnsemble):
         """Yield `predict` after each round."""
         return (labels_of(raw, self.classes_) for raw in staged_raw_scores(self, X))
 
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """Yield `score` after each round."""
+        return map(partial(accuracy_score, y, sample_weight=sample_weight), self.staged_predict(X))
+
     def __sklearn_tags__(self) -> Any:
         return narrowed_to([self.estimator], super().__sklearn_tags__())
 
@@ -66,6 +70,10 @@ class BoostedRegressor(RegressorMixin, BaseEnsemble):
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """Yield `predict` after each round."""
         return (self._model.link(raw) for raw in staged_raw_scores(self, X))
+
+    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        """Yield `score` after each round."""
+        return map(partial(r2_score, y, sample_weight=sample_weight), self.staged_predict(X))
 
     def __sklearn_tags__(self) -> Any:
         return narrowed_to([self.estimator], super().__sklearn_tags__())

@@ -18,9 +18,11 @@ from skensemble._boosting.loop import Round, Run, boost
 from skensemble._boosting.objective import LossObjective, check_targets, target_transform
 from skensemble._data.dataset import Dataset
 from skensemble._data.prepare import FitArgs, InputConfig
+from skensemble._estimator.base import check_fitted
 from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_training, read_validation
 from skensemble._estimator.rules import count_of
+from skensemble._estimator.tree_views import TreeView, leaves_of
 from skensemble._model.links import squeezed
 from skensemble._model.trees import TreeStage
 from skensemble._runtime.jit import Array
@@ -159,6 +161,22 @@ def _fit(
         publish(estimator, runs)
 
 
+def _leaves(booster: Any, X: Any) -> Array:
+    leaves = leaves_of(booster, X).T
+    return leaves.reshape(len(leaves), booster.n_estimators_, -1)
+
+
+def _views(booster: Any) -> Array:
+    check_fitted(booster)
+    trees = booster._model.trees
+    trees, views = (
+        trees.with_values(trees.values / booster.learning_rate),
+        np.empty(len(trees), object),
+    )
+    views[:] = [TreeView.of(booster, trees[k : k + 1]) for k in range(len(trees))]
+    return views.reshape(booster.n_estimators_, -1)
+
+
 class GradientBoostingTree(LossClassifier):
     """Friedman's gradient tree boosting, for classes.
 
@@ -237,10 +255,14 @@ class GradientBoostingTree(LossClassifier):
         NaN for the rounds of a warm start that had none.
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
+    n_classes_ : int
+        Their number.
     train_score_ : ndarray
         The score after each round that was run, on at most 10,000 of the training rows.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the gain of all splits.
+    estimators_ : ndarray of shape (n_estimators_, n_trees_per_round)
+        Views of the trees, which predict their steps before `learning_rate` shrinks them.
     n_estimators_ : int
         The number of rounds in the model.
     validation_score_ : ndarray
@@ -363,6 +385,24 @@ class GradientBoostingTree(LossClassifier):
         _fit(self, args, FitArgs(X_val, y_val, sample_weight_val, offset_val))
         return self
 
+    def apply(self, X: Any) -> Array:
+        """Return the leaf that each row reaches, as rows × rounds × trees."""
+        return _leaves(self, X)
+
+    @property
+    def estimators_(self) -> Array:
+        """Views of the trees."""
+        return _views(self)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
 
 class GradientBoostingTreeRegressor(LossRegressor):
     """Friedman's gradient tree boosting, for numbers.
@@ -447,6 +487,8 @@ class GradientBoostingTreeRegressor(LossRegressor):
         The score after each round that was run, on at most 10,000 of the training rows.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the gain of all splits.
+    estimators_ : ndarray of shape (n_estimators_, n_trees_per_round)
+        Views of the trees, which predict their steps before `learning_rate` shrinks them.
     n_estimators_ : int
         The number of rounds in the model.
     validation_score_ : ndarray
@@ -574,3 +616,22 @@ class GradientBoostingTreeRegressor(LossRegressor):
         args = FitArgs(X, y, sample_weight, offset, groups)
         _fit(self, args, FitArgs(X_val, y_val, sample_weight_val, offset_val))
         return self
+
+    def apply(self, X: Any) -> Array:
+        """Return the leaf that each row reaches, as rows × rounds."""
+        leaves = _leaves(self, X)
+        return leaves[..., 0] if leaves.shape[2] == 1 else leaves
+
+    @property
+    def estimators_(self) -> Array:
+        """Views of the trees."""
+        return _views(self)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)

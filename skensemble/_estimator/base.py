@@ -21,6 +21,7 @@ class BaseEnsemble(CallbackSupportMixin, BaseEstimator):
     n_jobs: int | None
     n_features_in_: int
     feature_names_in_: Array
+    classes_: Any
     _model: Any
     # All that `AutoRequestMixin` is, which scikit-learn has only from 1.10 on.
     _auto_request_sample_weight = True
@@ -29,6 +30,15 @@ class BaseEnsemble(CallbackSupportMixin, BaseEstimator):
     def feature_types_(self) -> Array:
         """How our own trees read each column."""
         return self._model.encoder.types
+
+    @property
+    def n_classes_(self) -> Any:
+        """The number of classes; or with several targets, a list of that of each."""
+        classes = getattr(self, "_labels", self.classes_)
+        return [*map(len, classes)] if isinstance(classes, list) else len(classes)
+
+    def __bool__(self) -> bool:
+        return True  # Also of those that have a length, before they are fitted.
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
