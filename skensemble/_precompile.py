@@ -105,6 +105,9 @@ def _forests() -> None:
 
 def _forest_tools() -> None:
     classes = ske.RandomForestOOB, ske.RandomForestOOBRegressor
+    for X, y in _tables():
+        settings: dict[str, Any] = {"monotonic_cst": [1, 0, 0], "ccp_alpha": 1e-3, **_FEW}
+        ske.RandomForestOOBRegressor(criterion="poisson", **settings).fit(X, abs(y))
     for model, X in _fit_all(*classes, oob_importance=True, bootstrap=False):
         model.nearest_rows(X[:5], X)
         ske.inspection.shap_values(model, X[:5])

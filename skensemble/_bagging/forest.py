@@ -37,8 +37,8 @@ class RandomForestOOB(BaggedClassifier):
     ----------
     n_estimators : int in [1, 10000000] or "auto", default=100
         The number of members. "auto" adds them until the out-of-bag curve is flat, up to 2,000.
-    criterion : {"gini", "entropy"}, default="gini"
-        The impurity that splits lower.
+    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+        The impurity that splits lower. "log_loss" is another name for entropy.
     max_features : int in [1, 10000000] or float in (0, 1] or {"sqrt", "log2"} or None, \
             default="sqrt"
         How many features are drawn for each split: a number, a share, a function of their
@@ -47,6 +47,13 @@ class RandomForestOOB(BaggedClassifier):
         The most leaves in a tree. The best leaf is split first.
     min_samples_split : int in [2, 10000000], default=2
         The fewest rows in a node that is split.
+    min_impurity_decrease : float in [0, inf), default=0.0
+        The least fall in impurity, times the node's share of the weight, for which it is split.
+    ccp_alpha : float in [0, inf), default=0.0
+        Cost-complexity pruning: how much a leaf must lower the tree's impurity.
+    monotonic_cst : dict or list or None, default=None
+        1 if the prediction may only rise with a column, -1 if it may only fall, or 0: by name,
+        or for each column. It needs one target of numbers or of two classes.
     splitter : {"best", "random"}, default="best"
         Whether a column offers its best threshold or a random one, as in extra trees.
     max_bins : int in [2, 255], default=255
@@ -57,9 +64,9 @@ class RandomForestOOB(BaggedClassifier):
     balance_classes : bool, default=False
         Whether each member draws equally many rows of each class. `max_samples` then counts
         from a table in which every class is as small as the smallest.
-    class_weight : dict or "balanced" or None, default=None
+    class_weight : dict or {"balanced", "balanced_subsample"} or None, default=None
         A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes
-        the same total.
+        the same total, and "balanced_subsample" does so in each tree's rows.
     bootstrap : bool, default=True
         Whether rows are drawn with replacement.
     max_samples : int in [1, 2147483648] or float in (0, 1] or None, default=None
@@ -155,15 +162,18 @@ class RandomForestOOB(BaggedClassifier):
         self,
         n_estimators: int | Literal["auto"] = 100,
         *,
-        criterion: Literal["gini", "entropy"] = "gini",
+        criterion: Literal["gini", "entropy", "log_loss"] = "gini",
         max_features: int | float | Literal["sqrt", "log2"] | None = "sqrt",
         max_leaf_nodes: int | None = None,
         min_samples_split: int = 2,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Mapping[Any, Any] | ArrayLike | None = None,
         splitter: Literal["best", "random"] = "best",
         max_bins: int = 255,
         voting: Literal["soft", "hard"] = "soft",
         balance_classes: bool = False,
-        class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
+        class_weight: Mapping[Any, Any] | Literal["balanced", "balanced_subsample"] | None = None,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
         scoring: str | Callable[..., float] | None = None,
@@ -182,6 +192,9 @@ class RandomForestOOB(BaggedClassifier):
         self.max_features = max_features
         self.max_leaf_nodes = max_leaf_nodes
         self.min_samples_split = min_samples_split
+        self.min_impurity_decrease = min_impurity_decrease
+        self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
         self.splitter = splitter
         self.max_bins = max_bins
         self.voting = voting
@@ -259,13 +272,15 @@ class RandomForestOOB(BaggedClassifier):
 class RandomForestOOBRegressor(BaggedRegressor):
     """A random forest for numbers, with out-of-bag scores, importances and intervals.
 
-    Each tree is grown on a bootstrap sample, to lower the squared error. The rows that a tree
-    left out test it, so a forest needs no validation set.
+    Each tree is grown on a bootstrap sample. The rows that a tree left out test it, so a forest
+    needs no validation set.
 
     Parameters
     ----------
     n_estimators : int in [1, 10000000] or "auto", default=100
         The number of members. "auto" adds them until the out-of-bag curve is flat, up to 2,000.
+    criterion : {"squared_error", "poisson"}, default="squared_error"
+        The loss that splits lower. Poisson deviance suits one target of counts or rates.
     max_features : int in [1, 10000000] or float in (0, 1] or {"sqrt", "log2"} or None, \
             default=1.0
         How many features are drawn for each split: a number, a share, a function of their
@@ -274,6 +289,13 @@ class RandomForestOOBRegressor(BaggedRegressor):
         The most leaves in a tree. The best leaf is split first.
     min_samples_split : int in [2, 10000000], default=2
         The fewest rows in a node that is split.
+    min_impurity_decrease : float in [0, inf), default=0.0
+        The least fall in impurity, times the node's share of the weight, for which it is split.
+    ccp_alpha : float in [0, inf), default=0.0
+        Cost-complexity pruning: how much a leaf must lower the tree's impurity.
+    monotonic_cst : dict or list or None, default=None
+        1 if the prediction may only rise with a column, -1 if it may only fall, or 0: by name,
+        or for each column. It needs one target of numbers or of two classes.
     splitter : {"best", "random"}, default="best"
         Whether a column offers its best threshold or a random one, as in extra trees.
     max_bins : int in [2, 255], default=255
@@ -361,9 +383,13 @@ class RandomForestOOBRegressor(BaggedRegressor):
         self,
         n_estimators: int | Literal["auto"] = 100,
         *,
+        criterion: Literal["squared_error", "poisson"] = "squared_error",
         max_features: int | float | Literal["sqrt", "log2"] | None = 1.0,
         max_leaf_nodes: int | None = None,
         min_samples_split: int = 2,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Mapping[Any, Any] | ArrayLike | None = None,
         splitter: Literal["best", "random"] = "best",
         max_bins: int = 255,
         bootstrap: bool = True,
@@ -380,9 +406,13 @@ class RandomForestOOBRegressor(BaggedRegressor):
         n_jobs: int | None = None,
     ) -> None:
         self.n_estimators = n_estimators
+        self.criterion = criterion
         self.max_features = max_features
         self.max_leaf_nodes = max_leaf_nodes
         self.min_samples_split = min_samples_split
+        self.min_impurity_decrease = min_impurity_decrease
+        self.ccp_alpha = ccp_alpha
+        self.monotonic_cst = monotonic_cst
         self.splitter = splitter
         self.max_bins = max_bins
         self.bootstrap = bootstrap

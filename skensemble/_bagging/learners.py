@@ -9,9 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._bagging.oob import by_class
+from skensemble._boosting.constraints import read_monotonic
 from skensemble._data.dataset import Dataset
 from skensemble._data.table import is_frame, take_rows
 from skensemble._data.target_sizes import target_sizes
+from skensemble._data.weights import factors_by_class
 from skensemble._estimator.members import MemberData, fit_member, seeded_clone
 from skensemble._estimator.parallel import within_budget
 from skensemble._estimator.rules import count_of
@@ -34,32 +36,53 @@ class TreeConfig:
     min_samples_split: int = 2
     criterion: str = "gini"
     splitter: str = "best"
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
+    class_weight: Any = None
 
-    def params(self, n_features: int) -> ForestTreeParams:
+    def params(self, train: Dataset) -> ForestTreeParams:
+        assert train.encoder
+        signs = read_monotonic(self.monotonic_cst, train.encoder)
+        if signs is not None and signs.any() and (train.n_targets > 1 or train.n_classes > 2):
+            raise ValueError("monotonic_cst needs one score per row: regression or two classes.")
+        if self.criterion == "poisson" and (
+            train.n_targets > 1 or train.y.min() < 0 or not train.y.any()
+        ):
+            raise ValueError(
+                'criterion="poisson" needs one target, with no value below 0 and some above.'
+            )
         return ForestTreeParams(
-            max_features=count_of(self.max_features, n_features, "max_features"),
+            max_features=count_of(self.max_features, train.matrix.n_columns, "max_features"),
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
             min_rows_to_split=self.min_samples_split,
             min_share=self.min_weight_fraction_leaf,
-            entropy=self.criterion == "entropy",
+            entropy=self.criterion in ("entropy", "log_loss", "poisson"),
             random_thresholds=self.splitter == "random",
+            min_gain=self.min_impurity_decrease,
+            split_cost=self.ccp_alpha,
+            monotonic=signs,
         )
 
 
 class TreeLearner:
     def __init__(self, train: Dataset, config: TreeConfig, method: str, pool: ThreadPool) -> None:
         assert train.binned and train.encoder
-        params = config.params(train.matrix.n_columns)
-        self.grower = ForestGrower(train, train.binned, train.n_classes, params)
+        self.grower = ForestGrower(train, train.binned, train.n_classes, config.params(train))
+        self.to_balance = train if config.class_weight == "balanced_subsample" else None
         self.method, self.signals, self.sources = method, pool.signals, train.encoder.sources
         self.sizes = target_sizes(train)
         self.grid = None if train.n_classes else TargetGrid.of(train)
 
     def fit(self, counts: Array, key: int) -> tuple[TreeStage, Array | None]:
         """Fit to each row as often as it was drawn. Also return the targets in the tree's nodes."""
-        tree, rows = self.grower.grow(counts, key, self.signals)
+        weight = None
+        if (train := self.to_balance) is not None:
+            weight = train.weight_or_ones()
+            weight = weight * factors_by_class(train, "balanced", weight * counts) * (counts > 0)
+        tree, rows = self.grower.grow(counts, key, self.signals, weight)
         if self.method == "vote" and self.sizes.size > 1:
             tree.values[:] = tree.values > 0.5
         elif self.method == "vote":

@@ -7,7 +7,6 @@ import numpy as np
 
 from skensemble._data.encoder import DataEncoder, find_columns
 from skensemble._runtime.jit import Array
-from skensemble._tree.format import Trees
 
 
 def read_monotonic(constraints: Any, encoder: DataEncoder) -> Array | None:
@@ -48,18 +47,3 @@ def read_interactions(constraints: Any, encoder: DataEncoder) -> dict[str, Any]:
         row[find_columns(group, encoder.names, encoder.n_columns, "interaction_cst")] = True
     mask[-1] = ~mask.any(axis=0)
     return {"groups": np.ascontiguousarray(mask[:, encoder.sources])}
-
-
-def made_monotonic(tree: Trees, values: Array, signs: Array) -> Array:
-    """Clip values that were set after a tree was grown, as the grower clips its own."""
-    values = values.copy()
-    bounds = np.tile([-np.inf, np.inf], (values.size, 1))
-    for node in np.flatnonzero(tree.nodes["left"]):
-        left, sign = tree.nodes["left"][node], signs[tree.nodes["feature"][node]]
-        children = slice(left, left + 2)
-        values[children], bounds[children] = values[children].clip(*bounds[node]), bounds[node]
-        if sign:
-            low, high = (left, left + 1)[::sign]
-            bounds[low, 1] = bounds[high, 0] = middle = values[children].mean()
-            values[low], values[high] = min(values[low], middle), max(values[high], middle)
-    return values

@@ -12,7 +12,6 @@ from sklearn.callback import with_callbacks
 from skensemble._boosting import presets
 from skensemble._boosting.additive import publish_trees, totals_in_memory
 from skensemble._boosting.base import LossClassifier, LossRegressor
-from skensemble._boosting.constraints import made_monotonic
 from skensemble._boosting.early_stopping import EarlyStopping, StoppingByOutput, StoppingConfig
 from skensemble._boosting.in_memory import Backend, InMemory
 from skensemble._boosting.loop import Round, Run, boost, lead_of
@@ -29,6 +28,7 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.format import Trees
+from skensemble._tree.monotonic import made_monotonic
 from skensemble.losses._base import ClassificationLoss, Loss
 from skensemble.losses._names import make_loss
 

@@ -45,13 +45,20 @@ def weigh_classes(dataset: Dataset, class_weight: Any) -> Dataset:
     """Multiply the weights by `class_weight`: a mapping of labels, "balanced" or None."""
     if class_weight is None or dataset.classes is None:
         return dataset
+    return with_row_factors(
+        dataset, factors_by_class(dataset, class_weight, dataset.weight_or_ones())
+    )
+
+
+def factors_by_class(dataset: Dataset, class_weight: Any, weight: Array) -> Array:
+    assert dataset.classes is not None
     factors = np.ones(len(dataset))
     for y in dataset.y.reshape(len(dataset), -1).T:  # As in scikit-learn, labels' factors multiply.
-        totals = exact_totals(y, dataset.weight_or_ones(), dataset.n_classes)
+        totals = exact_totals(y, weight, dataset.n_classes)
         factors *= class_factors(class_weight, dataset.classes, totals)[y]
     if not factors.any():
         raise ValueError("class_weight gives every row a weight of zero.")
-    return with_row_factors(dataset, factors)
+    return factors
 
 
 def with_row_factors(dataset: Dataset, factors: Array, divisor: float | None = None) -> Dataset:

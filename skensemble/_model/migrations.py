@@ -55,6 +55,9 @@ def _from_format_1(state: State) -> State:
         parameters["validation_splitter"] = None
     if "distribution" in old or ("loss" in old and "subsample" in old):
         parameters["offset_column"] = None
+    if "splitter" in old:
+        parameters |= {"min_impurity_decrease": 0.0, "ccp_alpha": 0.0, "monotonic_cst": None}
+        parameters.setdefault("criterion", "squared_error")
     if "preset" in old:
         parameters["sampling_method"] = "auto"
     if "preset" in old and "loss" in old:

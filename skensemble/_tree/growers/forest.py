@@ -12,11 +12,11 @@ from skensemble._runtime.jit import Array, Record, S, U, inline, kernel, step
 from skensemble._runtime.seeds import below, draw_next, mix, uniform
 from skensemble._runtime.threads import aborted
 from skensemble._tree.format import CATEGORY_SET_BYTES, NODE, Trees
+from skensemble._tree.growers.prune import prune_by_cost
 from skensemble._tree.histogram.binned_rows import ByColumn, locate_column, partition_rows
-from skensemble._tree.histogram.cells import (
-    CELL,
-)
+from skensemble._tree.histogram.cells import CELL
 from skensemble._tree.histogram.fixed_point import Counting, to_mass, unit_for
+from skensemble._tree.monotonic import made_monotonic
 from skensemble._tree.splitting.forest import (
     Tally,
     Totals,
@@ -53,8 +53,11 @@ class ForestTreeParams:
     min_rows: int = 1
     min_rows_to_split: int = 2
     min_share: float = 0.0  # Of the whole tree's weight, in a leaf.
-    entropy: bool = False
+    entropy: bool = False  # Of classes; or for a target of numbers, Poisson deviance.
     random_thresholds: bool = False
+    min_gain: float = 0.0  # A fall in the tree's mean impurity, as is `split_cost`.
+    split_cost: float = 0.0
+    monotonic: Array | None = None
 
 
 class _Rules(NamedTuple):
@@ -67,12 +70,15 @@ class _Rules(NamedTuple):
     random_thresholds: bool
     counting: Counting
     min_weight: float
+    min_gain: float
+    is_monotonic: bool
 
 
 class _Data(NamedTuple):
     edges: Array
     starts: Array
     categorical: Array
+    signs: Array
     labels: Array  # The class, or the rank of the target.
     targets: Array  # For squared error: less the median.
     weight: Array
@@ -119,8 +125,12 @@ class ForestGrower:
         # Two-class Gini is twice the squared error of 0 and 1.
         self.is_binary = n_classes == 2 and not params.entropy and dataset.n_targets == 1
         targets, self.bands = np.empty(0), np.empty((0, 0, LANES))
-        self.centre: Any = 0.0 if n_classes else np.median(dataset.y, axis=0)
+        self.centre: Any = 0.0 if n_classes or params.entropy else np.median(dataset.y, axis=0)
         self.sizes = target_sizes(dataset)
+        # From the summed gains of all targets to the fall in their mean impurity.
+        self.to_impurity = (2 if n_classes and dataset.n_targets > 1 else 1) / dataset.n_targets
+        if params.entropy:
+            self.to_impurity = (1 if n_classes else np.log(2)) / dataset.n_targets
         if dataset.n_targets > 1:
             n_classes, self.bands = 0, in_bands((dataset.y - self.centre) / self.sizes)
         elif n_classes and not self.is_binary:
@@ -128,7 +138,12 @@ class ForestGrower:
         else:
             n_classes, targets = 0, dataset.y - self.centre
         weight, labels = dataset.weight_or_ones(), labels.astype(np.int32)
-        self.data = _Data(bins.edges, bins.starts, bins.categorical, labels, targets, weight)
+        signs = (
+            np.zeros(bins.categorical.size, np.int8)
+            if params.monotonic is None
+            else params.monotonic
+        )
+        self.data = _Data(bins.edges, bins.starts, bins.categorical, signs, labels, targets, weight)
         self.largest = weight.max(), abs(targets * weight[: targets.size]).max(initial=0)
         self.rules = _Rules(
             int(params.max_features),
@@ -140,37 +155,53 @@ class ForestGrower:
             params.random_thresholds,
             Counting.of(int(params.min_rows), n_rows),
             0.0,
+            0.0,
+            bool(signs.any()),
         )
-        self.min_share = params.min_share
+        self.params = params
         self.local = _Local()
 
-    def grow(self, draws: Array, key: int, signals: Array) -> tuple[Trees, Array]:
+    def grow(
+        self, draws: Array, key: int, signals: Array, weight: Array | None = None
+    ) -> tuple[Trees, Array]:
         """Grow a tree on each row as often as it was drawn. Classes give their shares as values.
 
-        Also return those rows in leaf order, which the thread's next call overwrites.
+        Also return those rows in leaf order, which the thread's next call overwrites. With classes,
+        a tree may have a `weight` of its own for each row.
         """
         if not hasattr(self.local, "space"):
             self.local.space = self._allocate()
         columns, rows, tally, tree = self.local.space
+        data, largest, params, bits = self.data, self.largest, self.params, self.rules.counting.bits
+        if weight is not None:
+            data, largest = data._replace(weight=weight), (weight.max(), weight.max())
         n_draws = int(draws.sum())
-        w_unit = unit_for(self.largest[0], n_draws, self.rules.counting.bits)
-        y_unit = unit_for(self.largest[1], n_draws, 0) if self.data.targets.size else w_unit
-        n_drawn, weight = _enlist(
-            self.data, draws, 1 / y_unit, 1 / w_unit, self.rules.counting.bits, rows
-        )
-        rules = self.rules._replace(min_weight=float(self.min_share) * weight)
-        size = _grow(columns, self.data, rules, rows, n_drawn, tally, tree, U(key), signals)
-        values = tree.values[:size] * (y_unit / w_unit)
-        if not self.rules.n_classes:
-            values = values * self.sizes + self.centre
-            pure = np.flatnonzero(tree.spans["split_bin"][:size] == _PURE)
-            firsts = rows.rows[tree.spans["start"][pure]]
-            values[pure] = self.distinct[self.data.labels[firsts]]  # Exact to the last bit.
-        cover, gain = tree.cover[:size] * w_unit, tree.gain[:size] * (y_unit / w_unit * y_unit)
-        if self.is_binary:
-            values, gain = np.hstack([1 - values, values]).clip(0, 1), 2 * gain
+        w_unit = unit_for(largest[0], n_draws, bits)
+        y_unit = unit_for(largest[1], n_draws, 0) if data.targets.size else w_unit
+        gain_unit = y_unit if params.entropy else y_unit / w_unit * y_unit * (1 + self.is_binary)
+        n_drawn, total = _enlist(data, draws, 1 / y_unit, 1 / w_unit, bits, rows)
+        to_gain = total * w_unit / self.to_impurity
+        min_gain = float(params.min_gain and params.min_gain * to_gain / gain_unit)
+        rules = self.rules._replace(min_weight=float(params.min_share) * total, min_gain=min_gain)
+        size = _grow(columns, data, rules, rows, n_drawn, tally, tree, U(key), signals)
+
+        values = self._values(tree.values[:size] * (y_unit / w_unit), tree.spans[:size], rows.rows)
+        cover, gain = tree.cover[:size] * w_unit, tree.gain[:size] * gain_unit
         grown = Trees.one(tree.nodes[:size], values, cover, gain, tree.category_sets)
+        if params.split_cost:
+            grown = prune_by_cost(grown, np.empty(0, np.intp), params.split_cost * to_gain)
+        if rules.is_monotonic:
+            last = made_monotonic(grown, grown.values[:, -1], data.signs)
+            grown.values[:, 0], grown.values[:, -1] = 1 - last, last
         return grown, rows.rows[:n_drawn]
+
+    def _values(self, means: Array, spans: Array, rows: Array) -> Array:
+        if self.rules.n_classes:
+            return means
+        values, pure = means * self.sizes + self.centre, np.flatnonzero(spans["split_bin"] == _PURE)
+        firsts = rows[spans["start"][pure]]
+        values[pure] = self.distinct[self.data.labels[firsts]]  # Exact to the last bit.
+        return np.hstack([1 - values, values]).clip(0, 1) if self.is_binary else values
 
     def _allocate(self) -> tuple[ByColumn, _Rows, Tally, _Tree]:
         n_rows, n_classes = self.data.labels.size, self.rules.n_classes
@@ -300,6 +331,7 @@ def _arrange(
 @inline
 def _search_feature(
     feature: int,
+    sign: int,
     size: int,
     key: int,
     data: _Data,
@@ -324,7 +356,7 @@ def _search_feature(
         _arrange(attempt, size, categorical, key, rules, totals, tally)
         if rules.random_thresholds:
             only = _random_prefix(order[:size], categorical, key)
-        score, n_left, left_mass = best_prefix(order[:size], only, to_beat, totals, tally)
+        score, n_left, left_mass = best_prefix(order[:size], only, sign, to_beat, totals, tally)
         if score <= to_beat:
             continue
         to_beat, node.feature = score, feature
@@ -388,7 +420,9 @@ def _open_node(
     is_plain = not (
         rules.random_thresholds or rules.counting.bits or rules.min_weight or totals.n_classes
     )
-    if is_plain and not rules.entropy and 2 < here.size <= MAX_ROWS:
+    # Two classes are numbered in the order in which the node's rows have them.
+    turn = -1 if rules.n_classes and rows.present[0] else 1
+    if is_plain and not (rules.entropy or rules.is_monotonic) and 2 < here.size <= MAX_ROWS:
         n_screened = rules.max_features
         for tried in range(n_screened):
             draw_next(rows.features, tried, n_features, key)
@@ -410,6 +444,7 @@ def _open_node(
         if size > 1:
             best = _search_feature(
                 feature,
+                turn * data.signs[feature],
                 size,
                 mix(key, -1 - tried),
                 data,
@@ -423,13 +458,13 @@ def _open_node(
             )
         forget(size, totals, tally)
 
-    unsplit = float(totals.target) * totals.target
+    unsplit = class_term(totals.target, weight, rules.entropy)
     for label in range(totals.n_classes):
         unsplit += class_term(tally.class_totals[label], weight, rules.entropy)
     as_squared_error = rules.n_classes and not totals.n_classes
     tree.gain[index] = max(best - unsplit / weight, 0.0) * (2 if as_squared_error else 1)
     node.category_set = index if span.split_bin == _BY_CATEGORY else -1
-    return best > -np.inf
+    return best > -np.inf and tree.gain[index] >= rules.min_gain
 
 
 @kernel

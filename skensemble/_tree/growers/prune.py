@@ -4,37 +4,45 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skensemble._runtime.jit import Array
+from skensemble._runtime.jit import Array, kernel
 from skensemble._tree.format import Trees
 from skensemble._tree.growers.base import Grower
 
 
 def prune_by_cost(tree: Trees, leaves: Array, cost: float) -> Trees:
     """Cost-complexity pruning: keep the subtree with the most gain, less `cost` per split."""
-    worth = np.zeros(tree.nodes.size)
-    for node, left in _splits_upward(tree):
-        worth[node] = max(0, tree.gain[node] - cost + worth[left] + worth[left + 1])
+    worth = tree.gain - cost
+    _add_up_worth(tree.nodes, worth)
     return _keep_splits(tree, worth > 0, leaves)
 
 
 def prune_by_gain(tree: Trees, leaves: Array, min_gain: float) -> Trees:
     """Undo each split that gains less than `min_gain`, unless a split below it stays."""
-    keep = np.zeros(tree.nodes.size, bool)
-    for node, left in _splits_upward(tree):
-        keep[node] = tree.gain[node] >= min_gain or keep[left] or keep[left + 1]
-    return _keep_splits(tree, keep, leaves)
+    n_good = (tree.gain >= min_gain).astype(float)
+    _add_up_worth(tree.nodes, n_good)
+    return _keep_splits(tree, n_good > 0, leaves)
 
 
-def _splits_upward(tree: Trees) -> list[tuple[int, int]]:
-    return [(node, left) for node, left in enumerate(tree.nodes["left"].tolist()) if left][::-1]
+@kernel
+def _add_up_worth(nodes: Array, worth: Array) -> None:
+    """Add to each split's own worth that of the splits below it which are worth having."""
+    for node in range(nodes.size - 1, -1, -1):
+        left = nodes[node].left
+        worth[node] = max(0.0, worth[node] + worth[left] + worth[left + 1]) if left else 0.0
+
+
+@kernel
+def _find_homes(nodes: Array, keep: Array, home: Array) -> None:
+    for node in range(nodes.size):
+        left = nodes[node].left
+        if left and (home[node] != node or not keep[node]):
+            home[left] = home[left + 1] = home[node]
 
 
 def _keep_splits(tree: Trees, keep: Array, leaves: Array) -> Trees:
     """Drop what lies below the other splits, and renumber `leaves` to match."""
     home = np.arange(tree.nodes.size)  # The node that takes over each node's rows.
-    for node, left in reversed(_splits_upward(tree)):
-        if home[node] != node or not keep[node]:
-            home[left : left + 2] = home[node]
+    _find_homes(tree.nodes, keep, home)
     alive = home == np.arange(home.size)
     number = np.cumsum(alive) - 1
     leaves[:] = number[home][leaves]

@@ -11,10 +11,7 @@ import numpy as np
 
 from skensemble._runtime.intrinsics import trailing_zeros
 from skensemble._runtime.jit import Array, S, U, inline, on_demand
-from skensemble._tree.histogram.cells import (
-    CELL,
-    add_to,
-)
+from skensemble._tree.histogram.cells import CELL, add_to
 from skensemble._tree.histogram.fixed_point import Counting
 from skensemble._tree.splitting.several_targets import (
     TargetSums,
@@ -53,7 +50,7 @@ class Totals(NamedTuple):
     target: int
     mass: int
     n_classes: int  # 0 when pairs are enough.
-    entropy: bool
+    entropy: bool  # Of classes; or for a target of numbers, Poisson deviance.
     counting: Counting
     min_weight: float
 
@@ -100,27 +97,37 @@ def forget(size: int, totals: Totals, tally: Tally) -> None:
 
 
 @inline
-def _are_enough(left_mass: int, totals: Totals) -> bool:
-    """Whether both children have the rows and the weight that a leaf needs."""
+def _is_allowed(left_mass: int, rise: float, totals: Totals) -> bool:
+    """Whether the children are in order, and have the rows and the weight that a leaf needs."""
     (bits, mask, least), rest = totals.counting, totals.mass - left_mass
     has_rows = left_mass & mask >= least and rest & mask >= least
-    return has_rows and float(min(left_mass, rest) >> bits) >= totals.min_weight
+    return rise >= 0 and has_rows and float(min(left_mass, rest) >> bits) >= totals.min_weight
 
 
 @inline
 def best_prefix(
-    order: Array, only: int, to_beat: float, totals: Totals, tally: Tally
+    order: Array, only: int, sign: int, to_beat: float, totals: Totals, tally: Tally
 ) -> tuple[float, int, int]:
     """Return the best score for sending the first bins of `order` left, their number and mass.
 
-    If `only` is not 0, no other number of bins is considered.
+    If `only` is not 0, no other number of bins is considered. With a `sign`, the mean, or the
+    second class's share, may only rise (1) or fall (-1) from left to right.
     """
     if len(tally.several.bands):
         return _best_prefix_of_several(order, only, to_beat, totals, tally.pairs, tally.several)
     if totals.n_classes:
         return _best_class_prefix(
-            order, only, totals, tally.pairs, tally.by_class, tally.class_totals, tally.class_left
+            order,
+            only,
+            sign,
+            totals,
+            tally.pairs,
+            tally.by_class,
+            tally.class_totals,
+            tally.class_left,
         )
+    if totals.entropy:
+        return _best_poisson_prefix(order, only, sign, totals, tally.pairs)
     bits = totals.counting.bits
     best, best_size, best_mass = to_beat, 0, 0
     target = mass = 0
@@ -132,8 +139,34 @@ def best_prefix(
         wl, wr = float(mass >> bits), float(rest >> bits)
         above, below = sl * sl * wr + sr * sr * wl, wl * wr
         is_better = above > best * below and above / below > best  # Most are spared the division.
-        if is_better and _are_enough(mass, totals) and only in (0, k + 1):
+        if (
+            is_better
+            and _is_allowed(mass, sign * (sr * wl - sl * wr), totals)
+            and only in (0, k + 1)
+        ):
             best, best_size, best_mass = above / below, k + 1, mass
+    return best, best_size, best_mass
+
+
+@on_demand
+def _best_poisson_prefix(
+    order: Array, only: int, sign: int, totals: Totals, pairs: Array
+) -> tuple[float, int, int]:
+    """The score is Σ S log(S/W), as for one class under entropy. No child may predict 0."""
+    bits = totals.counting.bits
+    best, best_size, best_mass, sl, mass = -np.inf, 0, 0, 0, 0
+    for k in range(order.size - 1):
+        cell = pairs[U(order[k])]
+        sl, mass = sl + cell.g, mass + cell.mass
+        sr, wl, wr = totals.target - sl, float(mass >> bits), float((totals.mass - mass) >> bits)
+        score = class_term(sl, wl, True) / wl + class_term(sr, wr, True) / wr
+        is_better = score > best and min(sl, sr) > 0
+        if (
+            is_better
+            and _is_allowed(mass, sign * (sr * wl - sl * wr), totals)
+            and only in (0, k + 1)
+        ):
+            best, best_size, best_mass = score, k + 1, mass
     return best, best_size, best_mass
 
 
@@ -153,7 +186,7 @@ def _best_prefix_of_several(
         wl, wr = float(mass >> bits), float(rest >> bits)
         below = 1.0 if totals.entropy else wl * wr * (1 / weight)
         is_better = sums.scores[U(k)] > best * below and sums.scores[U(k)] / below > best
-        if is_better and _are_enough(mass, totals) and only in (0, k + 1):
+        if is_better and _is_allowed(mass, 0.0, totals) and only in (0, k + 1):
             best, best_size, best_mass = sums.scores[U(k)] / below, k + 1, mass
     return best, best_size, best_mass
 
@@ -162,6 +195,7 @@ def _best_prefix_of_several(
 def _best_class_prefix(
     order: Array,
     only: int,
+    sign: int,
     totals: Totals,
     pairs: Array,
     by_class: Array,
@@ -183,7 +217,8 @@ def _best_class_prefix(
             score_left += class_term(left[label], wl, totals.entropy)
             score_right += class_term(class_totals[label] - left[label], wr, totals.entropy)
         score = score_left / wl + score_right / wr
-        if score > best and _are_enough(mass, totals) and only in (0, k + 1):
+        rise = (class_totals[1] - left[1]) * wl - left[1] * wr
+        if score > best and _is_allowed(mass, sign * rise, totals) and only in (0, k + 1):
             best, best_size, best_mass = score, k + 1, mass
     return best, best_size, best_mass
 

@@ -1,0 +1,100 @@
+"""The settings of a forest's trees, against scikit-learn's trees on the same rows."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import mean_poisson_deviance
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from skensemble import RandomForestOOB, RandomForestOOBRegressor
+
+RNG = np.random.default_rng(0)
+X, WEIGHT = RNG.normal(size=(240, 3)).astype(np.float32), RNG.uniform(0.5, 1.5, 240)
+SIGNAL = X[:, 0] + np.sin(3 * X[:, 1]) + 0.5 * RNG.normal(size=240)
+TARGETS = {
+    "numbers": SIGNAL,
+    "rates": np.exp(SIGNAL) * (SIGNAL > -1),
+    "two": SIGNAL > 0,
+    "three": np.digitize(SIGNAL, [-1, 1]),
+    "labels": np.column_stack([SIGNAL > 0, X[:, 2] > SIGNAL]).astype(int),
+}
+CASES = [("numbers", "squared_error"), ("rates", "poisson")]
+CASES += [(name, c) for name in ("two", "three", "labels") for c in ("gini", "log_loss")]
+
+
+def both(name, **settings):
+    """Return the predictions of one tree of ours on all rows, and of scikit-learn's."""
+    has_classes = name not in ("numbers", "rates")
+    ours = (RandomForestOOB if has_classes else RandomForestOOBRegressor)(1, max_features=None)
+    ours.set_params(bootstrap=False, max_samples=1.0, random_state=0, **settings)
+    peer = (DecisionTreeClassifier if has_classes else DecisionTreeRegressor)(**settings)
+    models = [model.fit(X, TARGETS[name], WEIGHT) for model in (ours, peer)]
+    return [getattr(model, "predict_proba", model.predict)(X) for model in models]
+
+
+@pytest.mark.parametrize("amount", [0.008, 0.03])
+@pytest.mark.parametrize("setting", ["min_impurity_decrease", "ccp_alpha"])
+@pytest.mark.parametrize(("name", "criterion"), CASES)
+def test_trees_are_limited_as_scikit_learns_are(name, criterion, setting, amount):
+    ours, peer = both(name, criterion=criterion, min_samples_leaf=6, **{setting: amount})
+    assert_allclose(ours, peer, atol=1e-5)
+    assert np.unique(peer).size > 1
+
+
+@pytest.mark.parametrize("signs", [[1, 0, 0], [-1, 1, 0], [-1, -1, 1]])
+@pytest.mark.parametrize(("name", "criterion"), CASES[:4])
+def test_a_constrained_stump_is_scikit_learns(name, criterion, signs):
+    assert_allclose(*both(name, criterion=criterion, max_depth=1, monotonic_cst=signs), atol=1e-5)
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize(("name", "criterion"), CASES[:4])
+def test_predictions_are_monotonic(name, criterion, splitter):
+    cls, table = RandomForestOOB if name == "two" else RandomForestOOBRegressor, X.copy()
+    table[::7, 0] = table[::9, 2] = np.nan
+    model = cls(
+        8, criterion=criterion, splitter=splitter, monotonic_cst={0: 1, 1: -1}, random_state=0
+    )
+    predict = getattr(model.fit(table, TARGETS[name]), "predict_proba", model.predict)
+    for column, sign in [(0, 1), (1, -1)]:
+        moved = [np.where(np.arange(3) == column, x, table) for x in np.linspace(-3, 3, 25)]
+        steps = sign * np.diff([predict(rows).reshape(240, -1)[:, -1] for rows in moved], axis=0)
+        assert steps.min() >= -1e-12
+        assert steps.max() > 0
+
+
+def test_a_constrained_poisson_forest_is_as_good_as_scikit_learns():
+    table = RNG.normal(size=(4000, 3))
+    y = RNG.poisson(np.exp(0.5 * table[:, 0] + np.sin(table[:, 1])))
+    settings = {"criterion": "poisson", "monotonic_cst": [1, 0, 0], "min_samples_leaf": 5}
+    ours, peer = (
+        mean_poisson_deviance(
+            y[1500:],
+            cls(30, random_state=0, **settings).fit(table[:1500], y[:1500]).predict(table[1500:]),
+        )
+        for cls in (RandomForestOOBRegressor, RandomForestRegressor)
+    )
+    assert ours < 1.03 * peer
+
+
+@pytest.mark.parametrize("name", ["two", "three"])
+def test_balanced_subsample_gives_the_classes_equal_shares_in_each_tree(name):
+    forest = RandomForestOOB(5, class_weight="balanced_subsample").fit(X, TARGETS[name], WEIGHT)
+    trees = forest._model.trees
+    assert_allclose(trees.values[trees.starts[:-1]], 1 / len(forest.classes_), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "message"),
+    [
+        (RandomForestOOBRegressor(criterion="poisson"), SIGNAL, "no value below 0"),
+        (RandomForestOOBRegressor(criterion="poisson"), 0 * SIGNAL, "some above"),
+        (RandomForestOOBRegressor(criterion="poisson"), abs(X), "one target"),
+        (RandomForestOOBRegressor(monotonic_cst=[1, 0, 0]), X, "one score per row"),
+        (RandomForestOOB(monotonic_cst=[1, 0, 0]), TARGETS["three"], "one score per row"),
+    ],
+)
+def test_targets_that_a_setting_cannot_serve_are_refused(model, y, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, y)
