@@ -108,7 +108,7 @@ def _forest_tools() -> None:
     for X, y in _tables():
         settings: dict[str, Any] = {"monotonic_cst": [1, 0, 0], "ccp_alpha": 1e-3, **_FEW}
         ske.RandomForestOOBRegressor(criterion="poisson", **settings).fit(X, abs(y))
-    for model, X in _fit_all(*classes, oob_importance=True, bootstrap=False):
+    for model, X in _fit_all(*classes, oob_importance=True, bootstrap=False, max_samples=0.6):
         model.nearest_rows(X[:5], X)
         ske.inspection.shap_values(model, X[:5])
         ske.inspection.shap_values(model, X[:5], background=X[:5])

@@ -50,10 +50,14 @@ class BaggingOOB(BaggedClassifier):
     n_estimators : int in [1, 10000000] or "auto", default=100
         The number of members. "auto" adds them until the out-of-bag curve is flat, up to 2,000.
     bootstrap : bool, default=True
-        Whether rows are drawn with replacement.
-    max_samples : int in [1, 2147483648] or float in (0, 1] or None, default=None
+        Whether rows are drawn with replacement. Otherwise a member has all rows, so that none
+        is out of bag, unless `max_samples` is lower.
+    max_samples : int in [1, 2147483648] or float in (0, 100] or None, default=None
         How many rows, or groups, each member draws: a number or a share. None is as many as
-        there are, or 63.2% of them without replacement.
+        there are. Only with `bootstrap` can it be more.
+    oob_score : bool or callable, default=True
+        Whether members are tested on the rows that they left out, for the attributes that start
+        with "oob" and for quantiles. A ``metric(y_true, y_pred)`` gives `oob_score_`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer for `oob_score_`. None is accuracy or R².
     oob_importance : bool, default=False
@@ -92,6 +96,8 @@ class BaggingOOB(BaggedClassifier):
         The labels, sorted. With several targets, a list of those of each.
     n_classes_ : int
         Their number.
+    estimators_samples_ : list of ndarray
+        The rows that each member drew. Copies of a row are drawn together.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
@@ -148,6 +154,7 @@ class BaggingOOB(BaggedClassifier):
         n_estimators: int | Literal["auto"] = 100,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
+        oob_score: bool | Callable[..., float] = True,
         scoring: str | Callable[..., float] | None = None,
         oob_importance: bool = False,
         max_depth: int | None = None,
@@ -166,6 +173,7 @@ class BaggingOOB(BaggedClassifier):
         self.n_estimators = n_estimators
         self.bootstrap = bootstrap
         self.max_samples = max_samples
+        self.oob_score = oob_score
         self.scoring = scoring
         self.oob_importance = oob_importance
         self.max_depth = max_depth
@@ -219,10 +227,14 @@ class BaggingOOBRegressor(BaggedRegressor):
     n_estimators : int in [1, 10000000] or "auto", default=100
         The number of members. "auto" adds them until the out-of-bag curve is flat, up to 2,000.
     bootstrap : bool, default=True
-        Whether rows are drawn with replacement.
-    max_samples : int in [1, 2147483648] or float in (0, 1] or None, default=None
+        Whether rows are drawn with replacement. Otherwise a member has all rows, so that none
+        is out of bag, unless `max_samples` is lower.
+    max_samples : int in [1, 2147483648] or float in (0, 100] or None, default=None
         How many rows, or groups, each member draws: a number or a share. None is as many as
-        there are, or 63.2% of them without replacement.
+        there are. Only with `bootstrap` can it be more.
+    oob_score : bool or callable, default=True
+        Whether members are tested on the rows that they left out, for the attributes that start
+        with "oob" and for quantiles. A ``metric(y_true, y_pred)`` gives `oob_score_`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer for `oob_score_`. None is accuracy or R².
     oob_importance : bool, default=False
@@ -253,6 +265,8 @@ class BaggingOOBRegressor(BaggedRegressor):
     oob_prediction_ : ndarray of shape (n_samples,)
         Each training row's prediction by the members that left it out; NaN if none did.
         Several targets add a last axis.
+    estimators_samples_ : list of ndarray
+        The rows that each member drew. Copies of a row are drawn together.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
@@ -305,6 +319,7 @@ class BaggingOOBRegressor(BaggedRegressor):
         n_estimators: int | Literal["auto"] = 100,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
+        oob_score: bool | Callable[..., float] = True,
         scoring: str | Callable[..., float] | None = None,
         oob_importance: bool = False,
         max_depth: int | None = None,
@@ -320,6 +335,7 @@ class BaggingOOBRegressor(BaggedRegressor):
         self.n_estimators = n_estimators
         self.bootstrap = bootstrap
         self.max_samples = max_samples
+        self.oob_score = oob_score
         self.scoring = scoring
         self.oob_importance = oob_importance
         self.max_depth = max_depth

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from skensemble._bagging.bootstrap import samples_of
 from skensemble._estimator.base import BaseEnsemble, check_fitted, with_several_targets
 from skensemble._estimator.predicting import log_of, predict_interval, predict_quantiles, raw_scores
 from skensemble._estimator.tree_views import members_of
@@ -36,6 +37,11 @@ class BaggedClassifier(ClassifierMixin, BaseEnsemble):
         sizes = self.n_classes_
         positions = [*map(np.arange, sizes)] if isinstance(sizes, list) else np.arange(sizes)
         return members_of(self, classes=positions, gives_shares=True)
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each member drew."""
+        return samples_of(self)
 
     def __len__(self) -> int:
         return len(self.estimators_)
@@ -95,6 +101,11 @@ class BaggedRegressor(RegressorMixin, BaseEnsemble):
     def estimators_(self) -> list[Any]:
         """The members."""
         return members_of(self)
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each member drew."""
+        return samples_of(self)
 
     def __len__(self) -> int:
         return len(self.estimators_)

@@ -1,59 +1,55 @@
 """Which rows each member is fitted on."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+import dataclasses
+import numbers
+from typing import Any
 
 import numpy as np
 
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import find_units
+from skensemble._data.table import count_rows
+from skensemble._estimator.base import check_fitted
 from skensemble._estimator.rules import count_of
-from skensemble._runtime.jit import Array, U, kernel
-from skensemble._runtime.seeds import below, choose, derive
-
-# What a bootstrap sample holds of the distinct rows, 1 − 1/e.
-_SHARE_WITHOUT_REPLACEMENT = 0.632
+from skensemble._model.draws import Draws
+from skensemble._runtime.jit import Array
+from skensemble._runtime.seeds import derive
 
 
-@dataclass(frozen=True)
-class Bootstrap:
-    """Draws of units, which are rows or groups, from one or more strata."""
-
-    strata: list[Array]
-    size: int  # Of the draw from each stratum.
-    replace: bool
-    unit_of_row: Array | None
-
-    @classmethod
-    def of(cls, dataset: Dataset, max_samples: Any, replace: bool, balance: bool) -> Self:
-        unit_of_row = None
-        if balance and dataset.groups is not None:
-            raise ValueError("balance_classes draws rows, and groups draws groups: choose one.")
-        if balance and dataset.n_targets > 1:
-            raise ValueError("balance_classes needs y to be one target. Use class_weight instead.")
-        if not balance and (units := find_units(dataset)).max() + 1 < len(dataset):
-            unit_of_row = units
-        n_units = len(dataset) if unit_of_row is None else unit_of_row.max() + 1
-        strata = [np.arange(n_units)]
-        if balance:
-            strata = [np.flatnonzero(dataset.y == label) for label in np.unique(dataset.y)]
-        smallest = min(stratum.size for stratum in strata)
-        if max_samples is None and not replace:
-            max_samples = _SHARE_WITHOUT_REPLACEMENT
-        size = max(1, count_of(max_samples, smallest * len(strata), "max_samples") // len(strata))
-        return cls(strata, size, replace, unit_of_row)
-
-    def counts(self, key: int) -> Array:
-        """Return how often each row is drawn."""
-        counts = np.empty(sum(stratum.size for stratum in self.strata), np.uint32)
-        for number, stratum in enumerate(self.strata):
-            drawn = np.zeros(stratum.size, np.uint32 if self.replace else bool)
-            (_bootstrap if self.replace else choose)(derive(key, number), self.size, drawn)
-            counts[stratum] = drawn
-        return counts if self.unit_of_row is None else counts[self.unit_of_row]
+def row_draws(dataset: Dataset, max_samples: Any, replace: bool, balance: bool) -> Draws:
+    unit_of_row = None
+    if balance and dataset.groups is not None:
+        raise ValueError("balance_classes draws rows, and groups draws groups: choose one.")
+    if balance and dataset.n_targets > 1:
+        raise ValueError("balance_classes needs y to be one target. Use class_weight instead.")
+    if not balance and (units := find_units(dataset)).max() + 1 < len(dataset):
+        unit_of_row = units
+    n_units = len(dataset) if unit_of_row is None else unit_of_row.max() + 1
+    strata = [np.arange(n_units)]
+    if balance:
+        strata = [np.flatnonzero(dataset.y == label) for label in np.unique(dataset.y)]
+    total = min(stratum.size for stratum in strata) * len(strata)
+    is_count = isinstance(max_samples, numbers.Integral)
+    size = int(max_samples) if is_count else count_of(max_samples, total, "max_samples")
+    if size > total and not replace:
+        raise ValueError(
+            f"max_samples={max_samples}, but there are only {total} to draw from without bootstrap."
+        )
+    return Draws(strata, max(1, size // len(strata)), replace, unit_of_row)
 
 
-@kernel
-def _bootstrap(key: int, size: int, counts: Array) -> None:
-    for draw in range(size):
-        counts[U(below(key, draw, counts.size))] += 1
+def by_table_row(draws: Draws, dataset: Dataset) -> Draws:
+    """Count draws by the rows of the caller's table, in which copies are drawn together."""
+    unit_of = np.full(count_rows(dataset.X), -1)
+    originals = np.arange(unit_of.size) if dataset.units is None else dataset.units
+    own = np.arange(len(dataset)) if draws.unit_of_row is None else draws.unit_of_row
+    unit_of[originals[dataset.rows]] = own
+    return dataclasses.replace(draws, unit_of_row=unit_of[originals])
+
+
+def samples_of(bagger: Any) -> list[Array]:
+    check_fitted(bagger)
+    if not hasattr(bagger, "_draws"):
+        raise AttributeError("Models of version 0.1 did not keep estimators_samples_. Fit again.")
+    keys = (derive(bagger._checkpoint.seed, k) for k in range(bagger.n_estimators_))
+    return [np.repeat(np.arange(own.size), own) for own in map(bagger._draws.counts, keys)]

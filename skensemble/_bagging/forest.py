@@ -68,10 +68,14 @@ class RandomForestOOB(BaggedClassifier):
         A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes
         the same total, and "balanced_subsample" does so in each tree's rows.
     bootstrap : bool, default=True
-        Whether rows are drawn with replacement.
-    max_samples : int in [1, 2147483648] or float in (0, 1] or None, default=None
+        Whether rows are drawn with replacement. Otherwise a member has all rows, so that none
+        is out of bag, unless `max_samples` is lower.
+    max_samples : int in [1, 2147483648] or float in (0, 100] or None, default=None
         How many rows, or groups, each member draws: a number or a share. None is as many as
-        there are, or 63.2% of them without replacement.
+        there are. Only with `bootstrap` can it be more.
+    oob_score : bool or callable, default=True
+        Whether members are tested on the rows that they left out, for the attributes that start
+        with "oob" and for quantiles. A ``metric(y_true, y_pred)`` gives `oob_score_`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer for `oob_score_`. None is accuracy or R².
     oob_importance : bool, default=False
@@ -110,6 +114,8 @@ class RandomForestOOB(BaggedClassifier):
         Their number.
     estimators_ : list
         Views of the trees, which predict, and which `skensemble.inspection` can show.
+    estimators_samples_ : list of ndarray
+        The rows that each member drew. Copies of a row are drawn together.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
@@ -176,6 +182,7 @@ class RandomForestOOB(BaggedClassifier):
         class_weight: Mapping[Any, Any] | Literal["balanced", "balanced_subsample"] | None = None,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
+        oob_score: bool | Callable[..., float] = True,
         scoring: str | Callable[..., float] | None = None,
         oob_importance: bool = False,
         max_depth: int | None = None,
@@ -202,6 +209,7 @@ class RandomForestOOB(BaggedClassifier):
         self.class_weight = class_weight
         self.bootstrap = bootstrap
         self.max_samples = max_samples
+        self.oob_score = oob_score
         self.scoring = scoring
         self.oob_importance = oob_importance
         self.max_depth = max_depth
@@ -301,10 +309,14 @@ class RandomForestOOBRegressor(BaggedRegressor):
     max_bins : int in [2, 255], default=255
         The most bins that a numeric column is cut into.
     bootstrap : bool, default=True
-        Whether rows are drawn with replacement.
-    max_samples : int in [1, 2147483648] or float in (0, 1] or None, default=None
+        Whether rows are drawn with replacement. Otherwise a member has all rows, so that none
+        is out of bag, unless `max_samples` is lower.
+    max_samples : int in [1, 2147483648] or float in (0, 100] or None, default=None
         How many rows, or groups, each member draws: a number or a share. None is as many as
-        there are, or 63.2% of them without replacement.
+        there are. Only with `bootstrap` can it be more.
+    oob_score : bool or callable, default=True
+        Whether members are tested on the rows that they left out, for the attributes that start
+        with "oob" and for quantiles. A ``metric(y_true, y_pred)`` gives `oob_score_`.
     scoring : scorer name or callable or None, default=None
         The scikit-learn scorer for `oob_score_`. None is accuracy or R².
     oob_importance : bool, default=False
@@ -335,6 +347,8 @@ class RandomForestOOBRegressor(BaggedRegressor):
         Several targets add a last axis.
     estimators_ : list
         Views of the trees, which predict, and which `skensemble.inspection` can show.
+    estimators_samples_ : list of ndarray
+        The rows that each member drew. Copies of a row are drawn together.
     n_estimators_ : int
         The number of members.
     oob_score_ : float
@@ -394,6 +408,7 @@ class RandomForestOOBRegressor(BaggedRegressor):
         max_bins: int = 255,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
+        oob_score: bool | Callable[..., float] = True,
         scoring: str | Callable[..., float] | None = None,
         oob_importance: bool = False,
         max_depth: int | None = None,
@@ -417,6 +432,7 @@ class RandomForestOOBRegressor(BaggedRegressor):
         self.max_bins = max_bins
         self.bootstrap = bootstrap
         self.max_samples = max_samples
+        self.oob_score = oob_score
         self.scoring = scoring
         self.oob_importance = oob_importance
         self.max_depth = max_depth

@@ -8,8 +8,9 @@ from typing import Any
 
 import joblib
 import numpy as np
+from sklearn.metrics import make_scorer
 
-from skensemble._bagging.bootstrap import Bootstrap
+from skensemble._bagging.bootstrap import by_table_row, row_draws
 from skensemble._bagging.learners import Learner
 from skensemble._bagging.oob import MemberReport, OOBAccumulator, count_responses
 from skensemble._bagging.results import calibrate_quantiles, publish_oob
@@ -19,6 +20,7 @@ from skensemble._estimator.fitting import FitContext
 from skensemble._estimator.parallel import cluster_threads, in_parallel
 from skensemble._estimator.progress import Step
 from skensemble._model.checkpoint import Checkpoint
+from skensemble._model.draws import Draws
 from skensemble._model.ensembles import Stage, ensemble_of, output_of
 from skensemble._model.links import IDENTITY
 from skensemble._model.trees import TreeEnsemble
@@ -40,18 +42,28 @@ class BaggingConfig:
     scoring: Any
     oob_importance: bool
     n_jobs: int | None
+    oob_score: Any
     balance_classes: bool = False
+
+    @property
+    def tests_members(self) -> bool:
+        return bool(self.oob_score or self.oob_importance or self.n_estimators == "auto")
+
+    def scorer(self) -> Any:
+        if callable(self.oob_score) and self.scoring is not None:
+            raise ValueError("oob_score and scoring both say how to score: set one.")
+        return make_scorer(self.oob_score) if callable(self.oob_score) else self.scoring
 
 
 def fit_and_test(
-    job: Job, learner: Learner, bootstrap: Bootstrap, rows: Dataset, n_permuted: int
+    job: Job, learner: Learner, bootstrap: Draws, rows: Dataset, n_permuted: int, tests: bool
 ) -> tuple[Stage, MemberReport]:
     """Make one member, and predict the `rows` that it left out. All follows from its key."""
     (key, member), n_outputs = job, count_responses(rows)
     counts, targets, importances = bootstrap.counts(key), None, None
     if member is None:
         member, targets = learner.fit(counts, key)
-    left_out = np.flatnonzero(counts == 0)
+    left_out = np.flatnonzero((counts == 0) & tests)
     if not left_out.size:
         return member, MemberReport(left_out, np.empty((0, n_outputs)), targets)
     rows = rows.take(left_out)
@@ -77,14 +89,17 @@ def bag(
         if is_auto
         else fit.n_earlier + fit.count_new(config.n_estimators)
     )
-    bootstrap = Bootstrap.of(
-        train, config.max_samples, config.bootstrap, bool(config.balance_classes)
-    )
-    oob, members = OOBAccumulator(train), []
+    bootstrap = row_draws(train, config.max_samples, config.bootstrap, bool(config.balance_classes))
+    oob, members, scoring = OOBAccumulator(train), [], config.scorer()
 
     n_permuted = estimator.n_features_in_ if config.oob_importance else 0
     work = partial(
-        fit_and_test, learner=learner, bootstrap=bootstrap, rows=oob.rows, n_permuted=n_permuted
+        fit_and_test,
+        learner=learner,
+        bootstrap=bootstrap,
+        rows=oob.rows,
+        n_permuted=n_permuted,
+        tests=config.tests_members,
     )
     jobs = itertools.zip_longest((derive(fit.seed, k) for k in range(total)), fit.earlier_stages())
 
@@ -104,7 +119,12 @@ def bag(
     def publish(estimator: Any) -> None:
         baseline = np.zeros(count_responses(train))
         model = ensemble_of(list(members), train.encoder, baseline, IDENTITY, averages=True)
-        publish_oob(estimator, model, oob, config.scoring, n_permuted, fit.pool)
+        for name in [
+            name for name in vars(estimator) if name.startswith("oob_") and name[-1] == "_"
+        ]:
+            delattr(estimator, name)
+        if config.tests_members:
+            publish_oob(estimator, model, oob, scoring, n_permuted, fit.pool)
         if not train.n_classes:
             earlier = estimator._quantiles if fit.earlier else None
             estimator._quantiles = calibrate_quantiles(
@@ -112,11 +132,8 @@ def bag(
             )
         if isinstance(model, TreeEnsemble):
             estimator.feature_importances_ = model.importances()
-        estimator._model, estimator._checkpoint, estimator.n_estimators_ = (
-            model,
-            checkpoint,
-            len(members),
-        )
+        estimator._model, estimator._checkpoint = model, checkpoint
+        estimator._draws, estimator.n_estimators_ = by_table_row(bootstrap, train), len(members)
 
     fit.progress.run(steps(), "member", None if is_auto else max(total - fit.n_earlier, 1), publish)
     publish(estimator)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._bagging.bootstrap import Bootstrap
 from skensemble._bagging.oob import OOBAccumulator
 from skensemble._data.dataset import Dataset
 from skensemble._data.table import count_rows
 from skensemble._estimator.scoring import response_scorer
+from skensemble._model.draws import Draws
 from skensemble._model.ensembles import Ensemble
 from skensemble._model.links import IDENTITY, probabilities_of, squeezed
 from skensemble._model.quantile_forest import MAX_ROWS_TO_CALIBRATE, calibrate_quantile_forest
@@ -31,8 +31,6 @@ def publish_oob(
     pool: ThreadPool,
 ) -> None:
     """Set the attributes whose names start with "oob_", with rows in the caller's order."""
-    for name in [name for name in vars(estimator) if name.startswith("oob_") and name[-1] == "_"]:
-        delattr(estimator, name)
     means, rows, is_known = oob.means(), oob.rows, oob.counts > 0
     estimator.oob_score_, estimator.oob_error_curve_ = np.nan, np.array(oob.error_curve)
     if is_known.any():
@@ -73,7 +71,7 @@ def calibrate_quantiles(
     oob: OOBAccumulator,
     grid: TargetGrid | None,
     earlier: BaggingQuantiles | QuantilesByTarget | None,
-    bootstrap: Bootstrap,
+    bootstrap: Draws,
     seed: int,
 ) -> BaggingQuantiles | QuantilesByTarget:
     known = np.flatnonzero(oob.counts > 1)

@@ -60,7 +60,7 @@ def _candidate(search: "GridSearchOOB", params: dict[str, Any], seed: int) -> An
     last = unwrap(model)[0]
     if not isinstance(last, BaggedClassifier | BaggedRegressor):
         raise ValueError(f"estimator must end in one of our out-of-bag models, not {last!r}.")
-    own = {"scoring": search.scoring, "n_jobs": search.n_jobs}
+    own = {"scoring": search.scoring, "n_jobs": search.n_jobs, "oob_score": last.oob_score or True}
     last.set_params(**{name: value for name, value in own.items() if value is not None})
     return model
 

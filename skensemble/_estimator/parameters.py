@@ -26,6 +26,7 @@ from skensemble._estimator.rules import (
     whole,
     with_methods,
 )
+from skensemble._model.draws import MOST_DRAWS
 from skensemble.distributions._base import Distribution
 from skensemble.distributions._names import DISTRIBUTIONS
 from skensemble.losses._base import ClassificationLoss, Loss
@@ -79,7 +80,7 @@ RULES = {
     "max_depth": whole(1) | NONE,
     "max_features": whole(1) | SHARE | one_of("sqrt", "log2") | NONE,
     "max_leaf_nodes": whole(2) | NONE,
-    "max_samples": whole(1, 2**31) | SHARE | NONE,
+    "max_samples": whole(1, MOST_DRAWS) | real(0, 100, "(]") | NONE,
     "memory": instance("path", str, Path) | with_methods("joblib.Memory", "cache") | NONE,
     "method": one_of("mean", "vote", "best", "bma", "bmc", "greedy"),
     "KFoldBlenderRegressor.method": one_of("mean", "best", "bma", "bmc", "greedy"),
@@ -103,6 +104,7 @@ RULES = {
     "offset_column": instance("str", str) | whole(0) | NONE,
     "oob_importance": FLAG,
     "output": one_of("scaled", "trees"),
+    "oob_score": FLAG | CALLABLE,
     "param_grid": DICT | LIST | NONE,
     "passthrough": FLAG,
     "power": real(1, 2, "[]"),

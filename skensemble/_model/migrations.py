@@ -58,6 +58,11 @@ def _from_format_1(state: State) -> State:
     if "splitter" in old:
         parameters |= {"min_impurity_decrease": 0.0, "ccp_alpha": 0.0, "monotonic_cst": None}
         parameters.setdefault("criterion", "squared_error")
+    if "oob_importance" in old:
+        parameters["oob_score"] = True
+    if "oob_importance" in old and not old["bootstrap"] and old["max_samples"] is None:
+        parameters["max_samples"] = 0.632  # What None meant. Now it is all rows.
+        old |= {"_signature_": None} if "_signature_" in old else {}
     if "preset" in old:
         parameters["sampling_method"] = "auto"
     if "preset" in old and "loss" in old:

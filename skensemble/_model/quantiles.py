@@ -58,7 +58,7 @@ class BaggingQuantiles:
         if self.residuals is None:
             raise ValueError(
                 "Quantiles are calibrated on rows that two members left out, and there are none. "
-                "Raise n_estimators, or lower max_samples."
+                "Leave oob_score and bootstrap on, raise n_estimators, or lower max_samples."
             )
         if isinstance(model, TreeEnsemble) and self.node_targets and self.forest.value:
             return self.forest.value.quantiles(model.trees, self.node_targets, rows, levels, pool)

@@ -13,6 +13,7 @@ from skensemble._data.coordinates import Coordinates
 from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.scaling import Scaling
 from skensemble._model.checkpoint import Checkpoint
+from skensemble._model.draws import Draws
 from skensemble._model.encoding import Encoding
 from skensemble._model.estimators import (
     EstimatorEnsemble,
@@ -53,6 +54,7 @@ PARTS = {
     "quantiles": "_quantiles",
     "checkpoint": "_checkpoint",
     "labels": "_labels",
+    "draws": "_draws",
 }
 
 #: Each record's tag, its class, and the keys of the arguments that the class takes, in order.
@@ -90,6 +92,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "bagging quantiles": (BaggingQuantiles, "residuals bounds node_targets forest"),
     "quantiles by target": (QuantilesByTarget, "targets"),
     "distribution quantiles": (DistributionQuantiles, "scores shift"),
+    "draws": (Draws, "strata size replace unit_of_row"),
     "checkpoint": (Checkpoint, "seed baseline scored_loss signature"),
 }
 _TAGS = {cls: tag for tag, (cls, _) in RECORDS.items()}

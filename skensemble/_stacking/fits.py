@@ -67,9 +67,10 @@ def fit_and_respond(
 
 def has_oob(member: Any, method: str, data: MemberData) -> bool:
     """Tell whether a fit on all rows will give out-of-bag responses by this method."""
-    records = isinstance(member, BaggedClassifier | BaggedRegressor) or getattr(
-        member, "oob_score", False
+    has_all_rows = (
+        not getattr(member, "bootstrap", True) and getattr(member, "max_samples", None) is None
     )
+    records = getattr(member, "oob_score", False) and not has_all_rows
     has_classes = data.classes is not None and np.ptp(data.y) > 0
     records = records and (data.y.ndim == 1 or fits_all_targets(member, data))
     suits = method == ("predict_proba" if has_classes else "predict")
@@ -86,7 +87,8 @@ def oob_responses(model: Any) -> Array:
     else:
         responses = np.zeros((len(member.oob_decision_function_), model.n_classes))
         responses[:, model.seen] = member.oob_decision_function_
-    if hasattr(member, "estimators_samples_"):  # scikit-learn writes zeros for those rows.
+    is_ours = isinstance(member, BaggedClassifier | BaggedRegressor)
+    if not is_ours and hasattr(member, "estimators_samples_"):  # scikit-learn writes zeros there.
         drawn = np.concatenate([np.unique(rows) for rows in member.estimators_samples_])
         responses[np.bincount(drawn, minlength=len(responses)) == len(member.estimators_)] = np.nan
     return responses

@@ -59,7 +59,7 @@ def test_too_many_features_or_rows_are_refused():
     with pytest.raises(ValueError, match="max_features=5, but there are only 4"):
         RandomForestOOB(max_features=5).fit(X, y)
     with pytest.raises(ValueError, match="max_samples=301, but there are only 300"):
-        RandomForestOOB(max_samples=301).fit(X, y)
+        RandomForestOOB(max_samples=301, bootstrap=False).fit(X, y)
 
 
 def test_the_search_reports_as_grid_search_does():

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,7 +9,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics import mean_absolute_error, r2_score, roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -59,7 +61,9 @@ def test_oob_results_follow_their_definitions():
     [
         ({}, 200, 126.6),
         ({"max_samples": 50}, 50, 44.3),
-        ({"bootstrap": False}, 126, 126),
+        ({"max_samples": 400}, 400, 173.1),
+        ({"max_samples": 1.5}, 300, 155.5),
+        ({"bootstrap": False}, 200, 200),
         ({"bootstrap": False, "max_samples": 0.25}, 50, 50),
     ],
 )
@@ -262,3 +266,33 @@ def test_members_get_raw_frames_and_texts():
 @parametrize_with_checks([BaggingOOBRegressor(Ridge(tol=1e-12), n_estimators=3)])
 def test_check_estimator_with_a_hosted_member(estimator, check):
     check(estimator)
+
+
+def test_the_samples_are_the_rows_that_the_members_saw():
+    model = pickle.loads(pickle.dumps(witnessed(n_estimators=5)[2]))
+    for member, rows in zip(model, model.estimators_samples_, strict=True):
+        assert_array_equal(np.sort(member.rows_), rows)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(400) % 50])
+def test_the_samples_tell_which_trees_give_a_row_its_oob_prediction(groups):
+    X, y = numbers(RandomForestOOBRegressor)
+    with_copies, weight = np.arange(400) % 300, np.arange(400) % 300 % 3
+    X, y = X[with_copies], y[with_copies]
+    forest = RandomForestOOBRegressor(30, random_state=0).fit(X, y, weight, groups=groups)
+    left_out = [~np.isin(np.arange(400), rows) for rows in forest.estimators_samples_]
+    expected = np.average([tree.predict(X) for tree in forest], axis=0, weights=left_out)
+    assert_allclose(forest.oob_prediction_, expected)
+
+
+@each(BAGGERS)
+def test_oob_score_is_a_switch_or_a_metric(cls):
+    X, y = numbers(cls, noise=1)
+    model = cls(n_estimators=30, random_state=0)
+    expected = output(model.set_params(oob_score=mean_absolute_error).fit(X, y), X)
+    predicted = oob(model).argmax(axis=1) if cls in CLASSIFIERS else oob(model)
+    assert model.oob_score_ == pytest.approx(mean_absolute_error(y, predicted))
+    with pytest.raises(ValueError, match="set one"):
+        clone(model).set_params(scoring="r2").fit(X, y)
+    assert_array_equal(output(model.set_params(oob_score=False).fit(X, y), X), expected)
+    assert not hasattr(model, "oob_score_")
