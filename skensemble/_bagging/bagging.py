@@ -3,17 +3,20 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
+import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.callback import with_callbacks
+from sklearn.utils.metaestimators import available_if
 
 from skensemble._bagging.base import BaggedClassifier, BaggedRegressor
+from skensemble._bagging.bootstrap import column_draws, features_of
 from skensemble._bagging.learners import EstimatorLearner, Learner, TreeConfig, TreeLearner
 from skensemble._bagging.loop import BaggingConfig, bag
 from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._estimator.base import narrowed_to
 from skensemble._estimator.fitting import config_from, fitting
-from skensemble._estimator.inputs import read_training
+from skensemble._estimator.inputs import read_rows, read_training
 from skensemble._estimator.members import check_task
 from skensemble._runtime.jit import Array
 
@@ -22,11 +25,17 @@ from skensemble._runtime.jit import Array
 def _fit(bagger: "BaggingOOB | BaggingOOBRegressor", args: FitArgs, method: str) -> None:
     with fitting(bagger, args) as fit:
         train = read_training(bagger, args, config_from(InputConfig, bagger), fit)
+        columns = column_draws(bagger)
+        if fit.earlier and joblib.hash(columns) != joblib.hash(vars(bagger).get("_column_draws")):
+            raise ValueError(
+                "With warm_start, the settings for drawing columns must stay the same."
+            )
         if bagger.estimator is None:
-            learner: Learner = TreeLearner(train, config_from(TreeConfig, bagger), method, fit.pool)
+            config = config_from(TreeConfig, bagger, max_features=None)  # That is per member here.
+            learner: Learner = TreeLearner(train, config, method, fit.pool, columns)
         else:
             check_task(bagger.estimator, args.has_classes, "estimator")
-            learner = EstimatorLearner(train, bagger.estimator, method)
+            learner = EstimatorLearner(train, bagger.estimator, method, columns)
         bag(bagger, learner, train, config_from(BaggingConfig, bagger), fit)
 
 
@@ -55,6 +64,11 @@ class BaggingOOB(BaggedClassifier):
     max_samples : int in [1, 2147483648] or float in (0, 100] or None, default=None
         How many rows, or groups, each member draws: a number or a share. None is as many as
         there are. Only with `bootstrap` can it be more.
+    max_features : int in [1, 10000000] or float in (0, 1], default=1.0
+        How many columns each member draws: a number or a share. Fewer than all make random
+        subspaces, or with fewer rows too, random patches.
+    bootstrap_features : bool, default=False
+        Whether columns are drawn with replacement. A member gets each of them once.
     oob_score : bool or callable, default=True
         Whether members are tested on the rows that they left out, for the attributes that start
         with "oob" and for quantiles. A ``metric(y_true, y_pred)`` gives `oob_score_`.
@@ -96,6 +110,8 @@ class BaggingOOB(BaggedClassifier):
         The labels, sorted. With several targets, a list of those of each.
     n_classes_ : int
         Their number.
+    estimators_features_ : list of ndarray
+        The positions of the columns that each member has. Our own trees still take all of X.
     estimators_samples_ : list of ndarray
         The rows that each member drew. Copies of a row are drawn together.
     n_estimators_ : int
@@ -154,6 +170,8 @@ class BaggingOOB(BaggedClassifier):
         n_estimators: int | Literal["auto"] = 100,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
+        max_features: int | float = 1.0,
+        bootstrap_features: bool = False,
         oob_score: bool | Callable[..., float] = True,
         scoring: str | Callable[..., float] | None = None,
         oob_importance: bool = False,
@@ -173,6 +191,8 @@ class BaggingOOB(BaggedClassifier):
         self.n_estimators = n_estimators
         self.bootstrap = bootstrap
         self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap_features = bootstrap_features
         self.oob_score = oob_score
         self.scoring = scoring
         self.oob_importance = oob_importance
@@ -212,6 +232,19 @@ class BaggingOOB(BaggedClassifier):
         )
         return self
 
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Any) -> Array:
+        """Return the mean of the members' `decision_function`."""
+        table, stages = read_rows(self, X).features(), self._model.stages()
+        total = sum(stage.terms[0].response("decision_function", table) for stage in stages)
+        scores = np.divide(total, self.n_estimators_)
+        return scores[:, 1] if self.n_outputs_ == 1 and self.n_classes_ == 2 else scores
+
+    @property
+    def estimators_features_(self) -> list[Array]:
+        """The positions of the columns that each member has."""
+        return features_of(self)
+
     def __sklearn_tags__(self) -> Any:
         return narrowed_to([self.estimator], super().__sklearn_tags__())
 
@@ -232,6 +265,11 @@ class BaggingOOBRegressor(BaggedRegressor):
     max_samples : int in [1, 2147483648] or float in (0, 100] or None, default=None
         How many rows, or groups, each member draws: a number or a share. None is as many as
         there are. Only with `bootstrap` can it be more.
+    max_features : int in [1, 10000000] or float in (0, 1], default=1.0
+        How many columns each member draws: a number or a share. Fewer than all make random
+        subspaces, or with fewer rows too, random patches.
+    bootstrap_features : bool, default=False
+        Whether columns are drawn with replacement. A member gets each of them once.
     oob_score : bool or callable, default=True
         Whether members are tested on the rows that they left out, for the attributes that start
         with "oob" and for quantiles. A ``metric(y_true, y_pred)`` gives `oob_score_`.
@@ -265,6 +303,8 @@ class BaggingOOBRegressor(BaggedRegressor):
     oob_prediction_ : ndarray of shape (n_samples,)
         Each training row's prediction by the members that left it out; NaN if none did.
         Several targets add a last axis.
+    estimators_features_ : list of ndarray
+        The positions of the columns that each member has. Our own trees still take all of X.
     estimators_samples_ : list of ndarray
         The rows that each member drew. Copies of a row are drawn together.
     n_estimators_ : int
@@ -319,6 +359,8 @@ class BaggingOOBRegressor(BaggedRegressor):
         n_estimators: int | Literal["auto"] = 100,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
+        max_features: int | float = 1.0,
+        bootstrap_features: bool = False,
         oob_score: bool | Callable[..., float] = True,
         scoring: str | Callable[..., float] | None = None,
         oob_importance: bool = False,
@@ -335,6 +377,8 @@ class BaggingOOBRegressor(BaggedRegressor):
         self.n_estimators = n_estimators
         self.bootstrap = bootstrap
         self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap_features = bootstrap_features
         self.oob_score = oob_score
         self.scoring = scoring
         self.oob_importance = oob_importance
@@ -367,6 +411,11 @@ class BaggingOOBRegressor(BaggedRegressor):
         """
         _fit(self, FitArgs(X, y, sample_weight, groups=groups, takes_several=True), "predict")
         return self
+
+    @property
+    def estimators_features_(self) -> list[Array]:
+        """The positions of the columns that each member has."""
+        return features_of(self)
 
     def __sklearn_tags__(self) -> Any:
         return narrowed_to([self.estimator], super().__sklearn_tags__())

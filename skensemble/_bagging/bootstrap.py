@@ -1,4 +1,4 @@
-"""Which rows each member is fitted on."""
+"""Which rows and columns each member is fitted on."""
 
 import dataclasses
 import numbers
@@ -53,3 +53,25 @@ def samples_of(bagger: Any) -> list[Array]:
         raise AttributeError("Models of version 0.1 did not keep estimators_samples_. Fit again.")
     keys = (derive(bagger._checkpoint.seed, k) for k in range(bagger.n_estimators_))
     return [np.repeat(np.arange(own.size), own) for own in map(bagger._draws.counts, keys)]
+
+
+def column_draws(bagger: Any) -> Draws | None:
+    """Return None if each member has every column."""
+    amount, replace = bagger.max_features, bool(bagger.bootstrap_features)
+    if amount == 1 and not isinstance(amount, numbers.Integral) and not replace:
+        return None
+    if not hasattr(bagger, "n_features_in_"):
+        raise ValueError("max_features and bootstrap_features need X to be a table with columns.")
+    n_columns = bagger.n_features_in_
+    return Draws([np.arange(n_columns)], count_of(amount, n_columns, "max_features"), replace)
+
+
+def columns_for(draws: Draws | None, key: int) -> Array | None:
+    return None if draws is None else np.flatnonzero(draws.counts(derive(key, -1)))
+
+
+def features_of(bagger: Any) -> list[Array]:
+    check_fitted(bagger)
+    keys = [derive(bagger._checkpoint.seed, k) for k in range(bagger.n_estimators_)]
+    drawn = (columns_for(vars(bagger).get("_column_draws"), key) for key in keys)
+    return [np.arange(bagger.n_features_in_) if own is None else own for own in drawn]

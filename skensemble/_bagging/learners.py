@@ -1,6 +1,6 @@
 """The two kinds of bagged member: our own trees, and copies of any estimator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -8,15 +8,17 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from skensemble._bagging.bootstrap import columns_for
 from skensemble._bagging.oob import by_class
 from skensemble._boosting.constraints import read_monotonic
 from skensemble._data.dataset import Dataset
-from skensemble._data.table import is_frame, take_rows
+from skensemble._data.table import is_frame, take_columns, take_rows
 from skensemble._data.target_sizes import target_sizes
 from skensemble._data.weights import factors_by_class
 from skensemble._estimator.members import MemberData, fit_member, seeded_clone
 from skensemble._estimator.parallel import within_budget
 from skensemble._estimator.rules import count_of
+from skensemble._model.draws import Draws
 from skensemble._model.estimators import EstimatorStage, Term
 from skensemble._model.trees import TreeStage
 from skensemble._runtime.jit import Array
@@ -68,8 +70,16 @@ class TreeConfig:
 
 
 class TreeLearner:
-    def __init__(self, train: Dataset, config: TreeConfig, method: str, pool: ThreadPool) -> None:
+    def __init__(
+        self,
+        train: Dataset,
+        config: TreeConfig,
+        method: str,
+        pool: ThreadPool,
+        columns: Draws | None = None,
+    ) -> None:
         assert train.binned and train.encoder
+        self.columns = columns
         self.grower = ForestGrower(train, train.binned, train.n_classes, config.params(train))
         self.to_balance = train if config.class_weight == "balanced_subsample" else None
         self.method, self.signals, self.sources = method, pool.signals, train.encoder.sources
@@ -82,7 +92,9 @@ class TreeLearner:
         if (train := self.to_balance) is not None:
             weight = train.weight_or_ones()
             weight = weight * factors_by_class(train, "balanced", weight * counts) * (counts > 0)
-        tree, rows = self.grower.grow(counts, key, self.signals, weight)
+        columns = columns_for(self.columns, key)
+        features = None if columns is None else np.flatnonzero(np.isin(self.sources, columns))
+        tree, rows = self.grower.grow(counts, key, self.signals, weight, features)
         if self.method == "vote" and self.sizes.size > 1:
             tree.values[:] = tree.values > 0.5
         elif self.method == "vote":
@@ -99,6 +111,7 @@ class EstimatorLearner:
     train: Dataset
     estimator: Any
     method: str
+    columns: Draws | None
     grid: ClassVar = None
 
     @cached_property
@@ -107,13 +120,14 @@ class EstimatorLearner:
 
     def fit(self, counts: Array, key: int) -> tuple[EstimatorStage, None]:
         drawn = self.train.take(np.repeat(np.arange(counts.size), counts))
-        member = seeded_clone(self.estimator, key)
+        member, columns = seeded_clone(self.estimator, key), columns_for(self.columns, key)
+        data = MemberData.of(drawn)
         with within_budget(member):
-            fitted = fit_member(member, MemberData.of(drawn), key)
-        return EstimatorStage([Term(fitted, self.method)]), None
+            fitted = fit_member(member, replace(data, X=take_columns(data.X, columns)), key)
+        return EstimatorStage([Term(fitted, self.method, columns=columns)]), None
 
     def importances(self, stage: Any, rows: Dataset, shifts: Array) -> Array:
-        X, member = rows.features(), stage.terms[0].member
+        X, member = rows.features(), stage.terms[0]
 
         def error(table: Any) -> Array:
             misses = member.response("predict", table) - rows.y.reshape(len(rows), -1)

@@ -117,6 +117,7 @@ def bag(
                 return
 
     def publish(estimator: Any) -> None:
+        estimator._column_draws = learner.columns
         baseline = np.zeros(count_responses(train))
         model = ensemble_of(list(members), train.encoder, baseline, IDENTITY, averages=True)
         for name in [

@@ -183,6 +183,17 @@ def _take_rows(X: Any, rows: Any) -> Any:
     return np.asanyarray(X)[rows]
 
 
+def take_columns(X: Any, columns: Array | None) -> Any:
+    """Select columns by position, or with None all. A frame stays one."""
+    if columns is None:
+        return X
+    if is_frame(X):
+        return nw.from_native(X, eager_only=True)[:, columns.tolist()].to_native()
+    if sparse.issparse(X):
+        return X.tocsr()[:, columns]
+    return np.asarray(X, None if isinstance(X, np.ndarray) else object)[:, columns]
+
+
 def is_every_row(rows: Array, n_rows: int) -> bool:
     return len(rows) == n_rows and bool((rows == np.arange(n_rows)).all())
 

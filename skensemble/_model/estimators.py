@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 
 from skensemble._data.dataset import Dataset
-from skensemble._data.table import count_rows
+from skensemble._data.table import count_rows, take_columns
 from skensemble._model.links import Link
 from skensemble._model.running_sum import RunningSum
 from skensemble._runtime.jit import Array
@@ -102,9 +102,13 @@ class Term:
     output: int = 0
     limit: float = np.inf
     factor: float = 1.0
+    columns: Array | None = None  # Those of X that the member has, if not all.
+
+    def response(self, method: str, X: Any) -> Array:
+        return self.member.response(method, take_columns(X, self.columns))
 
     def scores(self, X: Any) -> Array:
-        return self.member.response(self.method, X).clip(-self.limit, self.limit)
+        return self.response(self.method, X).clip(-self.limit, self.limit)
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,8 @@ def _from_format_1(state: State) -> State:
         parameters["validation_splitter"] = None
     if "distribution" in old or ("loss" in old and "subsample" in old):
         parameters["offset_column"] = None
+    if "oob_importance" in old and "estimator" in old:
+        parameters |= {"max_features": 1.0, "bootstrap_features": False}
     if "splitter" in old:
         parameters |= {"min_impurity_decrease": 0.0, "ccp_alpha": 0.0, "monotonic_cst": None}
         parameters.setdefault("criterion", "squared_error")
@@ -134,7 +136,7 @@ def _ensemble(
 
 
 def _term(member: State, method: str = "predict", **known: Any) -> State:
-    usual = {"output": 0, "limit": np.inf, "factor": 1.0}
+    usual = {"output": 0, "limit": np.inf, "factor": 1.0, "columns": None}
     return _record("term", member=member, method=method, **usual | known)
 
 

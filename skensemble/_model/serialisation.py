@@ -55,6 +55,7 @@ PARTS = {
     "checkpoint": "_checkpoint",
     "labels": "_labels",
     "draws": "_draws",
+    "column draws": "_column_draws",
 }
 
 #: Each record's tag, its class, and the keys of the arguments that the class takes, in order.
@@ -69,7 +70,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "fitted estimator": (FittedEstimator, "estimator n_classes seen"),
     "fitted multi-label": (FittedMultiLabel, "estimator second_class"),
     "fitted per target": (FittedPerTarget, "models shares_out_columns"),
-    "term": (Term, "member method output limit factor"),
+    "term": (Term, "member method output limit factor columns"),
     "vote term": (VoteTerm, "member smoothing factor"),
     "stage": (EstimatorStage, "terms"),
     "estimator ensemble": (EstimatorEnsemble, "stages baseline link averages"),

@@ -162,12 +162,17 @@ class ForestGrower:
         self.local = _Local()
 
     def grow(
-        self, draws: Array, key: int, signals: Array, weight: Array | None = None
+        self,
+        draws: Array,
+        key: int,
+        signals: Array,
+        weight: Array | None = None,
+        features: Array | None = None,
     ) -> tuple[Trees, Array]:
         """Grow a tree on each row as often as it was drawn. Classes give their shares as values.
 
         Also return those rows in leaf order, which the thread's next call overwrites. With classes,
-        a tree may have a `weight` of its own for each row.
+        a tree may have a `weight` of its own for each row. It may be held to some `features`.
         """
         if not hasattr(self.local, "space"):
             self.local.space = self._allocate()
@@ -175,7 +180,8 @@ class ForestGrower:
         data, largest, params, bits = self.data, self.largest, self.params, self.rules.counting.bits
         if weight is not None:
             data, largest = data._replace(weight=weight), (weight.max(), weight.max())
-        n_draws = int(draws.sum())
+        features = np.arange(data.categorical.size) if features is None else features.copy()
+        n_draws, rows = int(draws.sum()), rows._replace(features=features)
         w_unit = unit_for(largest[0], n_draws, bits)
         y_unit = unit_for(largest[1], n_draws, 0) if data.targets.size else w_unit
         gain_unit = y_unit if params.entropy else y_unit / w_unit * y_unit * (1 + self.is_binary)
@@ -211,7 +217,7 @@ class ForestGrower:
             np.empty(n_rows + 1, np.uint32),
             np.empty(n_rows, CELL),
             np.empty(n_rows, CELL),
-            np.empty(self.data.categorical.size, np.int64),
+            np.empty(0, np.int64),
             np.empty(n_classes, np.int64),
             np.full(n_classes, -1, np.int64),
             Screen.of(self.rules.max_features),
@@ -246,8 +252,6 @@ def _enlist(
         rows.rows[count] = row
         count += U(draws[row] > 0)
         total += (pair.mass >> count_bits) * (draws[row] > 0)
-    for feature in range(rows.features.size):
-        rows.features[feature] = feature
     return S(count), total
 
 
@@ -423,7 +427,7 @@ def _open_node(
     # Two classes are numbered in the order in which the node's rows have them.
     turn = -1 if rules.n_classes and rows.present[0] else 1
     if is_plain and not (rules.entropy or rules.is_monotonic) and 2 < here.size <= MAX_ROWS:
-        n_screened = rules.max_features
+        n_screened = min(rules.max_features, n_features)
         for tried in range(n_screened):
             draw_next(rows.features, tried, n_features, key)
         drawn = rows.features[:n_screened]
