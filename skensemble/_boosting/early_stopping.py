@@ -69,8 +69,14 @@ class Scored(Protocol):
 class EarlyStopping:
     """With no `patience` it only keeps the scores. With no scores it keeps every round."""
 
-    def __init__(self, objective: Scored, rows: Dataset | None, patience: int | None) -> None:
-        self.objective, self.rows, self.patience = objective, rows, patience
+    def __init__(
+        self,
+        objective: Scored,
+        rows: Dataset | None,
+        patience: int | None,
+        tol: float | None = None,
+    ) -> None:
+        self.objective, self.rows, self.patience, self.tol = objective, rows, patience, tol
         self.scores: list[float] = []
         self.n_rounds = self.n_kept = 0
         self.best: float | None = None
@@ -99,7 +105,8 @@ class EarlyStopping:
         if self.best is None or self.patience is None or score > self.best:
             self.best, self.n_kept = score, self.n_rounds
             self.best_raw = None if self.rows is None else self._accumulator.raw.copy()
-        if self.best - self._mark > _TOLERANCE * max(abs(self.best), self.objective.has_classes):
+        usual = _TOLERANCE * max(abs(self.best), self.objective.has_classes)
+        if self.best - self._mark > (usual if self.tol is None else self.tol):
             self._mark, self._n_marked = self.best, self.n_rounds
         return self.patience is not None and self.n_rounds - self._n_marked >= self.patience
 

@@ -52,6 +52,7 @@ class GradientConfig:
     min_weight_fraction_leaf: float
     max_features: Any
     max_bins: int | None
+    min_impurity_decrease: float
     ccp_alpha: float
     tracks_oob: bool  # Whether rounds record `oob_improvement_`.
 
@@ -63,6 +64,7 @@ class GradientConfig:
             max_leaves=self.max_leaf_nodes,
             min_rows=self.min_samples_leaf,
             min_share=self.min_weight_fraction_leaf,
+            min_gain=self.min_impurity_decrease * self.subsample * train.weight_or_ones().sum(),
             category_cost=CATEGORY_PENALTY,
             features=(width, width, count_of(self.max_features, width, "max_features")),
         )
@@ -93,8 +95,9 @@ def gradient_rounds(
         backend.add(stage)
         history = {"train_score_": backend.scores()[0] or 0.0}
         if config.tracks_oob:
-            gains = before - _losses_out_of_bag(backend)[1]
-            history["oob_improvement_"] = left_out.mean(gains) if left_out else np.nan
+            after = _losses_out_of_bag(backend)[1]
+            history["oob_improvement_"] = left_out.mean(before - after) if left_out else np.nan
+            history["oob_scores_"] = left_out.mean(after) if left_out else np.nan
         yield Round(stage, -history["train_score_"], history)
 
 
@@ -156,7 +159,9 @@ def _fit(
 
         patience = stopping.patience(_PATIENCE) if stops else None
         n_rounds = fit.count_new(estimator.n_estimators)
-        runs = [Run(rounds, n_rounds, EarlyStopping(objective, validation, patience))]
+        runs = [
+            Run(rounds, n_rounds, EarlyStopping(objective, validation, patience, estimator.tol))
+        ]
         boost(runs, publish, fit)
         publish(estimator, runs)
 
@@ -197,6 +202,8 @@ class GradientBoostingTree(LossClassifier):
         number, or all.
     max_bins : int in [2, 255] or None, default=255
         The most bins that a numeric column is cut into. None tries every threshold.
+    min_impurity_decrease : float in [0, inf), default=0.0
+        The least fall in the tree's mean squared error for which a node is split.
     ccp_alpha : float in [0, inf), default=0.0
         Cost-complexity pruning: how much a leaf must lower the tree's mean squared error.
     line_search : {"leaf", "tree"}, default="leaf"
@@ -228,6 +235,9 @@ class GradientBoostingTree(LossClassifier):
     n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
         Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
         or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    tol : float in [0, inf) or None, default=None
+        A gain in the validation score must exceed this to count against `n_iter_no_change`.
+        None is 0.0001: of the score, or for classes outright.
     validation_splitter : splitter or list or None, default=None
         What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
         or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
@@ -253,6 +263,12 @@ class GradientBoostingTree(LossClassifier):
     oob_improvement_ : ndarray
         How much each round lowered the loss on the rows it left out. Only if ``subsample < 1``;
         NaN for the rounds of a warm start that had none.
+    oob_scores_ : ndarray
+        The mean loss of those rows after each round.
+    oob_score_ : float
+        That of the last round in the model.
+    n_trees_per_iteration_ : int
+        The number of trees in a round.
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     n_classes_ : int
@@ -261,7 +277,7 @@ class GradientBoostingTree(LossClassifier):
         The score after each round that was run, on at most 10,000 of the training rows.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the gain of all splits.
-    estimators_ : ndarray of shape (n_estimators_, n_trees_per_round)
+    estimators_ : ndarray of shape (n_estimators_, n_trees_per_iteration_)
         Views of the trees, which predict their steps before `learning_rate` shrinks them.
     n_estimators_ : int
         The number of rounds in the model.
@@ -288,6 +304,7 @@ class GradientBoostingTree(LossClassifier):
     """
 
     oob_improvement_: Array
+    oob_scores_: Array
     train_score_: Array
     feature_importances_: Array
     n_estimators_: int
@@ -301,6 +318,7 @@ class GradientBoostingTree(LossClassifier):
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | Literal["sqrt", "log2"] | None = None,
         max_bins: int | None = 255,
+        min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         line_search: Literal["leaf", "tree"] = "leaf",
         loss: Literal["log_loss", "exponential"] | ClassificationLoss = "log_loss",
@@ -313,6 +331,7 @@ class GradientBoostingTree(LossClassifier):
         early_stopping: bool | Literal["auto"] = "auto",
         validation_fraction: float | None = None,
         n_iter_no_change: int | Literal["auto"] = "auto",
+        tol: float | None = None,
         validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
         offset_column: str | int | None = None,
@@ -326,6 +345,7 @@ class GradientBoostingTree(LossClassifier):
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_features = max_features
         self.max_bins = max_bins
+        self.min_impurity_decrease = min_impurity_decrease
         self.ccp_alpha = ccp_alpha
         self.line_search = line_search
         self.loss = loss
@@ -338,6 +358,7 @@ class GradientBoostingTree(LossClassifier):
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
         self.validation_splitter = validation_splitter
         self.scoring = scoring
         self.offset_column = offset_column
@@ -394,6 +415,16 @@ class GradientBoostingTree(LossClassifier):
         """Views of the trees."""
         return _views(self)
 
+    @property
+    def oob_score_(self) -> float:
+        """The mean loss of the rows that the model's last round left out."""
+        return float(self.oob_scores_[self.n_estimators_ - 1])
+
+    @property
+    def n_trees_per_iteration_(self) -> int:
+        """The number of trees in a round."""
+        return len(self._model.trees) // self.n_estimators_
+
     def __len__(self) -> int:
         return len(self.estimators_)
 
@@ -424,6 +455,8 @@ class GradientBoostingTreeRegressor(LossRegressor):
         number, or all.
     max_bins : int in [2, 255] or None, default=255
         The most bins that a numeric column is cut into. None tries every threshold.
+    min_impurity_decrease : float in [0, inf), default=0.0
+        The least fall in the tree's mean squared error for which a node is split.
     ccp_alpha : float in [0, inf), default=0.0
         Cost-complexity pruning: how much a leaf must lower the tree's mean squared error.
     line_search : {"leaf", "tree"}, default="leaf"
@@ -458,6 +491,9 @@ class GradientBoostingTreeRegressor(LossRegressor):
     n_iter_no_change : int in [1, 10000000] or "auto", default="auto"
         Early stopping ends the fit after this many rounds without a better score. "auto" is 10,
         or 20 in natural-gradient boosting. Unused with ``early_stopping=False``.
+    tol : float in [0, inf) or None, default=None
+        A gain in the validation score must exceed this to count against `n_iter_no_change`.
+        None is 0.0001: of the score, or for classes outright.
     validation_splitter : splitter or list or None, default=None
         What chooses the validation rows in place of a random draw, such as `TimeSeriesSplit`,
         or a list of (train, test) rows. Unused with ``early_stopping=False`` or `X_val`.
@@ -483,11 +519,17 @@ class GradientBoostingTreeRegressor(LossRegressor):
     oob_improvement_ : ndarray
         How much each round lowered the loss on the rows it left out. Only if ``subsample < 1``;
         NaN for the rounds of a warm start that had none.
+    oob_scores_ : ndarray
+        The mean loss of those rows after each round.
+    oob_score_ : float
+        That of the last round in the model.
+    n_trees_per_iteration_ : int
+        The number of trees in a round.
     train_score_ : ndarray
         The score after each round that was run, on at most 10,000 of the training rows.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the gain of all splits.
-    estimators_ : ndarray of shape (n_estimators_, n_trees_per_round)
+    estimators_ : ndarray of shape (n_estimators_, n_trees_per_iteration_)
         Views of the trees, which predict their steps before `learning_rate` shrinks them.
     n_estimators_ : int
         The number of rounds in the model.
@@ -515,6 +557,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
     """
 
     oob_improvement_: Array
+    oob_scores_: Array
     train_score_: Array
     feature_importances_: Array
     n_estimators_: int
@@ -528,6 +571,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | Literal["sqrt", "log2"] | None = None,
         max_bins: int | None = 255,
+        min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         line_search: Literal["leaf", "tree"] = "leaf",
         loss: Literal[
@@ -544,6 +588,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         early_stopping: bool | Literal["auto"] = "auto",
         validation_fraction: float | None = None,
         n_iter_no_change: int | Literal["auto"] = "auto",
+        tol: float | None = None,
         validation_splitter: Any = None,
         scoring: str | Callable[..., float] | None = None,
         offset_column: str | int | None = None,
@@ -557,6 +602,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_features = max_features
         self.max_bins = max_bins
+        self.min_impurity_decrease = min_impurity_decrease
         self.ccp_alpha = ccp_alpha
         self.line_search = line_search
         self.loss = loss
@@ -570,6 +616,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
         self.validation_splitter = validation_splitter
         self.scoring = scoring
         self.offset_column = offset_column
@@ -626,6 +673,16 @@ class GradientBoostingTreeRegressor(LossRegressor):
     def estimators_(self) -> Array:
         """Views of the trees."""
         return _views(self)
+
+    @property
+    def oob_score_(self) -> float:
+        """The mean loss of the rows that the model's last round left out."""
+        return float(self.oob_scores_[self.n_estimators_ - 1])
+
+    @property
+    def n_trees_per_iteration_(self) -> int:
+        """The number of trees in a round."""
+        return len(self._model.trees) // self.n_estimators_
 
     def __len__(self) -> int:
         return len(self.estimators_)

@@ -129,6 +129,7 @@ RULES = {
     "splitter": one_of("best", "random"),
     "stack_method": one_of("auto", "predict_proba", "decision_function", "predict"),
     "subsample": SHARE,
+    "tol": real(0) | NONE,
     "tree_method": one_of("hist", "exact", "approx"),
     "validation_fraction": real(0, 1, "()") | NONE,
     "validation_splitter": _SPLITS | NONE,
