@@ -45,8 +45,8 @@ class RandomForestOOB(BaggedClassifier):
         number, or all.
     max_leaf_nodes : int in [2, 10000000] or None, default=None
         The most leaves in a tree. The best leaf is split first.
-    min_samples_split : int in [2, 10000000], default=2
-        The fewest rows in a node that is split.
+    min_samples_split : int in [2, 10000000] or float in (0, 1], default=2
+        The fewest rows in a node that is split: a number or a share.
     min_impurity_decrease : float in [0, inf), default=0.0
         The least fall in impurity, times the node's share of the weight, for which it is split.
     ccp_alpha : float in [0, inf), default=0.0
@@ -82,8 +82,8 @@ class RandomForestOOB(BaggedClassifier):
         Whether to measure `oob_importances_`.
     max_depth : int in [1, 10000000] or None, default=None
         The most splits from a root to a leaf.
-    min_samples_leaf : int in [1, 10000000], default=1
-        The fewest training rows in a leaf.
+    min_samples_leaf : int in [1, 10000000] or float in (0, 1), default=1
+        The fewest training rows in a leaf: a number or a share.
     min_weight_fraction_leaf : float in [0, 0.5], default=0.0
         The least share of the tree's total row weight in a leaf.
     categorical_features : "from_dtype" or list or None, default="from_dtype"
@@ -171,7 +171,7 @@ class RandomForestOOB(BaggedClassifier):
         criterion: Literal["gini", "entropy", "log_loss"] = "gini",
         max_features: int | float | Literal["sqrt", "log2"] | None = "sqrt",
         max_leaf_nodes: int | None = None,
-        min_samples_split: int = 2,
+        min_samples_split: int | float = 2,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Mapping[Any, Any] | ArrayLike | None = None,
@@ -186,7 +186,7 @@ class RandomForestOOB(BaggedClassifier):
         scoring: str | Callable[..., float] | None = None,
         oob_importance: bool = False,
         max_depth: int | None = None,
-        min_samples_leaf: int = 1,
+        min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         warm_start: bool = False,
@@ -295,8 +295,8 @@ class RandomForestOOBRegressor(BaggedRegressor):
         number, or all.
     max_leaf_nodes : int in [2, 10000000] or None, default=None
         The most leaves in a tree. The best leaf is split first.
-    min_samples_split : int in [2, 10000000], default=2
-        The fewest rows in a node that is split.
+    min_samples_split : int in [2, 10000000] or float in (0, 1], default=2
+        The fewest rows in a node that is split: a number or a share.
     min_impurity_decrease : float in [0, inf), default=0.0
         The least fall in impurity, times the node's share of the weight, for which it is split.
     ccp_alpha : float in [0, inf), default=0.0
@@ -323,8 +323,8 @@ class RandomForestOOBRegressor(BaggedRegressor):
         Whether to measure `oob_importances_`.
     max_depth : int in [1, 10000000] or None, default=None
         The most splits from a root to a leaf.
-    min_samples_leaf : int in [1, 10000000], default=1
-        The fewest training rows in a leaf.
+    min_samples_leaf : int in [1, 10000000] or float in (0, 1), default=1
+        The fewest training rows in a leaf: a number or a share.
     min_weight_fraction_leaf : float in [0, 0.5], default=0.0
         The least share of the tree's total row weight in a leaf.
     categorical_features : "from_dtype" or list or None, default="from_dtype"
@@ -400,7 +400,7 @@ class RandomForestOOBRegressor(BaggedRegressor):
         criterion: Literal["squared_error", "poisson"] = "squared_error",
         max_features: int | float | Literal["sqrt", "log2"] | None = 1.0,
         max_leaf_nodes: int | None = None,
-        min_samples_split: int = 2,
+        min_samples_split: int | float = 2,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
         monotonic_cst: Mapping[Any, Any] | ArrayLike | None = None,
@@ -412,7 +412,7 @@ class RandomForestOOBRegressor(BaggedRegressor):
         scoring: str | Callable[..., float] | None = None,
         oob_importance: bool = False,
         max_depth: int | None = None,
-        min_samples_leaf: int = 1,
+        min_samples_leaf: int | float = 1,
         min_weight_fraction_leaf: float = 0.0,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         warm_start: bool = False,

@@ -17,7 +17,7 @@ from skensemble._data.target_sizes import target_sizes
 from skensemble._data.weights import factors_by_class
 from skensemble._estimator.members import MemberData, fit_member, seeded_clone
 from skensemble._estimator.parallel import within_budget
-from skensemble._estimator.rules import count_of
+from skensemble._estimator.rules import count_of, rows_for
 from skensemble._model.draws import Draws
 from skensemble._model.estimators import EstimatorStage, Term
 from skensemble._model.trees import TreeStage
@@ -31,11 +31,11 @@ from skensemble._tree.predict.permutation import permutation_importance
 @dataclass(frozen=True)
 class TreeConfig:
     max_depth: int | None
-    min_samples_leaf: int
+    min_samples_leaf: float
     min_weight_fraction_leaf: float
     max_features: Any = None
     max_leaf_nodes: int | None = None
-    min_samples_split: int = 2
+    min_samples_split: float = 2
     criterion: str = "gini"
     splitter: str = "best"
     min_impurity_decrease: float = 0.0
@@ -58,8 +58,8 @@ class TreeConfig:
             max_features=count_of(self.max_features, train.matrix.n_columns, "max_features"),
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
-            min_rows=self.min_samples_leaf,
-            min_rows_to_split=self.min_samples_split,
+            min_rows=rows_for(self.min_samples_leaf, len(train)),
+            min_rows_to_split=rows_for(self.min_samples_split, len(train)),
             min_share=self.min_weight_fraction_leaf,
             entropy=self.criterion in ("entropy", "log_loss", "poisson"),
             random_thresholds=self.splitter == "random",

@@ -21,7 +21,7 @@ from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._estimator.base import check_fitted
 from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_training, read_validation
-from skensemble._estimator.rules import count_of
+from skensemble._estimator.rules import count_of, rows_for
 from skensemble._estimator.tree_views import TreeView, leaves_of
 from skensemble._model.links import squeezed
 from skensemble._model.trees import TreeStage
@@ -48,7 +48,8 @@ class GradientConfig:
     line_search: str
     max_depth: int | None
     max_leaf_nodes: int | None
-    min_samples_leaf: int
+    min_samples_leaf: float
+    min_samples_split: float
     min_weight_fraction_leaf: float
     max_features: Any
     max_bins: int | None
@@ -62,7 +63,8 @@ class GradientConfig:
         params = TreeParams(
             max_depth=self.max_depth,
             max_leaves=self.max_leaf_nodes,
-            min_rows=self.min_samples_leaf,
+            min_rows=rows_for(self.min_samples_leaf, len(train)),
+            min_rows_to_split=rows_for(self.min_samples_split, len(train)),
             min_share=self.min_weight_fraction_leaf,
             min_gain=self.min_impurity_decrease * self.subsample * train.weight_or_ones().sum(),
             category_cost=CATEGORY_PENALTY,
@@ -194,6 +196,8 @@ class GradientBoostingTree(LossClassifier):
         The most splits from a root to a leaf.
     max_leaf_nodes : int in [2, 10000000] or None, default=None
         The most leaves in a tree. The best leaf is split first.
+    min_samples_split : int in [2, 10000000] or float in (0, 1], default=2
+        The fewest rows in a node that is split: a number or a share.
     min_weight_fraction_leaf : float in [0, 0.5], default=0.0
         The least share of the tree's total row weight in a leaf.
     max_features : int in [1, 10000000] or float in (0, 1] or {"sqrt", "log2"} or None, \
@@ -215,8 +219,8 @@ class GradientBoostingTree(LossClassifier):
     class_weight : dict or "balanced" or None, default=None
         A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes
         the same total.
-    min_samples_leaf : int in [1, 10000000], default=1
-        The fewest training rows in a leaf.
+    min_samples_leaf : int in [1, 10000000] or float in (0, 1), default=1
+        The fewest training rows in a leaf: a number or a share.
     warm_start : bool, default=False
         Whether `fit` adds rounds to the last fit, up to `n_estimators` in all.
     subsample : float in (0, 1], default=1.0
@@ -315,6 +319,7 @@ class GradientBoostingTree(LossClassifier):
         *,
         max_depth: int | None = 3,
         max_leaf_nodes: int | None = None,
+        min_samples_split: int | float = 2,
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | Literal["sqrt", "log2"] | None = None,
         max_bins: int | None = 255,
@@ -323,7 +328,7 @@ class GradientBoostingTree(LossClassifier):
         line_search: Literal["leaf", "tree"] = "leaf",
         loss: Literal["log_loss", "exponential"] | ClassificationLoss = "log_loss",
         class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
-        min_samples_leaf: int = 1,
+        min_samples_leaf: int | float = 1,
         warm_start: bool = False,
         subsample: float = 1.0,
         n_estimators: int = 100,
@@ -342,6 +347,7 @@ class GradientBoostingTree(LossClassifier):
     ) -> None:
         self.max_depth = max_depth
         self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_split = min_samples_split
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_features = max_features
         self.max_bins = max_bins
@@ -447,6 +453,8 @@ class GradientBoostingTreeRegressor(LossRegressor):
         The most splits from a root to a leaf.
     max_leaf_nodes : int in [2, 10000000] or None, default=None
         The most leaves in a tree. The best leaf is split first.
+    min_samples_split : int in [2, 10000000] or float in (0, 1], default=2
+        The fewest rows in a node that is split: a number or a share.
     min_weight_fraction_leaf : float in [0, 0.5], default=0.0
         The least share of the tree's total row weight in a leaf.
     max_features : int in [1, 10000000] or float in (0, 1] or {"sqrt", "log2"} or None, \
@@ -469,10 +477,12 @@ class GradientBoostingTreeRegressor(LossRegressor):
         For ``loss="quantile"``, the quantile to predict; a list gives a column for each, which
         never cross. For ``"huber"``, the share of residuals that are squared. Unused by other
         losses.
+    alpha : float in (0, 1) or None, default=None
+        scikit-learn's name for `quantile`, which it replaces if it is set.
     power : float in [1, 2], default=1.5
         The variance power of ``loss="tweedie"``. Unused by other losses.
-    min_samples_leaf : int in [1, 10000000], default=1
-        The fewest training rows in a leaf.
+    min_samples_leaf : int in [1, 10000000] or float in (0, 1), default=1
+        The fewest training rows in a leaf: a number or a share.
     warm_start : bool, default=False
         Whether `fit` adds rounds to the last fit, up to `n_estimators` in all.
     subsample : float in (0, 1], default=1.0
@@ -568,6 +578,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         *,
         max_depth: int | None = 3,
         max_leaf_nodes: int | None = None,
+        min_samples_split: int | float = 2,
         min_weight_fraction_leaf: float = 0.0,
         max_features: int | float | Literal["sqrt", "log2"] | None = None,
         max_bins: int | None = 255,
@@ -579,8 +590,9 @@ class GradientBoostingTreeRegressor(LossRegressor):
         ]
         | Loss = "squared_error",
         quantile: float | Sequence[float] = 0.9,
+        alpha: float | None = None,
         power: float = 1.5,
-        min_samples_leaf: int = 1,
+        min_samples_leaf: int | float = 1,
         warm_start: bool = False,
         subsample: float = 1.0,
         n_estimators: int = 100,
@@ -599,6 +611,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
     ) -> None:
         self.max_depth = max_depth
         self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_split = min_samples_split
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.max_features = max_features
         self.max_bins = max_bins
@@ -607,6 +620,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         self.line_search = line_search
         self.loss = loss
         self.quantile = quantile
+        self.alpha = alpha
         self.power = power
         self.min_samples_leaf = min_samples_leaf
         self.warm_start = warm_start

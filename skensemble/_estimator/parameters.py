@@ -47,6 +47,7 @@ _REGRESSION_LOSS = one_of(*REGRESSION_LOSSES) | Rule(
 #: the estimator's twins, such as its regressor. "auto" is allowed wherever it is the default.
 RULES = {
     "algorithm": one_of("discrete", "real"),
+    "alpha": _LEVEL | NONE,
     "balance_classes": FLAG,
     "bootstrap": FLAG,
     "bootstrap_features": FLAG,
@@ -89,7 +90,9 @@ RULES = {
     "min_child_weight": real(0),
     "min_impurity_decrease": real(0),
     "min_samples_leaf": whole(1),
-    "min_samples_split": whole(2),
+    "GradientBoostingTree.min_samples_leaf": whole(1) | _LEVEL,
+    "RandomForestOOB.min_samples_leaf": whole(1) | _LEVEL,
+    "min_samples_split": whole(2) | SHARE,
     "min_weight_fraction_leaf": real(0, 0.5, "[]"),
     "monotonic_cst": DICT | LIST | NONE,
     "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),

@@ -70,3 +70,8 @@ def count_of(amount: Any, total: int, name: str) -> int:
         return int(amount)
     named = {None: total, "sqrt": math.sqrt(total), "log2": math.log2(total)}
     return max(1, int(named[amount] if amount in named else amount * total + 1e-9))
+
+
+def rows_for(amount: float, n_rows: int) -> int:
+    """Resolve a least number of rows, which may be given as a share of them."""
+    return int(amount) if isinstance(amount, numbers.Integral) else math.ceil(amount * n_rows)

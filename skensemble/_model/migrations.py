@@ -58,7 +58,9 @@ def _from_format_1(state: State) -> State:
     if "oob_importance" in old and "estimator" in old:
         parameters |= {"max_features": 1.0, "bootstrap_features": False}
     if "line_search" in old:
-        parameters |= {"min_impurity_decrease": 0.0, "tol": None}
+        parameters |= {"min_impurity_decrease": 0.0, "min_samples_split": 2, "tol": None}
+    if "line_search" in old and "quantile" in old:
+        parameters["alpha"] = None
     if "splitter" in old:
         parameters |= {"min_impurity_decrease": 0.0, "ccp_alpha": 0.0, "monotonic_cst": None}
         parameters.setdefault("criterion", "squared_error")

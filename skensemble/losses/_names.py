@@ -37,6 +37,8 @@ def make_loss(parameters: Mapping[str, Any]) -> Loss:
             raise ValueError(
                 f'A list as quantile needs loss="quantile", not {parameters["loss"]!r}.'
             )
+        if parameters.get("alpha") is not None:
+            parameters = {**parameters, "quantile": parameters["alpha"]}
         shared = {"quantile", "power"} & loss.get_params().keys()
         loss.set_params(**{name: parameters[name] for name in shared})
     if type(loss) is Quantile and np.iterable(levels := vars(loss)["quantile"]):

@@ -42,6 +42,11 @@ def test_trees_are_limited_as_scikit_learns_are(name, criterion, setting, amount
     assert np.unique(peer).size > 1
 
 
+@pytest.mark.parametrize("limit", [{"min_samples_leaf": 0.07}, {"min_samples_split": 0.3}])
+def test_the_least_rows_can_be_a_share(limit):
+    assert_allclose(*both("numbers", **limit), atol=1e-5)
+
+
 @pytest.mark.parametrize("signs", [[1, 0, 0], [-1, 1, 0], [-1, -1, 1]])
 @pytest.mark.parametrize(("name", "criterion"), CASES[:4])
 def test_a_constrained_stump_is_scikit_learns(name, criterion, signs):

@@ -13,9 +13,18 @@ X = X.astype(np.float32)
 
 
 @pytest.mark.parametrize("max_bins", [None, 255])
-@pytest.mark.parametrize("amount", [0.05, 0.3])
-def test_min_impurity_decrease_is_scikit_learns(amount, max_bins):
-    settings = {"n_estimators": 8, "min_impurity_decrease": amount, "min_samples_leaf": 5}
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"min_impurity_decrease": 0.05},
+        {"min_impurity_decrease": 0.3},
+        {"min_samples_split": 70, "min_samples_leaf": 1},
+        {"min_samples_split": 0.3},
+        {"min_samples_leaf": 0.11},
+    ],
+)
+def test_trees_are_limited_as_scikit_learns_are(limit, max_bins):
+    settings = {"n_estimators": 8, "min_samples_leaf": 5} | limit
     weight = np.linspace(0.5, 7, len(Y))
     ours = GradientBoostingTreeRegressor(max_bins=max_bins, **settings).fit(X, Y, weight)
     peer = GradientBoostingRegressor(**settings).fit(X, Y, weight)
@@ -41,3 +50,13 @@ def test_oob_scores_are_the_loss_on_a_random_half_of_the_rows():
     assert_allclose(model.oob_scores_, losses, rtol=0.02)
     assert (model.oob_score_, model.n_trees_per_iteration_) == (model.oob_scores_[-1], 3)
     assert not hasattr(model.set_params(subsample=1.0).fit(X, y), "oob_score_")
+
+
+@pytest.mark.parametrize("loss", ["quantile", "huber"])
+def test_alpha_is_the_quantile(loss):
+    by_alpha, by_quantile, usual = (
+        GradientBoostingTreeRegressor(loss=loss, n_estimators=5, **level).fit(X, Y).predict(X)
+        for level in ({"alpha": 0.3}, {"quantile": 0.3}, {})
+    )
+    assert_allclose(by_alpha, by_quantile)
+    assert not np.allclose(by_alpha, usual)

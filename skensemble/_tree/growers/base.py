@@ -37,6 +37,7 @@ class TreeParams:
     max_depth: int | None = None
     max_leaves: int | None = None
     min_rows: int = 1
+    min_rows_to_split: int = 2
     min_hessian: float = 0.0
     min_share: float = 0.0  # Of the whole tree's Hessian.
     l2: float = 0.0
@@ -59,14 +60,14 @@ class TreeParams:
         per_tree, per_level, per_node = map(int, self.features or [n_features] * 3)
         monotonic = np.zeros(n_features, np.int8) if self.monotonic is None else self.monotonic
         groups = np.empty((0, n_features), bool) if self.groups is None else self.groups
-        shape = max_depth, max_leaves, max_leaves < possible
+        shape = max_depth, max_leaves, max_leaves < possible, int(self.min_rows_to_split)
         return Limits(
             *shape, per_tree, per_level, per_node, monotonic, groups, self.max_interacting
         )
 
     def rules(self, n_rows: int) -> Rules:
         numbers = [float(getattr(self, name)) for name in Rules._fields[:-2]]
-        counting = Counting.of(int(self.min_rows), n_rows)
+        counting = Counting.of(int(self.min_rows), n_rows, self.min_rows_to_split > 2)
         return Rules._make([*numbers, counting, self.random_thresholds])
 
 

@@ -43,6 +43,7 @@ class Limits(NamedTuple):
     max_depth: int
     max_leaves: int
     best_first: bool
+    min_rows_to_split: int
     per_tree: int  # How many features are drawn for the tree, of those for a level, and a node.
     per_level: int
     per_node: int
@@ -95,7 +96,8 @@ def open_root(frontier: Frontier, totals: Totals, key: int, penalties: Penalties
 def may_split(frontier: Frontier, node: int, limits: Limits, penalties: Penalties) -> bool:
     state = frontier.states[node]
     has_room = state.depth < limits.max_depth and frontier.sizes[0] < 2 * limits.max_leaves - 1
-    return has_room and is_enough(state.mass, penalties, 2)
+    has_rows = state.mass & penalties.counting.mask >= limits.min_rows_to_split
+    return has_room and has_rows and is_enough(state.mass, penalties, 2)
 
 
 @inline

@@ -35,8 +35,8 @@ class Counting(NamedTuple):
     least: int
 
     @classmethod
-    def of(cls, min_rows: int, n_rows: int) -> "Counting":
-        if min_rows == 1:  # Any mass at all means a row, so the whole mass stands for the count.
+    def of(cls, min_rows: int, n_rows: int, always: bool = False) -> "Counting":
+        if min_rows == 1 and not always:  # Any mass means a row, so the mass stands for the count.
             return cls(0, -1, 1)
         if n_rows > MAX_COUNTED_ROWS:
             raise ValueError(f"Past {MAX_COUNTED_ROWS:,} rows, min_samples_leaf must be 1.")
