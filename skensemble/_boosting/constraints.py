@@ -1,11 +1,10 @@
 """Monotonic and interaction constraints, from the user's spelling to the engine's."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from skensemble._data.encoder import DataEncoder, find_columns
+from skensemble._data.encoder import DataEncoder, find_columns, read_signs
 from skensemble._runtime.jit import Array
 
 
@@ -13,23 +12,14 @@ def read_monotonic(constraints: Any, encoder: DataEncoder) -> Array | None:
     """Return -1, 0 or 1 for each column."""
     if constraints is None:
         return None
-    if isinstance(constraints, Mapping):
-        columns = find_columns(constraints, encoder.names, encoder.n_columns, "monotonic_cst")
-        given = list(constraints.values())
-    else:
-        columns, given = np.arange(encoder.n_columns), list(constraints)
-        if len(given) != encoder.n_columns:
-            raise ValueError(
-                f"monotonic_cst has {len(given)} entries, but X has {encoder.n_columns} columns."
-            )
-    if any(sign not in (-1, 0, 1) for sign in given):
-        raise ValueError(f"monotonic_cst may hold only -1, 0 and 1, got {constraints}.")
-    signs = np.zeros(encoder.n_columns, np.int8)
-    signs[columns] = given
+    signs = read_signs(constraints, encoder.names, encoder.n_columns)
     for column in encoder.n_categories:
         if signs[column]:
             name = encoder.names[column] if encoder.names else column
-            raise ValueError(f"monotonic_cst: column {name!r} is categorical, so it has no order.")
+            raise ValueError(
+                f"monotonic_cst: column {name!r} is categorical, so it has no order. In a data "
+                "frame in memory, pandas' ordered categories and polars' Enum have one."
+            )
     return signs[encoder.sources]
 
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, Self
@@ -11,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._data.bottom_k import BottomKSketch
-from skensemble._data.categories import MAX_CATEGORIES, Categories, Matcher
+from skensemble._data.categories import MAX_CATEGORIES, Categories, Matcher, category_name
 from skensemble._data.columns import Column, Kind, Labels, Measures
 from skensemble._data.matrix import Matrix
 from skensemble._data.table import EXACT_INTEGERS, Table
@@ -48,8 +49,13 @@ class ColumnEncoding:
         # The median keeps the bulk of the values exact, whatever sentinels lie far from them.
         return cls(kind, float(np.quantile(seen.values, 0.5, method="lower")))
 
+    @property
+    def has_labels(self) -> bool:
+        """Ranks are categories whose codes are in order, so that trees cut them like numbers."""
+        return self.kind in ("categories", "ranks")
+
     def encode(self, column: Column, name: Any) -> Array:
-        if self.kind == "categories":
+        if self.has_labels:
             assert isinstance(column, Labels)
             if _all_numbers(column) and self.categories and "numbers" not in self.matcher.kinds:
                 raise _changed_kind(name, "text", "numbers", "Pass the values, not their codes.")
@@ -74,6 +80,8 @@ class ColumnEncoding:
         """Turn a threshold back into the user's terms."""
         if not math.isfinite(value) or self == _PLAIN:
             return value
+        if self.kind == "ranks":
+            return self.categories[math.floor(value)]
         if self.kind == "numbers":
             return int(self.origin) + math.floor(value)
         microseconds = int(self.origin) * 10**6 + math.floor(value * 1e6)
@@ -138,7 +146,7 @@ class DataEncoder:
                 return np.full(table.shape[0], np.nan)
             if known.kind == "offset":
                 return np.zeros(table.shape[0])
-            column = table.column(position, known.kind == "categories")
+            column = table.column(position, known.has_labels)
             lost_names = self.names is not None and table.names is None
             if lost_names and known.categories and _all_numbers(column):
                 raise ValueError(
@@ -304,6 +312,36 @@ def declared_categories(selection: Any, table: Table) -> Array:
     """Return the positions of the columns that `categorical_features` lists, if any."""
     selection = () if selection is None or isinstance(selection, str) else selection
     return find_columns(selection, table.names, table.shape[1], "categorical_features")
+
+
+def read_signs(constraints: Any, names: Any, n_columns: int) -> Array:
+    """Read `monotonic_cst` as -1, 0 or 1 for each column."""
+    if isinstance(constraints, Mapping):
+        columns = find_columns(constraints, names, n_columns, "monotonic_cst")
+        given = list(constraints.values())
+    else:
+        columns, given = np.arange(n_columns), list(constraints)
+        if len(given) != n_columns:
+            raise ValueError(
+                f"monotonic_cst has {len(given)} entries, but X has {n_columns} columns."
+            )
+    if any(sign not in (-1, 0, 1) for sign in given):
+        raise ValueError(f"monotonic_cst may hold only -1, 0 and 1, got {constraints}.")
+    signs = np.zeros(n_columns, np.int8)
+    signs[columns] = given
+    return signs
+
+
+def declared_ranks(constraints: Any, table: Table) -> dict[int, ColumnEncoding]:
+    """Return the encodings of the ordered categories that `monotonic_cst` constrains."""
+    if constraints is None:
+        return {}
+    constrained = np.flatnonzero(read_signs(constraints, table.names, table.shape[1])).tolist()
+    return {
+        j: ColumnEncoding("ranks", categories=tuple(category_name(v).strip() for v in order))
+        for j in constrained
+        if (order := table.order_of(j))
+    }
 
 
 def find_columns(selection: Any, names: Any, n_columns: int, parameter: str) -> Array:

@@ -1,7 +1,9 @@
 """A training table as first read, before it is known which of its rows are copies."""
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -31,15 +33,19 @@ class ParsedTable:
         rows: Array,
         declared: Array,
         is_ours: bool = True,
-        offset_column: int | None = None,
+        settled: Mapping[int, ColumnEncoding] = MappingProxyType({}),
     ) -> Self:
-        """Learn from `rows` alone. A model that is not ours may make use of any text."""
-        measures, categories = {}, {}
+        """Learn from `rows` alone. A model that is not ours may make use of any text.
+
+        The encodings of an offset and of ranks are `settled` beforehand.
+        """
+        measures, categories = dict(settled), {}
 
         def read_column(position: int) -> Array:
-            if position == offset_column:  # Trees must find nothing to split there.
-                measures[position] = ColumnEncoding("offset")
-                return np.zeros(table.shape[0])
+            if (known := settled.get(position)) and known.kind == "offset":
+                return np.zeros(table.shape[0])  # Trees must find nothing to split there.
+            if known:
+                return known.encode(table.column(position, True), table.name(position))
             column = table.column(position, position in declared)
             if isinstance(column, Labels) and column.is_text:
                 with contextlib.nullcontext() if is_ours else contextlib.suppress(ValueError):
@@ -53,14 +59,15 @@ class ParsedTable:
                 measures[position] = field
             return column.minus(field.origin)
 
-        special = sorted(j for j in {*declared.tolist(), offset_column} if j is not None)
+        special = sorted({*declared.tolist(), *settled})
         matrix = assemble(table, table.numbers(), special, read_column)
         return cls(table, measures, categories, matrix)
 
     @property
     def kinds(self) -> dict[int, Kind]:
         kinds = {position: field.kind for position, field in self.measures.items()}
-        return kinds | dict.fromkeys(self.categories, "categories")
+        ranked = [position for position, kind in kinds.items() if kind == "ranks"]
+        return kinds | dict.fromkeys([*self.categories, *ranked], "categories")
 
     def finish(
         self, rows: Array, has_statistics: bool, most: int = MAX_CATEGORIES

@@ -13,8 +13,10 @@ from skensemble._data.categories import MAX_CATEGORIES
 from skensemble._data.copies import merge_copies, with_copies_found
 from skensemble._data.dataset import MAX_ROWS, NO_MATRIX, Binned, Dataset, in_content_order
 from skensemble._data.encoder import (
+    ColumnEncoding,
     DataEncoder,
     declared_categories,
+    declared_ranks,
     find_columns,
     offset_from,
     with_columns,
@@ -67,6 +69,7 @@ class InputConfig:
     class_weight: Any = None
     categorical_features: Any = None
     offset_column: Any = None
+    monotonic_cst: Any = None
     max_bins: int | None = None
     max_categories: int = MAX_CATEGORIES  # Of one column, that get a code of their own.
     estimator: Any = None  # If there is one, it reads X itself and nothing is encoded.
@@ -83,10 +86,8 @@ def prepare(
     classes: Array | None = None,
 ) -> Dataset:
     """Return the training rows: encoded, binned and sorted. A warm start passes what it knows."""
-    n_rows, offset_column = (
-        _count_training_rows(args, config),
-        _offset_column(args, config, encoder),
-    )
+    n_rows = _count_training_rows(args, config)
+    offset_column = _offset_column(args, config, encoder)
     if offset_column is not None:
         args = replace(args, offset=offset_from(Table(args.X), offset_column, args.offset))
     dataset = read_targets_and_weights(args, n_rows, classes)
@@ -96,7 +97,13 @@ def prepare(
     table = Table(args.X)
     declared = encoder.n_categories if encoder else config.categorical_features
     declared = declared_categories(declared, table)
-    parsed = ParsedTable.of(table, dataset.rows, declared, offset_column=offset_column)
+    if encoder:
+        settled = {j: known for j, known in encoder.columns.items() if known.kind == "ranks"}
+    else:
+        settled = declared_ranks(config.monotonic_cst, table)
+    if offset_column is not None:
+        settled[offset_column] = ColumnEncoding("offset")
+    parsed = ParsedTable.of(table, dataset.rows, declared, settled=settled)
     dataset = with_copies_found(dataset.on(parsed.matrix), parsed.kinds, pool)
     dataset = weigh_classes(merge_copies(dataset), config.class_weight)
     dataset = _encode(dataset, parsed, config, encoder, pool)

@@ -84,6 +84,11 @@ class Table:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"Cannot read column {self.name(position)!r} of X: {error}.") from error
 
+    def order_of(self, position: int) -> list[Any]:
+        """Return a column's categories from the lowest up, if its type gives them an order."""
+        dtype = None if self.native is None else self.frame.get_column(self.name(position)).dtype
+        return list(dtype.categories) if isinstance(dtype, nw.Enum) else []
+
     def name(self, position: int) -> Any:
         return self.names[position] if self.names else position
 

@@ -38,7 +38,7 @@ def add_matrix(graph: Graph, inputs: list[Tensor], encoder: DataEncoder) -> str:
     for j, label in enumerate(encoder.labels):
         field = encoder.columns.get(j, ColumnEncoding())
         field = ColumnEncoding() if field.kind == "offset" else field
-        if field.kind == "categories":
+        if field.has_labels:
             codes = np.append(np.arange(len(field.categories)), np.nan)[:, None]
             columns.append(graph("Gather", codes, positions(j, field), axis=0))
         else:
