@@ -94,6 +94,12 @@ def _pooled(responses: Array, weights: Array) -> Array:
 class LinearPool(RegressorMixin, BaseEstimator):
     """Least squares with weights `coef_` that are not negative (Breiman, 1996), in any unit."""
 
+    is_mean = False  # For those of format 1.
+
+    def __init__(self, is_mean: bool = False) -> None:
+        """A mean has no intercept and weights that add up to 1, so it keeps the members' offset."""
+        self.is_mean = is_mean
+
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
         X, y, weight = merged_rows(X, y, sample_weight)
         n_members = X.shape[1]
@@ -107,7 +113,9 @@ class LinearPool(RegressorMixin, BaseEstimator):
         ridge = max(_PRIOR_ROWS * noise / weight.sum(), 1e-12 * gram.max()) or 1.0
         root = np.linalg.cholesky(gram + ridge * np.eye(n_members))
         self.coef_ = nnls(root.T, np.linalg.solve(root, cross + ridge * equal))[0]
-        self.intercept_ = y_mean - self.coef_ @ x_mean
+        if self.is_mean:
+            self.coef_ = self.coef_ / self.coef_.sum() if self.coef_.any() else equal
+        self.intercept_ = 0.0 if self.is_mean else y_mean - self.coef_ @ x_mean
         return self
 
     def predict(self, X: Array) -> Array:

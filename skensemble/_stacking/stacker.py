@@ -17,7 +17,7 @@ from skensemble._data.prepare import FitArgs
 from skensemble._estimator.base import with_several_targets
 from skensemble._estimator.fitting import fitting
 from skensemble._estimator.inputs import input_names, read_rows
-from skensemble._estimator.members import MemberData, check_task, fit_member
+from skensemble._estimator.members import MemberData, check_task, fit_member, parts_of
 from skensemble._estimator.predicting import log_of
 from skensemble._model.estimators import FittedPerTarget
 from skensemble._model.links import IDENTITY, labels_of, probabilities_of, squeezed
@@ -88,7 +88,8 @@ def _meta_learner(stacker: Any, level: SecondLevel, data: MemberData) -> Any:
         booster = NewtonBoostRegressor if classes is None else NewtonBoost
         return booster(max_depth=3, n_jobs=stacker.n_jobs)
     if classes is None:
-        return LinearPool()
+        parts = (part for member in stacker._members.active.values() for part in parts_of(member))
+        return LinearPool(any(getattr(part, "offset_column", None) is not None for part in parts))
     methods = tuple(member.method for member in level.members)
     return LogPool(methods, len(classes), tuple(np.unique(data.y).tolist()))
 

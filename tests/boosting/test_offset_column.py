@@ -116,3 +116,15 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("loss", ["poisson", "squared_error"])
+@each([ske.KFoldStackerRegressor, ske.KFoldBlenderRegressor])
+def test_a_stack_follows_the_exposure_as_its_members_do(cls, loss):
+    members = [
+        ("newton", ske.NewtonBoostRegressor(loss=loss, **SETTINGS)),
+        ("gradient", ske.GradientBoostingTreeRegressor(loss=loss, **SETTINGS)),
+    ]
+    stack = cls(members, cv=2, random_state=0).fit(X, CLAIMS)
+    before, after = (stack.predict(X.assign(exposure=offset)) for offset in (0, -6))
+    assert_allclose(after, before * np.exp(-6) if loss == "poisson" else before - 6)
