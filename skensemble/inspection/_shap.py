@@ -50,7 +50,7 @@ class ShapValues:
 
     def to_explanation(self) -> Any:
         """Return a `shap.Explanation`, for that package's plots. It needs the ``shap`` extra."""
-        table = Table(self.data)
+        table = Table(self.data, tuple(self.feature_names))
         columns = [table.column(j, categorical=False) for j in range(table.shape[1])]
         # Some plots need numbers to colour by. The others show the values as they were given.
         numbers = np.column_stack(

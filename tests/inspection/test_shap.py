@@ -218,3 +218,13 @@ def test_what_is_no_sum_of_trees_is_refused(model):
     X, y = numbers(NewtonBoostRegressor)
     with pytest.raises(TypeError, match="sum or mean of skensemble's own trees"):
         shap_values(model.fit(X, y), X)
+
+
+def test_a_list_of_dicts_is_explained_as_its_frame_is():
+    X, y = raw_frame(RandomForestOOB)
+    forest = RandomForestOOB(3).fit(X, y)
+    found, expected = (
+        shap_values(forest, rows).to_explanation() for rows in (X.to_dict("records"), X)
+    )
+    assert_allclose(found.values, expected.values)
+    assert found.data.shape == X.shape
