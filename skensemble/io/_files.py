@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from sklearn import model_selection
+
 from skensemble._model.serialisation import FORMAT, check_format
 from skensemble._runtime.public_names import public_module
 from skensemble.io._plain import with_plain_parameters
@@ -19,6 +21,8 @@ from skensemble.io._plain import with_plain_parameters
 # Our public classes and functions, and plain data that skops does not trust by itself.
 _PUBLIC = ("skensemble", "skensemble.losses", "skensemble.distributions")
 _DATA = ("numpy.dtype",)
+# These hold only their settings.
+_SPLITTERS = [own for own in vars(model_selection).values() if hasattr(own, "get_n_splits")]
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -89,7 +93,7 @@ def load(path: str | os.PathLike[str], trusted: Iterable[Any] = ()) -> Any:
     import skops.io
 
     data = Path(path).read_bytes()
-    allowed = {*_DATA, *map(_full_name, trusted)}
+    allowed = {*_DATA, *map(_full_name, [*_SPLITTERS, *trusted])}
     for module in map(importlib.import_module, _PUBLIC):
         allowed |= {
             f"{module.__name__}.{name}"

@@ -74,3 +74,10 @@ def test_the_defaults_learn_from_the_latest_rows_too(cls):
 def test_bad_splits_are_refused(cls, settings, message):
     with pytest.raises(ValueError, match=message):
         cls(**settings).fit(*numbers(cls))
+
+
+def test_a_model_with_a_splitter_loads_as_it_is(tmp_path):
+    X, y = numbers(ske.GradientBoostingTree)
+    model = ske.GradientBoostingTree(n_estimators=3, validation_splitter=TimeSeriesSplit(3))
+    ske.io.save(model.fit(X, y), tmp_path / "model")
+    assert ske.io.load(tmp_path / "model").validation_splitter.n_splits == 3
