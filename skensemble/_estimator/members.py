@@ -21,7 +21,7 @@ from skensemble._data.holdout import hold_out
 from skensemble._data.pipelines import unwrap
 from skensemble._data.table import count_rows, is_every_row, is_raw, take_rows
 from skensemble._estimator.base import BaseEnsemble
-from skensemble._estimator.eval_sets import fit_with_eval_set, wants_eval_set
+from skensemble._estimator.eval_sets import fit_with_eval_set, last_step, wants_eval_set
 from skensemble._model.estimators import FittedEstimator, FittedMultiLabel, FittedPerTarget
 from skensemble._runtime.jit import Array
 
@@ -116,8 +116,7 @@ def _fit_one(member: Any, data: MemberData, key: int) -> Any:
         seen, y = np.unique(y, return_inverse=True)
         if seen.size == 1:
             return FittedEstimator(DummyClassifier().fit(data.X, y), len(classes), seen)
-        # Members' settings may name labels. But XGBoost takes only 0, 1, 2 and so on.
-        if not any(type(part).__module__.startswith("xgboost") for part in parts_of(member)):
+        if not _needs_positions(member):  # Its settings may name labels.
             y = classes[data.y]
     # A fold or a draw may hold a single group, in which the member can only hold out rows.
     groups = data.groups if data.groups is not None and np.ptp(data.groups) else None
@@ -133,6 +132,14 @@ def _fit_one(member: Any, data: MemberData, key: int) -> Any:
     if y.ndim == 2 and is_classifier(member):
         return FittedMultiLabel(member)
     return FittedEstimator(member, 0 if classes is None else len(classes), seen)
+
+
+def _needs_positions(member: Any) -> bool:
+    """XGBoost takes only 0, 1, 2 and so on as classes, and so does LightGBM in `eval_y`."""
+    last = last_step(member)
+    if wants_eval_set(last) and has_fit_parameter(last, "eval_y"):
+        return not isinstance(getattr(last, "class_weight", None), Mapping)
+    return any(type(part).__module__.startswith("xgboost") for part in parts_of(member))
 
 
 @contextlib.contextmanager

@@ -9,6 +9,9 @@ from skensemble._data.encoder import DataEncoder
 from skensemble._data.matrix import Matrix
 from skensemble._data.scaling import Scaling
 
+#: XGBoost or LightGBM refuses a column with one of these in its name.
+_SAFE = str.maketrans('[]{}:,"', "()()___") | {ord("<"): "lt"}
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -30,7 +33,7 @@ class Encoding:
                 *np.array(names, object)[scaling.numbers],
                 *(f"{names[j]}_missing" for j in scaling.flagged),
                 *(
-                    f"{names[j]}_{(*columns[j].categories, 'other')[k]}"
+                    f"{names[j]}_{(*columns[j].categories, 'other')[k].translate(_SAFE)}"
                     for j, k in scaling.categories
                 ),
             ]

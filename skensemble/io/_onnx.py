@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from skensemble._data.pipelines import Thresholded, layers_of, steps_before, unwrap
 from skensemble._data.table import Table, as_array, is_frame
+from skensemble._estimator.base import BaseEnsemble
 from skensemble._estimator.inputs import classes_of, read_rows
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.extras import require
@@ -55,6 +56,11 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     onnx.ModelProto
     """
     helper = require("onnx.helper", "onnx")
+    if any(isinstance(step, BaseEnsemble) for _, step in steps_before(model)):
+        raise TypeError(
+            "TableEncoder and stacks cannot be exported as steps of a pipeline. Our trees read a "
+            "raw table without them."
+        )
     last, reaching = unwrap(model, X_sample)
     ensemble, classes = exportable(last), classes_of(last)
     read_rows(last, reaching)

@@ -11,7 +11,12 @@ from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    StandardScaler,
+)
 
 import skensemble as ske
 from skensemble.io import encode, register_with_skl2onnx, to_onnx, to_treelite
@@ -174,7 +179,7 @@ def test_a_model_exports_without_skl2onnx(monkeypatch):
     check_onnx(model := ske.NewtonBoost(n_estimators=5).fit(X, y), X)
     onnx.checker.check_model(to_onnx(model, X), full_check=True)
     with pytest.raises(ImportError, match="Only the steps before"):
-        to_onnx(make_pipeline("passthrough", model), X)
+        to_onnx(make_pipeline(FunctionTransformer(), model), X)
 
 
 NAMES = ["unit price", "unit_price", "größe/m²", "label"]

@@ -1,6 +1,7 @@
 """What a stack does for other libraries' models."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
@@ -119,3 +120,25 @@ def test_keywords_reach_the_meta_learner_as_in_scikit_learn():
     }
     found = ske.KFoldStackerRegressor(**settings).fit(X, y).predict(X, return_std=True)
     assert_allclose(found, StackingRegressor(**settings).fit(X, y).predict(X, return_std=True))
+
+
+@pytest.mark.parametrize("booster", [LGBMClassifier(verbose=-1), XGBClassifier()])
+def test_odd_categories_give_names_that_boosters_take(booster):
+    X = pd.DataFrame({"band": ["<5 [a]", 'a:b,"c"', "{>5}"] * 40})
+    pipeline = make_pipeline(ske.TableEncoder(), booster).set_output(transform="pandas")
+    assert pipeline.fit(X, [0, 1, 1] * 40).predict(X[:3]).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("class_weight", [None, {"no": 1, "yes": 2}])
+def test_lightgbm_stops_early_on_text_labels(class_weight):
+    X, y = numbers(ske.KFoldStacker)
+    booster = LGBMClassifier(early_stopping_rounds=2, class_weight=class_weight, verbose=-1)
+    labels = np.array(["no", "yes"])[y]
+    assert ske.KFoldStacker([("only", booster)], cv=2).fit(X, labels).score(X, labels) > 0.8
+
+
+def test_an_export_of_the_encoder_is_refused_by_name():
+    X, y = numbers(ske.GradientBoostingTree)
+    pipeline = make_pipeline(ske.TableEncoder(), ske.GradientBoostingTree(n_estimators=2))
+    with pytest.raises(TypeError, match="TableEncoder and stacks cannot be exported"):
+        ske.io.to_onnx(pipeline.fit(X, y), X)
