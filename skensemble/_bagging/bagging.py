@@ -47,6 +47,8 @@ class BaggingOOB(BaggedClassifier):
     estimator : estimator or None, default=None
         The member to copy, which gets its rows of X unchanged. None uses our own trees, and
         only those use the parameters for depth, leaves and categories.
+    n_estimators : int in [1, 10000000] or "auto", default=100
+        The number of members. "auto" adds them until the out-of-bag curve is flat, up to 2,000.
     voting : {"soft", "hard"}, default="soft"
         Whether members' probabilities are averaged, or their votes counted. Members without
         probabilities always vote.
@@ -56,8 +58,6 @@ class BaggingOOB(BaggedClassifier):
     class_weight : dict or "balanced" or None, default=None
         A weight for each label, which multiplies `sample_weight`. "balanced" gives all classes
         the same total.
-    n_estimators : int in [1, 10000000] or "auto", default=100
-        The number of members. "auto" adds them until the out-of-bag curve is flat, up to 2,000.
     bootstrap : bool, default=True
         Whether rows are drawn with replacement. Otherwise a member has all rows, so that none
         is out of bag, unless `max_samples` is lower.
@@ -163,11 +163,11 @@ class BaggingOOB(BaggedClassifier):
     def __init__(
         self,
         estimator: Any = None,
+        n_estimators: int | Literal["auto"] = 100,
         *,
         voting: Literal["soft", "hard"] = "soft",
         balance_classes: bool = False,
         class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
-        n_estimators: int | Literal["auto"] = 100,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
         max_features: int | float = 1.0,
@@ -355,8 +355,8 @@ class BaggingOOBRegressor(BaggedRegressor):
     def __init__(
         self,
         estimator: Any = None,
-        *,
         n_estimators: int | Literal["auto"] = 100,
+        *,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
         max_features: int | float = 1.0,

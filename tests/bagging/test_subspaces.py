@@ -56,7 +56,7 @@ def test_our_trees_split_only_on_their_columns(cls, settings):
 @pytest.mark.parametrize("member", [LogisticRegression(), LinearSVC()])
 def test_the_decision_function_is_the_mean_of_the_members(member, n_classes):
     X, y = numbers(ske.BaggingOOB, n_classes=n_classes)
-    model = ske.BaggingOOB(member, n_estimators=4, max_features=3).fit(X, y)
+    model = ske.BaggingOOB(member, 4, max_features=3).fit(X, y)
     members = zip(model, model.estimators_features_)
     expected = np.mean([own.decision_function(X[:, columns]) for own, columns in members], axis=0)
     assert_allclose(model.decision_function(X), expected)
