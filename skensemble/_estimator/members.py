@@ -224,10 +224,12 @@ def _shares_generator(member: Any) -> bool:
 def seeded_clone(member: Any, key: int, overwrite: bool = True) -> Any:
     """Clone an estimator and seed it, and all that are nested in it, from `key`."""
     member = clone(member)
+    params = member.get_params()
+    names = sorted(name for name in params if name.split("__")[-1] == "random_state")
     seeds = {
         name: (key + position) % 2**31
-        for position, (name, value) in enumerate(sorted(member.get_params().items()))
-        if name.split("__")[-1] == "random_state" and (overwrite or value is None)
+        for position, name in enumerate(names)
+        if overwrite or params[name] is None
     }
     if seeds:
         member.set_params(**seeds)
