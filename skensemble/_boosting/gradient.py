@@ -281,7 +281,7 @@ class GradientBoostingTree(LossClassifier):
         The score after each round that was run, on at most 10,000 of the training rows.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the gain of all splits.
-    estimators_ : ndarray of shape (n_estimators_, n_trees_per_iteration_)
+    estimators_ : ndarray of shape (n_rounds, n_trees_per_round)
         Views of the trees, which predict their steps before `learning_rate` shrinks them.
     n_estimators_ : int
         The number of rounds in the model.
@@ -539,7 +539,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         The score after each round that was run, on at most 10,000 of the training rows.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the gain of all splits.
-    estimators_ : ndarray of shape (n_estimators_, n_trees_per_iteration_)
+    estimators_ : ndarray of shape (n_rounds, n_trees_per_round)
         Views of the trees, which predict their steps before `learning_rate` shrinks them.
     n_estimators_ : int
         The number of rounds in the model.
