@@ -16,7 +16,6 @@ from skensemble._data.categories import MAX_CATEGORIES, Categories, Matcher, cat
 from skensemble._data.columns import Column, Kind, Labels, Measures
 from skensemble._data.matrix import Matrix
 from skensemble._data.table import EXACT_INTEGERS, Table
-from skensemble._data.target import read_numbers
 from skensemble._data.text import Cells
 from skensemble._runtime.jit import Array
 
@@ -258,17 +257,6 @@ class DataEncoder:
 
 
 _PLAIN, _NO_CATEGORIES = ColumnEncoding(), ColumnEncoding("categories")
-
-
-def offset_from(table: Table, position: int | None, given: Any) -> Any:
-    """Return the offset in a column of the table, or if there is none, the one that is given."""
-    if position is None:
-        return given
-    if given is not None:
-        raise ValueError("With offset_column, the offset is in X. Do not pass one as well.")
-    name = table.name(position)
-    values = np.broadcast_to(_PLAIN.encode(table.column(position, False), name), table.shape[:1])
-    return read_numbers(values, f"The offset column {name!r}", table.shape[0])
 
 
 def assemble(table: Table, plain: Any, special: list[int], encode: Any) -> Matrix:

@@ -18,9 +18,9 @@ from skensemble._data.encoder import (
     declared_categories,
     declared_ranks,
     find_columns,
-    offset_from,
     with_columns,
 )
+from skensemble._data.offset import offset_from
 from skensemble._data.parsed_table import ParsedTable
 from skensemble._data.table import Table, as_array, count_rows, is_frame
 from skensemble._data.target import (

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from skensemble._data.dataset import NO_MATRIX, Dataset
-from skensemble._data.encoder import DataEncoder, offset_from
+from skensemble._data.encoder import DataEncoder
+from skensemble._data.offset import offset_from
 from skensemble._data.prepare import (
     FitArgs,
     InputConfig,
