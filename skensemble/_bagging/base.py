@@ -1,6 +1,5 @@
 """The methods with which forests and bagged ensembles predict."""
 
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from skensemble._bagging.bootstrap import samples_of
 from skensemble._estimator.base import BaseEnsemble, check_fitted, with_several_targets
 from skensemble._estimator.predicting import log_of, predict_interval, predict_quantiles, raw_scores
-from skensemble._estimator.tree_views import members_of
+from skensemble._estimator.tree_views import count_members, each_member, member_at, members_of
 from skensemble._model.links import IDENTITY, labels_of, probabilities_of, squeezed
 from skensemble._runtime.jit import Array
 
@@ -43,14 +42,7 @@ class BaggedClassifier(ClassifierMixin, BaseEnsemble):
         """The rows that each member drew."""
         return samples_of(self)
 
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
+    __len__, __getitem__, __iter__ = count_members, member_at, each_member
 
     def __sklearn_tags__(self) -> Any:
         return with_several_targets(super().__sklearn_tags__())
@@ -107,14 +99,7 @@ class BaggedRegressor(RegressorMixin, BaseEnsemble):
         """The rows that each member drew."""
         return samples_of(self)
 
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
+    __len__, __getitem__, __iter__ = count_members, member_at, each_member
 
     def __sklearn_tags__(self) -> Any:
         return with_several_targets(super().__sklearn_tags__())

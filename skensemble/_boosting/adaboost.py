@@ -27,7 +27,7 @@ from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_rows, read_training, read_validation
 from skensemble._estimator.members import check_task
 from skensemble._estimator.scoring import Scorer, raw_scorer
-from skensemble._estimator.tree_views import members_of
+from skensemble._estimator.tree_views import count_members, each_member, member_at, members_of
 from skensemble._model.ensembles import ensemble_of, output_of
 from skensemble._model.estimators import EstimatorEnsemble
 from skensemble._model.links import IDENTITY, LossLink, best_class, squeezed
@@ -403,14 +403,7 @@ class AdaBoostStumps(BoostedClassifier):
         """The fitted copies of `estimator`, or views of our own stumps."""
         return members_of(self, classes=vars(self).get("classes_"))
 
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
+    __len__, __getitem__, __iter__ = count_members, member_at, each_member
 
     def margins(self, X: Any, y: Any) -> Array:
         """Return how far each row's true class leads its best rival, from -1 to 1.
@@ -592,11 +585,4 @@ class AdaBoostStumpsRegressor(BoostedRegressor):
         """The fitted copies of `estimator`, or views of our own stumps."""
         return members_of(self)
 
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
+    __len__, __getitem__, __iter__ = count_members, member_at, each_member

@@ -22,7 +22,13 @@ from skensemble._estimator.base import check_fitted
 from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_training, read_validation
 from skensemble._estimator.rules import count_of, rows_for
-from skensemble._estimator.tree_views import TreeView, leaves_of
+from skensemble._estimator.tree_views import (
+    TreeView,
+    count_members,
+    each_member,
+    leaves_of,
+    member_at,
+)
 from skensemble._model.links import squeezed
 from skensemble._model.trees import TreeStage
 from skensemble._runtime.jit import Array
@@ -174,6 +180,7 @@ def _leaves(booster: Any, X: Any) -> Array:
 
 
 def _views(booster: Any) -> Array:
+    """Views of the trees."""
     check_fitted(booster)
     trees = booster._model.trees
     trees, views = (
@@ -182,6 +189,16 @@ def _views(booster: Any) -> Array:
     )
     views[:] = [TreeView.of(booster, trees[k : k + 1]) for k in range(len(trees))]
     return views.reshape(booster.n_estimators_, -1)
+
+
+def _last_oob_score(booster: Any) -> float:
+    """The mean loss of the rows that the model's last round left out."""
+    return float(booster.oob_scores_[booster.n_estimators_ - 1])
+
+
+def _trees_per_round(booster: Any) -> int:
+    """The number of trees in a round."""
+    return len(booster._model.trees) // booster.n_estimators_
 
 
 class GradientBoostingTree(LossClassifier):
@@ -416,29 +433,10 @@ class GradientBoostingTree(LossClassifier):
         """Return the leaf that each row reaches, as rows × rounds × trees."""
         return _leaves(self, X)
 
-    @property
-    def estimators_(self) -> Array:
-        """Views of the trees."""
-        return _views(self)
-
-    @property
-    def oob_score_(self) -> float:
-        """The mean loss of the rows that the model's last round left out."""
-        return float(self.oob_scores_[self.n_estimators_ - 1])
-
-    @property
-    def n_trees_per_iteration_(self) -> int:
-        """The number of trees in a round."""
-        return len(self._model.trees) // self.n_estimators_
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
+    estimators_ = property(_views)
+    oob_score_ = property(_last_oob_score)
+    n_trees_per_iteration_ = property(_trees_per_round)
+    __len__, __getitem__, __iter__ = count_members, member_at, each_member
 
 
 class GradientBoostingTreeRegressor(LossRegressor):
@@ -683,26 +681,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         leaves = _leaves(self, X)
         return leaves[..., 0] if leaves.shape[2] == 1 else leaves
 
-    @property
-    def estimators_(self) -> Array:
-        """Views of the trees."""
-        return _views(self)
-
-    @property
-    def oob_score_(self) -> float:
-        """The mean loss of the rows that the model's last round left out."""
-        return float(self.oob_scores_[self.n_estimators_ - 1])
-
-    @property
-    def n_trees_per_iteration_(self) -> int:
-        """The number of trees in a round."""
-        return len(self._model.trees) // self.n_estimators_
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
+    estimators_ = property(_views)
+    oob_score_ = property(_last_oob_score)
+    n_trees_per_iteration_ = property(_trees_per_round)
+    __len__, __getitem__, __iter__ = count_members, member_at, each_member

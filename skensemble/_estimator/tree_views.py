@@ -1,5 +1,6 @@
 """A model's trees one by one, as scikit-learn's ensembles offer theirs."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,6 @@ from skensemble._tree.predict.walk import find_leaves
 class TreeView(BaseEnsemble):
     """One fitted tree. `skensemble.inspection` takes it as it takes its ensemble."""
 
-    classes_: Any
     _gives_shares: bool
 
     @classmethod
@@ -90,6 +90,18 @@ def members_of(ensemble: Any, **how: Any) -> list[Any]:
         return ensemble._model.estimators
     trees = ensemble._model.trees
     return [TreeView.of(ensemble, trees[k : k + 1], **how) for k in range(len(trees))]
+
+
+def count_members(ensemble: Any) -> int:
+    return len(ensemble.estimators_)
+
+
+def member_at(ensemble: Any, index: Any) -> Any:
+    return ensemble.estimators_[index]
+
+
+def each_member(ensemble: Any) -> Iterator[Any]:
+    return iter(ensemble.estimators_)
 
 
 def leaves_of(estimator: Any, X: Any) -> Array:
