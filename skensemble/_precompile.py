@@ -116,6 +116,10 @@ def _forest_tools() -> None:
             model.predict_interval(X[:5])
 
 
+def _exact_forests() -> None:
+    _fit_all(ske.RandomForestOOB, ske.RandomForestOOBRegressor, max_bins=None)
+
+
 def _boosters() -> None:
     _fit_all(ske.NewtonBoost, ske.NewtonBoostRegressor, subsample=0.5)
     _fit_all(ske.GradientBoostingTree, ske.GradientBoostingTreeRegressor)
@@ -166,6 +170,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "several": _several_targets,
     "forests": _forests,
     "exact": _exact_boosters,
+    "exact-forests": _exact_forests,
     "paged": _paged,
     "adaboost": _adaboost,
     "forest-tools": _forest_tools,

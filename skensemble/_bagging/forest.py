@@ -56,8 +56,8 @@ class RandomForestOOB(BaggedClassifier):
         or for each column. It needs one target of numbers or of two classes.
     splitter : {"best", "random"}, default="best"
         Whether a column offers its best threshold or a random one, as in extra trees.
-    max_bins : int in [2, 255], default=255
-        The most bins that a numeric column is cut into.
+    max_bins : int in [2, 255] or None, default=255
+        The most bins that a numeric column is cut into. None tries every threshold.
     voting : {"soft", "hard"}, default="soft"
         Whether members' probabilities are averaged, or their votes counted. Members without
         probabilities always vote.
@@ -176,7 +176,7 @@ class RandomForestOOB(BaggedClassifier):
         ccp_alpha: float = 0.0,
         monotonic_cst: Mapping[Any, Any] | ArrayLike | None = None,
         splitter: Literal["best", "random"] = "best",
-        max_bins: int = 255,
+        max_bins: int | None = 255,
         voting: Literal["soft", "hard"] = "soft",
         balance_classes: bool = False,
         class_weight: Mapping[Any, Any] | Literal["balanced", "balanced_subsample"] | None = None,
@@ -306,8 +306,8 @@ class RandomForestOOBRegressor(BaggedRegressor):
         or for each column. It needs one target of numbers or of two classes.
     splitter : {"best", "random"}, default="best"
         Whether a column offers its best threshold or a random one, as in extra trees.
-    max_bins : int in [2, 255], default=255
-        The most bins that a numeric column is cut into.
+    max_bins : int in [2, 255] or None, default=255
+        The most bins that a numeric column is cut into. None tries every threshold.
     bootstrap : bool, default=True
         Whether rows are drawn with replacement. Otherwise a member has all rows, so that none
         is out of bag, unless `max_samples` is lower.
@@ -405,7 +405,7 @@ class RandomForestOOBRegressor(BaggedRegressor):
         ccp_alpha: float = 0.0,
         monotonic_cst: Mapping[Any, Any] | ArrayLike | None = None,
         splitter: Literal["best", "random"] = "best",
-        max_bins: int = 255,
+        max_bins: int | None = 255,
         bootstrap: bool = True,
         max_samples: int | float | None = None,
         oob_score: bool | Callable[..., float] = True,

@@ -11,6 +11,7 @@ from scipy import sparse
 from skensemble._bagging.bootstrap import columns_for
 from skensemble._bagging.oob import by_class
 from skensemble._boosting.constraints import read_monotonic
+from skensemble._data.bins import MAX_BINS
 from skensemble._data.dataset import Dataset
 from skensemble._data.table import is_frame, take_columns, take_rows
 from skensemble._data.target_sizes import target_sizes
@@ -42,6 +43,7 @@ class TreeConfig:
     ccp_alpha: float = 0.0
     monotonic_cst: Any = None
     class_weight: Any = None
+    max_bins: int | None = MAX_BINS
 
     def params(self, train: Dataset) -> ForestTreeParams:
         assert train.encoder
@@ -66,6 +68,7 @@ class TreeConfig:
             min_gain=self.min_impurity_decrease,
             split_cost=self.ccp_alpha,
             monotonic=signs,
+            is_exact=self.max_bins is None,
         )
 
 

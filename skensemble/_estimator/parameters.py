@@ -77,6 +77,7 @@ RULES = {
     "NewtonBoostRegressor.loss": _REGRESSION_LOSS,
     "max_bins": whole(2, MAX_BINS),
     "GradientBoostingTree.max_bins": whole(2, MAX_BINS) | NONE,
+    "RandomForestOOB.max_bins": whole(2, MAX_BINS) | NONE,
     "max_categories": whole(1, MAX_CATEGORIES),
     "max_delta_step": real(0, ends="[]") | NONE,
     "max_depth": whole(1) | NONE,

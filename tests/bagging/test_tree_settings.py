@@ -1,8 +1,10 @@
 """The settings of a forest's trees, against scikit-learn's trees on the same rows."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import mean_poisson_deviance
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -103,3 +105,38 @@ def test_balanced_subsample_gives_the_classes_equal_shares_in_each_tree(name):
 def test_targets_that_a_setting_cannot_serve_are_refused(model, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("name", ["numbers", "two", "three", "labels"])
+def test_without_bins_a_tree_is_scikit_learns_on_new_rows(name, layout):
+    rng = np.random.default_rng(1)
+    table = (rng.normal(size=(12_000, 3)) * (rng.random((12_000, 3)) < 0.8)).astype(np.float32)
+    if layout is np.asarray:
+        table[::11, 1] = np.nan
+    noisy = table[:, 0] + np.nan_to_num(np.sin(3 * table[:, 1]), nan=1) + rng.normal(size=12_000)
+    y = {"numbers": noisy, "two": noisy > 0, "three": np.digitize(noisy, [-1, 1])}.get(name)
+    y = np.column_stack([noisy > 0, table[:, 2] > noisy]).astype(int) if y is None else y
+    classes = RandomForestOOB, DecisionTreeClassifier
+    ours, peer = (RandomForestOOBRegressor, DecisionTreeRegressor) if y is noisy else classes
+    settings = {"max_depth": 4, "min_samples_leaf": 50, "max_features": None}
+    train, test, weight = layout(table[:9000]), layout(table[9000:]), rng.uniform(0.5, 1.5, 9000)
+    binned, exact, peer = (
+        np.array(getattr(m.fit(train, y[:9000], weight), "predict_proba", m.predict)(test))
+        for m in (
+            ours(1, bootstrap=False, **settings),
+            ours(1, bootstrap=False, max_bins=None, **settings),
+            peer(**settings),
+        )
+    )
+    assert_allclose(exact, peer, atol=1e-6)
+    assert not np.allclose(binned, peer, atol=1e-6)
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_without_bins_a_tree_tells_every_row_apart(splitter):
+    rng = np.random.default_rng(2)
+    table = pd.DataFrame({"x": rng.normal(size=5000), "kind": rng.choice(["a", "b", None], 5000)})
+    y = rng.normal(size=5000)
+    tree = RandomForestOOBRegressor(1, bootstrap=False, max_bins=None, splitter=splitter)
+    assert_allclose(tree.fit(table, y).predict(table), y)

@@ -24,8 +24,10 @@ from skensemble._tree.growers.prune import prune_by_cost
 from skensemble._tree.histogram.binned_rows import ByColumn
 from skensemble._tree.histogram.cells import CELL
 from skensemble._tree.histogram.fixed_point import Counting, unit_for
+from skensemble._tree.histogram.ranks import ranked_columns
 from skensemble._tree.monotonic import made_monotonic
 from skensemble._tree.splitting.forest import (
+    BYTE_BINS,
     Tally,
 )
 from skensemble._tree.splitting.several_targets import (
@@ -51,6 +53,7 @@ class ForestTreeParams:
     min_gain: float = 0.0  # A fall in the tree's mean impurity, as is `split_cost`.
     split_cost: float = 0.0
     monotonic: Array | None = None
+    is_exact: bool = False  # Whether every threshold is tried, and not only the bins' edges.
 
 
 class _Local(threading.local):
@@ -67,7 +70,10 @@ class ForestGrower:
         self, dataset: Dataset, binned: Binned, n_classes: int, params: ForestTreeParams
     ) -> None:
         n_rows, bins = len(dataset), binned.bins
-        self.columns = ByColumn.of(binned, dataset.rows)
+        if params.is_exact:
+            bins, self.columns = ranked_columns(dataset, bins)
+        else:
+            self.columns = ByColumn.of(binned, dataset.rows)
         _, firsts, labels = np.unique(dataset.target_keys(), return_index=True, return_inverse=True)
         self.distinct = dataset.y[firsts].reshape(firsts.size, -1)
         # Two-class Gini is twice the squared error of 0 and 1.
@@ -105,6 +111,7 @@ class ForestGrower:
             0.0,
             0.0,
             bool(signs.any()),
+            params.is_exact,
         )
         self.params = params
         self.local = _Local()
@@ -179,5 +186,6 @@ class ForestGrower:
             np.empty((size, CATEGORY_SET_BYTES), np.uint8),
             np.empty(size, np.int64),
         )
-        tally = Tally.of(n_classes, TargetSums.of(self.bands, self.sizes.size))
+        n_bins = max(int(np.diff(self.data.starts).max()), BYTE_BINS)
+        tally = Tally.of(n_bins, n_classes, TargetSums.of(self.bands, self.sizes.size, n_bins))
         return self.columns.for_another_thread(), rows, tally, tree

@@ -21,6 +21,7 @@ from skensemble._tree.splitting.rules import (
     middle_bin,
     missing_go_left,
     sort_by_key,
+    threshold_between,
     write_category_set,
 )
 from skensemble._tree.splitting.several_targets import (
@@ -45,6 +46,7 @@ class Rules(NamedTuple):
     min_weight: float
     min_gain: float
     is_monotonic: bool
+    is_exact: bool  # Whether each value has a bin, and `Data.edges` holds those values.
 
 
 class Data(NamedTuple):
@@ -211,12 +213,14 @@ def _search_feature(
                 category_set, n_bins, order[:size], n_left, left_mass, totals.mass
             )
             continue
-        if order[n_left - 1] == 0 or order[n_left] == 0:  # Missing against present.
-            span.split_bin, node.missing_left = n_bins - 1, False
-        else:
-            span.split_bin = middle_bin(order[n_left - 1], order[n_left], n_bins)
-            node.missing_left = missing_go_left(has_missing, attempt == 0, left_mass, totals.mass)
-        node.threshold = data.edges[start + span.split_bin]
+        low, high, edges = order[n_left - 1], order[n_left], data.edges[start:]
+        node.missing_left = missing_go_left(has_missing, attempt == 0, left_mass, totals.mass)
+        if low == 0 or high == 0:  # Missing against present.
+            high, node.missing_left = n_bins, False
+        span.split_bin = middle_bin(low, high, n_bins)
+        node.threshold = (
+            threshold_between(edges, low, high, n_bins) if rules.is_exact else edges[span.split_bin]
+        )
     return to_beat
 
 

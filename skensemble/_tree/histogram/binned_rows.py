@@ -142,7 +142,7 @@ def partition_rows(
     A `split_bin` of -1 means that `category_set` decides.
     """
     left = U(0)
-    shift, last = np.uint8(missing_left - 1), np.uint8(split_bin + missing_left - 1)
+    shift, last = U(missing_left - 1), U(split_bin + missing_left - 1)
     for k in range(rows.size):
         row = rows[k]
         if row_step == 1:
@@ -152,8 +152,8 @@ def partition_rows(
             code = column[row * U(row_step)]
         if split_bin < 0:
             goes_left = U(category_set[code >> U(3)] >> (code & U(7))) & U(1)
-        else:  # A shift of 255 wraps the missing bin round to the top.
-            goes_left = U(np.uint8(code + shift) <= last)
+        else:  # A shift of -1 wraps the missing bin round to the top.
+            goes_left = U(U(code) + shift <= last)
         rows[left] = spare[U(k) - left] = row
         left += goes_left
     for k in range(U(rows.size) - left):

@@ -21,6 +21,8 @@ from skensemble._tree.splitting.several_targets import (
     square_prefixes,
 )
 
+BYTE_BINS = 256
+
 
 class Tally(NamedTuple):
     """Sums per bin. `forget` leaves them all zero again."""
@@ -28,6 +30,7 @@ class Tally(NamedTuple):
     pairs: Array  # Target sum and mass.
     by_class: Array
     occupied: Array  # A bit for each bin.
+    occupied_words: Array  # And one for each word of those, if there are more than `BYTE_BINS`.
     order: Array  # The occupied bins.
     keys: Array
     class_totals: Array
@@ -35,13 +38,15 @@ class Tally(NamedTuple):
     several: TargetSums
 
     @classmethod
-    def of(cls, n_classes: int, several: TargetSums) -> "Tally":
+    def of(cls, n_bins: int, n_classes: int, several: TargetSums) -> "Tally":
         def zeros(size: int) -> Array:
             return np.zeros(size, np.int64)
 
         classes = zeros(n_classes), zeros(n_classes)
-        bins = np.zeros(4, np.uint64), zeros(257), np.empty(257)
-        return cls(np.zeros(256, CELL), zeros(256 * n_classes), *bins, *classes, several)
+        sizes = n_bins // 64 + 1, (n_bins // 64**2 + 1) * (n_bins > BYTE_BINS)
+        bits = [np.zeros(size, np.uint64) for size in sizes]
+        bins = *bits, zeros(n_bins + 1), np.empty(BYTE_BINS + 1)
+        return cls(np.zeros(n_bins, CELL), zeros(n_bins * n_classes), *bins, *classes, several)
 
 
 class Totals(NamedTuple):
@@ -69,20 +74,47 @@ def count_rows(column: Array, rows: Array, pairs: Array, totals: Totals, tally: 
         if n_classes:
             tally.by_class[b * n_classes + U(target)] += mass >> totals.counting.bits
         if is_small:
-            occupied[b >> U(6)] |= U(1) << (b & U(63))
+            _set_bit(occupied, b)
     add_by_bin(column, rows, tally.several)
+    if tally.occupied_words.size:
+        return _list_among_many(column, rows, occupied, tally.occupied_words, tally.order)
     size = U(0)
     if is_small:
-        for word in range(4):
-            mask, occupied[word] = occupied[word], 0
-            while mask:
-                tally.order[size] = 64 * word + trailing_zeros(mask)
-                mask &= mask - U(1)
-                size += U(1)
+        for word in range(BYTE_BINS // 64):
+            size = _take_bits(occupied, word, tally.order, size)
     else:
-        for code in range(256):
+        for code in range(BYTE_BINS):
             tally.order[size] = code
             size += U(tally.pairs[code].mass != 0)
+    return S(size)
+
+
+@inline
+def _set_bit(words: Array, bit: int) -> None:
+    words[bit >> U(6)] |= U(1) << (bit & U(63))
+
+
+@inline
+def _take_bits(words: Array, word: int, out: Array, size: int) -> int:
+    """Clear a word, append the numbers of its bits to `out`, and return the new size of that."""
+    mask, words[word] = words[word], 0
+    while mask:
+        out[size] = 64 * word + trailing_zeros(mask)
+        mask &= mask - U(1)
+        size += U(1)
+    return size
+
+
+@on_demand
+def _list_among_many(column: Array, rows: Array, bits: Array, words: Array, order: Array) -> int:
+    for row in rows:
+        _set_bit(bits, U(column[row]))
+        _set_bit(words, U(column[row]) >> U(6))
+    size = U(0)
+    for group in range(words.size):
+        while words[group]:
+            size = _take_bits(bits, 64 * group + trailing_zeros(words[group]), order, size)
+            words[group] &= words[group] - U(1)
     return S(size)
 
 

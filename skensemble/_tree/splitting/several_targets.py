@@ -25,11 +25,13 @@ class TargetSums(NamedTuple):
     scores: Array  # Of each prefix of the bins.
 
     @classmethod
-    def of(cls, bands: Array, n_targets: int) -> Self:
+    def of(cls, bands: Array, n_targets: int, n_bins: int) -> Self:
         centred, by_bin = (
-            aligned_zeros((len(bands), n, LANES), float) for n in (bands.shape[1], 256)
+            aligned_zeros((len(bands), n, LANES), float) for n in (bands.shape[1], n_bins)
         )
-        return cls(n_targets, bands, np.empty(len(bands) * LANES), centred, by_bin, np.empty(256))
+        return cls(
+            n_targets, bands, np.empty(len(bands) * LANES), centred, by_bin, np.empty(n_bins)
+        )
 
 
 def in_bands(targets: Array) -> Array:
