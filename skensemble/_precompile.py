@@ -107,7 +107,8 @@ def _forest_tools() -> None:
     classes = ske.RandomForestOOB, ske.RandomForestOOBRegressor
     for X, y in _tables():
         settings: dict[str, Any] = {"monotonic_cst": [1, 0, 0], "ccp_alpha": 1e-3, **_FEW}
-        ske.RandomForestOOBRegressor(criterion="poisson", **settings).fit(X, abs(y))
+        for criterion in ("poisson", "absolute_error"):
+            ske.RandomForestOOBRegressor(criterion=criterion, **settings).fit(X, abs(y))
     for model, X in _fit_all(*classes, oob_importance=True, bootstrap=False, max_samples=0.6):
         model.nearest_rows(X[:5], X)
         ske.inspection.shap_values(model, X[:5])
@@ -118,6 +119,8 @@ def _forest_tools() -> None:
 
 def _exact_forests() -> None:
     _fit_all(ske.RandomForestOOB, ske.RandomForestOOBRegressor, max_bins=None)
+    X, y = next(_tables())
+    ske.RandomForestOOBRegressor(criterion="absolute_error", max_bins=None, **_FEW).fit(X, y)
 
 
 def _boosters() -> None:

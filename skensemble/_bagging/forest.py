@@ -287,8 +287,9 @@ class RandomForestOOBRegressor(BaggedRegressor):
     ----------
     n_estimators : int in [1, 10000000] or "auto", default=100
         The number of members. "auto" adds them until the out-of-bag curve is flat, up to 2,000.
-    criterion : {"squared_error", "poisson"}, default="squared_error"
-        The loss that splits lower. Poisson deviance suits one target of counts or rates.
+    criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
+        The loss that splits lower. Absolute error gives leaves their medians, and Poisson deviance
+        suits counts or rates. Those two need one target.
     max_features : int in [1, 10000000] or float in (0, 1] or {"sqrt", "log2"} or None, \
             default=1.0
         How many features are drawn for each split: a number, a share, a function of their
@@ -397,7 +398,7 @@ class RandomForestOOBRegressor(BaggedRegressor):
         self,
         n_estimators: int | Literal["auto"] = 100,
         *,
-        criterion: Literal["squared_error", "poisson"] = "squared_error",
+        criterion: Literal["squared_error", "absolute_error", "poisson"] = "squared_error",
         max_features: int | float | Literal["sqrt", "log2"] | None = 1.0,
         max_leaf_nodes: int | None = None,
         min_samples_split: int | float = 2,

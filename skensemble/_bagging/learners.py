@@ -56,6 +56,8 @@ class TreeConfig:
             raise ValueError(
                 'criterion="poisson" needs one target, with no value below 0 and some above.'
             )
+        if self.criterion == "absolute_error" and train.n_targets > 1:
+            raise ValueError('criterion="absolute_error" needs one target. Fit a model for each.')
         return ForestTreeParams(
             max_features=count_of(self.max_features, train.matrix.n_columns, "max_features"),
             max_depth=self.max_depth,
@@ -64,6 +66,7 @@ class TreeConfig:
             min_rows_to_split=rows_for(self.min_samples_split, len(train)),
             min_share=self.min_weight_fraction_leaf,
             entropy=self.criterion in ("entropy", "log_loss", "poisson"),
+            absolute=self.criterion == "absolute_error",
             random_thresholds=self.splitter == "random",
             min_gain=self.min_impurity_decrease,
             split_cost=self.ccp_alpha,

@@ -60,7 +60,7 @@ RULES = {
     "colsample_bynode": SHARE,
     "colsample_bytree": SHARE,
     "criterion": one_of("gini", "entropy", "log_loss"),
-    "RandomForestOOBRegressor.criterion": one_of("squared_error", "poisson"),
+    "RandomForestOOBRegressor.criterion": one_of("squared_error", "absolute_error", "poisson"),
     "cv": whole(2) | _SPLITS | one_of("oob", "prefit", "insample") | NONE,
     "distribution": one_of(*DISTRIBUTIONS) | instance("Distribution", Distribution),
     "early_stopping": FLAG | AUTO,

@@ -98,6 +98,7 @@ def test_balanced_subsample_gives_the_classes_equal_shares_in_each_tree(name):
         (RandomForestOOBRegressor(criterion="poisson"), SIGNAL, "no value below 0"),
         (RandomForestOOBRegressor(criterion="poisson"), 0 * SIGNAL, "some above"),
         (RandomForestOOBRegressor(criterion="poisson"), abs(X), "one target"),
+        (RandomForestOOBRegressor(criterion="absolute_error"), X, "one target"),
         (RandomForestOOBRegressor(monotonic_cst=[1, 0, 0]), X, "one score per row"),
         (RandomForestOOB(monotonic_cst=[1, 0, 0]), TARGETS["three"], "one score per row"),
     ],
@@ -140,3 +141,33 @@ def test_without_bins_a_tree_tells_every_row_apart(splitter):
     y = rng.normal(size=5000)
     tree = RandomForestOOBRegressor(1, bootstrap=False, max_bins=None, splitter=splitter)
     assert_allclose(tree.fit(table, y).predict(table), y)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"max_depth": 1, "monotonic_cst": [-1, 1, 0]},
+        {"max_depth": 3, "min_samples_leaf": 6},
+        {"max_leaf_nodes": 5, "min_samples_leaf": 6},
+        {"min_impurity_decrease": 0.02},
+        {"ccp_alpha": 0.02, "min_samples_leaf": 6},
+    ],
+    ids=str,
+)
+def test_absolute_error_gives_scikit_learns_tree(settings):
+    assert_allclose(*both("numbers", criterion="absolute_error", **settings), atol=1e-5)
+
+
+@pytest.mark.parametrize("max_bins", [255, None])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_stump_has_the_least_absolute_error_of_any_split(seed, max_bins):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(3 + 9 * seed, size=90).astype(float)
+    y, x[::7] = rng.standard_cauchy(90).round(seed % 3) + x / 9, np.nan
+    stump = RandomForestOOBRegressor(1, criterion="absolute_error", max_depth=1, bootstrap=False)
+    stump.set_params(max_bins=max_bins).fit(x[:, None], y, groups=range(90))
+    lefts = [(x <= t) | (np.isnan(x) & gap) for t in np.unique(x)[:-1] for gap in (False, True)]
+    medians = [np.where(f, np.median(y[f]), np.median(y[~f])) for f in lefts if not f.all()]
+    found = stump.predict(x[:, None])
+    assert_allclose(abs(y - found).sum(), min(abs(y - own).sum() for own in medians))
+    assert_allclose(found, [np.median(y[found == value]) for value in found])

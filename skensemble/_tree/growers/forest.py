@@ -30,6 +30,7 @@ from skensemble._tree.splitting.forest import (
     BYTE_BINS,
     Tally,
 )
+from skensemble._tree.splitting.medians import Medians
 from skensemble._tree.splitting.several_targets import (
     LANES,
     TargetSums,
@@ -49,6 +50,7 @@ class ForestTreeParams:
     min_rows_to_split: int = 2
     min_share: float = 0.0  # Of the whole tree's weight, in a leaf.
     entropy: bool = False  # Of classes; or for a target of numbers, Poisson deviance.
+    absolute: bool = False  # Whether the error is that, and the values are medians.
     random_thresholds: bool = False
     min_gain: float = 0.0  # A fall in the tree's mean impurity, as is `split_cost`.
     split_cost: float = 0.0
@@ -114,6 +116,7 @@ class ForestGrower:
             params.is_exact,
         )
         self.params = params
+        self.by_target = np.argsort(labels, kind="stable") if params.absolute else None
         self.local = _Local()
 
     def grow(
@@ -141,12 +144,16 @@ class ForestGrower:
         y_unit = unit_for(largest[1], n_draws, 0) if data.targets.size else w_unit
         gain_unit = y_unit if params.entropy else y_unit / w_unit * y_unit * (1 + self.is_binary)
         n_drawn, total = enlist(data, draws, 1 / y_unit, 1 / w_unit, bits, rows)
+        value_unit = y_unit / w_unit
+        if self.by_target is not None:
+            rows.rows[:n_drawn] = self.by_target[draws[self.by_target] > 0]
+            value_unit, gain_unit = 1.0, w_unit
         to_gain = total * w_unit / self.to_impurity
         min_gain = float(params.min_gain and params.min_gain * to_gain / gain_unit)
         rules = self.rules._replace(min_weight=float(params.min_share) * total, min_gain=min_gain)
         size = grow_tree(columns, data, rules, rows, n_drawn, tally, tree, U(key), signals)
 
-        values = self._values(tree.values[:size] * (y_unit / w_unit), tree.spans[:size], rows.rows)
+        values = self._values(tree.values[:size] * value_unit, tree.spans[:size], rows.rows)
         cover, gain = tree.cover[:size] * w_unit, tree.gain[:size] * gain_unit
         grown = Trees.one(tree.nodes[:size], values, cover, gain, tree.category_sets)
         if params.split_cost:
@@ -187,5 +194,8 @@ class ForestGrower:
             np.empty(size, np.int64),
         )
         n_bins = max(int(np.diff(self.data.starts).max()), BYTE_BINS)
-        tally = Tally.of(n_bins, n_classes, TargetSums.of(self.bands, self.sizes.size, n_bins))
+        several = TargetSums.of(self.bands, self.sizes.size, n_bins)
+        tally = Tally.of(
+            n_bins, n_classes, several, Medians.of(n_rows * self.params.absolute, n_bins)
+        )
         return self.columns.for_another_thread(), rows, tally, tree

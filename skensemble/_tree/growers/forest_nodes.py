@@ -17,6 +17,7 @@ from skensemble._tree.splitting.forest import (
     count_rows,
     forget,
 )
+from skensemble._tree.splitting.medians import chain_by_bin, open_medians
 from skensemble._tree.splitting.rules import (
     middle_bin,
     missing_go_left,
@@ -255,8 +256,12 @@ def _open_node(
     else:
         totals, pure = _sum_targets(data, rules, rows, here)
     weight = float(totals.mass >> rules.counting.bits)
+    is_absolute, error = tally.medians.rows.size > 0, 0.0
     if has_several:
         centre(here, rows.pairs, rules.counting.bits, tally.several, tree.values[index])
+    elif is_absolute:
+        bits, medians = rules.counting.bits, tally.medians
+        tree.values[index, 0], error = open_medians(here, data.targets, rows.pairs, bits, medians)
     elif not rules.n_classes:
         tree.values[index, 0] = totals.target / weight
     node.left, span.split_bin = 0, PURE if pure else 0
@@ -270,7 +275,11 @@ def _open_node(
     )
     # Two classes are numbered in the order in which the node's rows have them.
     turn = -1 if rules.n_classes and rows.present[0] else 1
-    if is_plain and not (rules.entropy or rules.is_monotonic) and 2 < here.size <= MAX_ROWS:
+    if (
+        is_plain
+        and not (rules.entropy or rules.is_monotonic or is_absolute)
+        and 2 < here.size <= MAX_ROWS
+    ):
         n_screened = min(rules.max_features, n_features)
         for tried in range(n_screened):
             draw_next(rows.features, tried, n_features, key)
@@ -289,6 +298,8 @@ def _open_node(
         feature = rows.features[tried]
         column = columns.dense[locate_column(columns, feature, here) :]
         size = count_rows(column, here, rows.pairs, totals, tally)
+        if size > 1 and is_absolute:
+            chain_by_bin(column, here, tally.order[:size], tally.medians)
         if size > 1:
             best = _search_feature(
                 feature,
@@ -306,7 +317,7 @@ def _open_node(
             )
         forget(size, totals, tally)
 
-    unsplit = class_term(totals.target, weight, rules.entropy)
+    unsplit = -error * weight if is_absolute else class_term(totals.target, weight, rules.entropy)
     for label in range(totals.n_classes):
         unsplit += class_term(tally.class_totals[label], weight, rules.entropy)
     as_squared_error = rules.n_classes and not totals.n_classes

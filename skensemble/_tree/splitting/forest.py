@@ -13,6 +13,7 @@ from skensemble._runtime.intrinsics import trailing_zeros
 from skensemble._runtime.jit import Array, S, U, inline, on_demand
 from skensemble._tree.histogram.cells import CELL, add_to
 from skensemble._tree.histogram.fixed_point import Counting
+from skensemble._tree.splitting.medians import Medians, measure_sides
 from skensemble._tree.splitting.several_targets import (
     TargetSums,
     add_by_bin,
@@ -36,9 +37,10 @@ class Tally(NamedTuple):
     class_totals: Array
     class_left: Array
     several: TargetSums
+    medians: Medians
 
     @classmethod
-    def of(cls, n_bins: int, n_classes: int, several: TargetSums) -> "Tally":
+    def of(cls, n_bins: int, n_classes: int, several: TargetSums, medians: Medians) -> "Tally":
         def zeros(size: int) -> Array:
             return np.zeros(size, np.int64)
 
@@ -46,7 +48,9 @@ class Tally(NamedTuple):
         sizes = n_bins // 64 + 1, (n_bins // 64**2 + 1) * (n_bins > BYTE_BINS)
         bits = [np.zeros(size, np.uint64) for size in sizes]
         bins = *bits, zeros(n_bins + 1), np.empty(BYTE_BINS + 1)
-        return cls(np.zeros(n_bins, CELL), zeros(n_bins * n_classes), *bins, *classes, several)
+        return cls(
+            np.zeros(n_bins, CELL), zeros(n_bins * n_classes), *bins, *classes, several, medians
+        )
 
 
 class Totals(NamedTuple):
@@ -147,6 +151,8 @@ def best_prefix(
     """
     if len(tally.several.bands):
         return _best_prefix_of_several(order, only, to_beat, totals, tally.pairs, tally.several)
+    if tally.medians.rows.size:
+        return _best_absolute_prefix(order, only, sign, totals, tally.pairs, tally.medians)
     if totals.n_classes:
         return _best_class_prefix(
             order,
@@ -198,6 +204,22 @@ def _best_poisson_prefix(
             and _is_allowed(mass, sign * (sr * wl - sl * wr), totals)
             and only in (0, k + 1)
         ):
+            best, best_size, best_mass = score, k + 1, mass
+    return best, best_size, best_mass
+
+
+@on_demand
+def _best_absolute_prefix(
+    order: Array, only: int, sign: int, totals: Totals, pairs: Array, medians: Medians
+) -> tuple[float, int, int]:
+    """The score is minus the children's absolute errors."""
+    measure_sides(order, medians)
+    best, best_size, best_mass, mass = -np.inf, 0, 0, 0
+    for k in range(order.size - 1):
+        mass += pairs[U(order[k])].mass
+        left, right = medians.sides[0, k], medians.sides[1, k]
+        score, rise = -(left.error + right.error), sign * (right.median - left.median)
+        if score > best and _is_allowed(mass, rise, totals) and only in (0, k + 1):
             best, best_size, best_mass = score, k + 1, mass
     return best, best_size, best_mass
 
