@@ -14,11 +14,12 @@ from skensemble._boosting.additive import publish_trees, totals_in_memory
 from skensemble._boosting.base import LossClassifier, LossRegressor
 from skensemble._boosting.early_stopping import EarlyStopping, StoppingConfig
 from skensemble._boosting.in_memory import InMemory
+from skensemble._boosting.initial import fit_initial, fitted_init, starting_from
 from skensemble._boosting.loop import Round, Run, boost
 from skensemble._boosting.objective import LossObjective, check_targets, target_transform
 from skensemble._data.dataset import Dataset
 from skensemble._data.prepare import FitArgs, InputConfig
-from skensemble._estimator.base import check_fitted
+from skensemble._estimator.base import check_fitted, narrowed_to
 from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_training, read_validation
 from skensemble._estimator.rules import count_of, rows_for
@@ -150,11 +151,15 @@ def _fit(
         train = read_training(estimator, args, inputs, fit)
         validation = read_validation(estimator, val, train)
         check_targets(loss, train, validation)
-        objective = LossObjective.fit(
-            loss, train, fit, scoring=estimator.scoring, uses_hessian=False, breaks_ties=True
-        )
         stops = stopping.is_on(validation is not None)
         rest, validation = stopping.split(train, validation, stops, fit.seed)
+        if not fit.earlier and estimator.init not in (None, "zero"):
+            estimator._initial = fit_initial(estimator.init, loss, rest, fit.seed)
+        if initial := vars(estimator).get("_initial"):
+            train, rest = starting_from(initial, train), starting_from(initial, rest)
+            validation = validation and starting_from(initial, validation)
+        options = {"scoring": estimator.scoring, "uses_hessian": False, "breaks_ties": True}
+        objective = LossObjective.fit(loss, train, fit, estimator.init is not None, **options)
 
         def rounds(seed: int, pool: ThreadPool) -> Iterator[Round]:
             backend = InMemory(rest, objective, config.grower, pool)
@@ -196,6 +201,11 @@ def _last_oob_score(booster: Any) -> float:
     return float(booster.oob_scores_[booster.n_estimators_ - 1])
 
 
+def _features_per_split(booster: Any) -> int:
+    """The number of features that are drawn for each split."""
+    return count_of(booster.max_features, booster._model.encoder.sources.size, "max_features")
+
+
 def _trees_per_round(booster: Any) -> int:
     """The number of trees in a round."""
     return len(booster._model.trees) // booster.n_estimators_
@@ -227,6 +237,9 @@ class GradientBoostingTree(LossClassifier):
         The least fall in the tree's mean squared error for which a node is split.
     ccp_alpha : float in [0, inf), default=0.0
         Cost-complexity pruning: how much a leaf must lower the tree's mean squared error.
+    init : estimator or {"zero"} or None, default=None
+        What the first round starts from: an estimator, which is fitted on the training rows and
+        gets X unchanged; a raw score of 0; or the best constant.
     line_search : {"leaf", "tree"}, default="leaf"
         Whether each leaf gets the step that is best for the loss, or one factor scales the
         tree.
@@ -288,6 +301,10 @@ class GradientBoostingTree(LossClassifier):
         The mean loss of those rows after each round.
     oob_score_ : float
         That of the last round in the model.
+    init_ : estimator or "zero"
+        The fitted `init`, or else a dummy that predicts the starting constant.
+    max_features_ : int
+        The number of features that are drawn for each split.
     n_trees_per_iteration_ : int
         The number of trees in a round.
     classes_ : ndarray of shape (n_classes,)
@@ -342,6 +359,7 @@ class GradientBoostingTree(LossClassifier):
         max_bins: int | None = 255,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
+        init: Any = None,
         line_search: Literal["leaf", "tree"] = "leaf",
         loss: Literal["log_loss", "exponential"] | ClassificationLoss = "log_loss",
         class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
@@ -370,6 +388,7 @@ class GradientBoostingTree(LossClassifier):
         self.max_bins = max_bins
         self.min_impurity_decrease = min_impurity_decrease
         self.ccp_alpha = ccp_alpha
+        self.init = init
         self.line_search = line_search
         self.loss = loss
         self.class_weight = class_weight
@@ -435,8 +454,12 @@ class GradientBoostingTree(LossClassifier):
 
     estimators_ = property(_views)
     oob_score_ = property(_last_oob_score)
+    init_, max_features_ = property(fitted_init), property(_features_per_split)
     n_trees_per_iteration_ = property(_trees_per_round)
     __len__, __getitem__, __iter__ = count_members, member_at, each_member
+
+    def __sklearn_tags__(self) -> Any:
+        return narrowed_to([None if self.init == "zero" else self.init], super().__sklearn_tags__())
 
 
 class GradientBoostingTreeRegressor(LossRegressor):
@@ -465,6 +488,9 @@ class GradientBoostingTreeRegressor(LossRegressor):
         The least fall in the tree's mean squared error for which a node is split.
     ccp_alpha : float in [0, inf), default=0.0
         Cost-complexity pruning: how much a leaf must lower the tree's mean squared error.
+    init : estimator or {"zero"} or None, default=None
+        What the first round starts from: an estimator, which is fitted on the training rows and
+        gets X unchanged; a raw score of 0; or the best constant.
     line_search : {"leaf", "tree"}, default="leaf"
         Whether each leaf gets the step that is best for the loss, or one factor scales the
         tree.
@@ -531,6 +557,10 @@ class GradientBoostingTreeRegressor(LossRegressor):
         The mean loss of those rows after each round.
     oob_score_ : float
         That of the last round in the model.
+    init_ : estimator or "zero"
+        The fitted `init`, or else a dummy that predicts the starting constant.
+    max_features_ : int
+        The number of features that are drawn for each split.
     n_trees_per_iteration_ : int
         The number of trees in a round.
     train_score_ : ndarray
@@ -582,6 +612,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         max_bins: int | None = 255,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
+        init: Any = None,
         line_search: Literal["leaf", "tree"] = "leaf",
         loss: Literal[
             "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"
@@ -615,6 +646,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         self.max_bins = max_bins
         self.min_impurity_decrease = min_impurity_decrease
         self.ccp_alpha = ccp_alpha
+        self.init = init
         self.line_search = line_search
         self.loss = loss
         self.quantile = quantile
@@ -683,5 +715,9 @@ class GradientBoostingTreeRegressor(LossRegressor):
 
     estimators_ = property(_views)
     oob_score_ = property(_last_oob_score)
+    init_, max_features_ = property(fitted_init), property(_features_per_split)
     n_trees_per_iteration_ = property(_trees_per_round)
     __len__, __getitem__, __iter__ = count_members, member_at, each_member
+
+    def __sklearn_tags__(self) -> Any:
+        return narrowed_to([None if self.init == "zero" else self.init], super().__sklearn_tags__())

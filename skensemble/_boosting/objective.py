@@ -75,8 +75,10 @@ class LossObjective:
     balance: Balance | None = None  # Of several regression outputs.
 
     @classmethod
-    def fit(cls, loss: Loss, train: Dataset, fit: FitContext, **options: Any) -> Self:
-        """Start from the best constant, or from where the last fit ended."""
+    def fit(
+        cls, loss: Loss, train: Dataset, fit: FitContext, from_zero: bool = False, **options: Any
+    ) -> Self:
+        """Start from the best constant or from zero, or from where the last fit ended."""
         loss = for_each_target(loss, train)
         if isinstance(loss, PerOutput) and not train.n_classes:
             options["balance"] = Balance.of(loss, train)
@@ -87,12 +89,15 @@ class LossObjective:
             return cls(loss, last.scored_loss, last.baseline, fit.earlier_stages(), **options)
         if train.offset is None and starts_from_sums(loss):
             train = condensed(target_sums(train.y, train.weight, train.n_classes), train.classes)
-        return cls.starting_on(loss, train, **options)
+        return cls.starting_on(loss, train, from_zero, **options)
 
     @classmethod
-    def starting_on(cls, loss: Loss, rows: Dataset, **options: Any) -> Self:
-        baseline = np.zeros(len(loss.losses) if isinstance(loss, PerOutput) else rows.n_outputs)
-        baseline += loss.start(rows.y, RunningSum(baseline, rows).raw, rows.weight_or_ones())
+    def starting_on(
+        cls, loss: Loss, rows: Dataset, from_zero: bool = False, **options: Any
+    ) -> Self:
+        baseline = np.zeros(count_outputs(loss, rows))
+        if not from_zero:
+            baseline += loss.start(rows.y, RunningSum(baseline, rows).raw, rows.weight_or_ones())
         scored_loss = loss.adapt(rows.y, RunningSum(baseline, rows).raw, rows.weight)
         if isinstance(scored_loss, PerOutput):
             factors = options["balance"].shares if rows.y.ndim == 2 and not rows.n_classes else 1.0
@@ -183,6 +188,10 @@ class LossObjective:
             return np.ones(np.shape(hessian))
         # The classes' trees all step at once. Twice the diagonal bounds the full Hessian.
         return 2 * hessian if self.softmax_size > 1 else hessian
+
+
+def count_outputs(loss: Loss, rows: Dataset) -> int:
+    return len(loss.losses) if isinstance(loss, PerOutput) else rows.n_outputs
 
 
 def starts_from_sums(loss: Loss) -> bool:

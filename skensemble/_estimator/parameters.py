@@ -68,6 +68,7 @@ RULES = {
     "estimators": instance("list of (str, estimator)", list, tuple) | NONE,
     "final_estimator": ESTIMATOR | NONE,
     "gamma": real(0),
+    "init": ESTIMATOR | one_of("zero") | NONE,
     "interaction_cst": one_of("pairwise", "no_interactions") | LIST | NONE,
     "learning_rate": real(0, 100, "(]"),
     "line_search": one_of("leaf", "tree"),

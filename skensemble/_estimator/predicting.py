@@ -1,10 +1,12 @@
 """The predictions of a fitted estimator, from its model."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from skensemble._data.dataset import Dataset
 from skensemble._estimator.base import check_fitted, thread_pool
 from skensemble._estimator.inputs import read_rows
 from skensemble._estimator.rules import real
@@ -19,9 +21,9 @@ def raw_scores(estimator: Any, X: Any, offset: Any = None) -> Array:
     """Return the model's scores, with a column per output."""
     model = vars(estimator).get("_model")
     is_plain = offset is None and isinstance(model, TreeEnsemble) and model.encoder.takes_as_is(X)
-    if is_plain and 0 < len(X) <= FEW_ROWS:
+    if is_plain and "_initial" not in vars(estimator) and 0 < len(X) <= FEW_ROWS:
         return estimator._model.raw_of_array(X)
-    rows = read_rows(estimator, X, offset)
+    rows = _with_initial_scores(estimator, X, offset)
     # Even counting the cores would take a tenth of one row's time.
     with thread_pool(estimator) if len(rows) > 1 else ThreadPool(1) as pool:
         return estimator._model.raw(rows, pool)
@@ -29,12 +31,17 @@ def raw_scores(estimator: Any, X: Any, offset: Any = None) -> Array:
 
 def staged_raw_scores(estimator: Any, X: Any, offset: Any = None) -> Iterator[Array]:
     """Yield the scores after each round, as a vector if there is one output."""
-    rows = read_rows(estimator, X, offset)
+    rows = _with_initial_scores(estimator, X, offset)
     accumulator = estimator._model.accumulator(rows)
     for stage in estimator._model.stages():
         with thread_pool(estimator) as pool:
             accumulator.add(stage, pool)
         yield accumulator.raw.copy()
+
+
+def _with_initial_scores(estimator: Any, X: Any, offset: Any) -> Dataset:
+    rows, initial = read_rows(estimator, X, offset), vars(estimator).get("_initial")
+    return replace(rows, offset=initial.scores(X, rows.offset)) if initial else rows
 
 
 def log_of(probabilities: Any) -> Any:
@@ -77,5 +84,10 @@ def tree_ensemble(estimator: Any) -> TreeEnsemble:
         raise TypeError(
             f"This needs a sum or mean of skensemble's own trees, which {type(estimator).__name__} "
             "is not. Nor are stacks, blends, ensembles of other estimators or AdaBoost.R2's median."
+        )
+    if "_initial" in vars(estimator):
+        raise TypeError(
+            "This needs a sum of trees alone, but the model starts from its init estimator. Put "
+            "that one's scores in an offset_column instead."
         )
     return estimator._model

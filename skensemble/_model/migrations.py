@@ -59,6 +59,7 @@ def _from_format_1(state: State) -> State:
         parameters |= {"max_features": 1.0, "bootstrap_features": False}
     if "line_search" in old:
         parameters |= {"min_impurity_decrease": 0.0, "min_samples_split": 2, "tol": None}
+        parameters["init"] = None
     if "line_search" in old and "quantile" in old:
         parameters["alpha"] = None
     if "splitter" in old:

@@ -17,7 +17,9 @@ class RunningSum:
         self.rows, self.n_stages = rows, 0
         self.sums = np.empty((len(rows), baseline.size))
         self.sums[:] = baseline
-        if rows.offset is not None:
+        if rows.offset is not None and rows.offset.ndim == 2:  # From an initial model.
+            self.sums += rows.offset
+        elif rows.offset is not None:
             check_offset(1 if are_parameters else baseline.size)
             self.sums[:, 0] += rows.offset
 
@@ -41,5 +43,5 @@ def check_offset(n_outputs: int) -> None:
     if n_outputs > 1:
         raise ValueError(
             "An offset needs one score per row: one target, of numbers or two classes, and "
-            " at most one quantile."
+            "at most one quantile."
         )

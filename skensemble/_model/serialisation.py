@@ -24,6 +24,7 @@ from skensemble._model.estimators import (
     Term,
     VoteTerm,
 )
+from skensemble._model.initial import InitialModel
 from skensemble._model.kernel import KernelModel, RBFExpansion
 from skensemble._model.links import DistributionLink, LossLink
 from skensemble._model.median import MedianEnsemble
@@ -53,6 +54,7 @@ PARTS = {
     "model": "_model",
     "quantiles": "_quantiles",
     "checkpoint": "_checkpoint",
+    "initial": "_initial",
     "labels": "_labels",
     "draws": "_draws",
     "column draws": "_column_draws",
@@ -70,6 +72,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "fitted estimator": (FittedEstimator, "estimator n_classes seen"),
     "fitted multi-label": (FittedMultiLabel, "estimator second_class"),
     "fitted per target": (FittedPerTarget, "models shares_out_columns"),
+    "initial model": (InitialModel, "member link n_outputs"),
     "term": (Term, "member method output limit factor columns"),
     "vote term": (VoteTerm, "member smoothing factor"),
     "stage": (EstimatorStage, "terms"),

@@ -74,6 +74,8 @@ def later_models():
         "encoded",
         make_pipeline(ske.TableEncoder(), ske.AdaBoostStumps(**tiny)).fit(X, Y[:, 0] > 0),
     )
+    started = ske.GradientBoostingTreeRegressor(init=ske.AdaBoostStumpsRegressor(**tiny), **tiny)
+    yield "started", started.fit(X, Y[:, 0])
     yield "several-targets", ske.RandomForestOOBRegressor(**tiny).fit(X, Y)
     yield "several-labels", stack.fit(X, Y > 0)
 
