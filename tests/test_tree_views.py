@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import skensemble as ske
 from tests.common import BAGGERS, STUMPS, each, numbers, output, quick, raw_frame, several_targets
@@ -86,3 +86,21 @@ def test_staged_scores_end_at_the_score(cls):
     scores = list(model.staged_score(X, y, weight))
     assert (len(scores), scores[-1]) == (len(model), model.score(X, y, weight))
     assert scores[0] < scores[-1]
+
+
+@each(BAGGERS + STUMPS)
+def test_the_template_is_one_unfitted_member_and_a_tree_has_a_score(cls):
+    X, y = numbers(cls)
+    model = (
+        quick(cls, n_estimators=3, max_depth=2) if cls in BAGGERS else quick(cls, n_estimators=3)
+    )
+    template = model.fit(X, y).estimator_
+    with pytest.raises(NotFittedError):
+        template.predict(X)
+    (tree,) = template.fit(X, y)
+    assert tree.get_depth() == model[0].get_depth()
+    assert tree.score(X, y) == pytest.approx(template.score(X, y))
+    if hasattr(model, "estimator"):
+        member = DecisionTreeClassifier() if is_classifier(model) else DecisionTreeRegressor()
+        hosting = model.set_params(estimator=member.set_params(max_depth=4)).fit(X, y)
+        assert hosting.estimator_.get_params() == member.get_params()

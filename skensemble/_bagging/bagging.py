@@ -97,6 +97,8 @@ class BaggingOOB(BaggedClassifier):
 
     Attributes
     ----------
+    estimator_ : estimator
+        An unfitted member. For our own trees, that is an ensemble of one, on all rows.
     estimators_ : list
         The fitted copies of `estimator`, or views of our own trees.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
@@ -298,6 +300,8 @@ class BaggingOOBRegressor(BaggedRegressor):
 
     Attributes
     ----------
+    estimator_ : estimator
+        An unfitted member. For our own trees, that is an ensemble of one, on all rows.
     estimators_ : list
         The fitted copies of `estimator`, or views of our own trees.
     oob_prediction_ : ndarray of shape (n_samples,)

@@ -8,7 +8,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from skensemble._bagging.bootstrap import samples_of
 from skensemble._estimator.base import BaseEnsemble, check_fitted, with_several_targets
 from skensemble._estimator.predicting import log_of, predict_interval, predict_quantiles, raw_scores
-from skensemble._estimator.tree_views import count_members, each_member, member_at, members_of
+from skensemble._estimator.tree_views import (
+    count_members,
+    each_member,
+    member_at,
+    members_of,
+    template_of,
+)
 from skensemble._model.links import IDENTITY, labels_of, probabilities_of, squeezed
 from skensemble._runtime.jit import Array
 
@@ -42,6 +48,7 @@ class BaggedClassifier(ClassifierMixin, BaseEnsemble):
         """The rows that each member drew."""
         return samples_of(self)
 
+    estimator_ = property(template_of)
     __len__, __getitem__, __iter__ = count_members, member_at, each_member
 
     def __sklearn_tags__(self) -> Any:
@@ -99,6 +106,7 @@ class BaggedRegressor(RegressorMixin, BaseEnsemble):
         """The rows that each member drew."""
         return samples_of(self)
 
+    estimator_ = property(template_of)
     __len__, __getitem__, __iter__ = count_members, member_at, each_member
 
     def __sklearn_tags__(self) -> Any:

@@ -112,6 +112,8 @@ class RandomForestOOB(BaggedClassifier):
         The labels, sorted. With several targets, a list of those of each.
     n_classes_ : int
         Their number.
+    estimator_ : estimator
+        An unfitted member. For our own trees, that is an ensemble of one, on all rows.
     estimators_ : list
         Views of the trees, which predict, and which `skensemble.inspection` can show.
     estimators_samples_ : list of ndarray
@@ -346,6 +348,8 @@ class RandomForestOOBRegressor(BaggedRegressor):
     oob_prediction_ : ndarray of shape (n_samples,)
         Each training row's prediction by the members that left it out; NaN if none did.
         Several targets add a last axis.
+    estimator_ : estimator
+        An unfitted member. For our own trees, that is an ensemble of one, on all rows.
     estimators_ : list
         Views of the trees, which predict, and which `skensemble.inspection` can show.
     estimators_samples_ : list of ndarray

@@ -27,7 +27,13 @@ from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_rows, read_training, read_validation
 from skensemble._estimator.members import check_task
 from skensemble._estimator.scoring import Scorer, raw_scorer
-from skensemble._estimator.tree_views import count_members, each_member, member_at, members_of
+from skensemble._estimator.tree_views import (
+    count_members,
+    each_member,
+    member_at,
+    members_of,
+    template_of,
+)
 from skensemble._model.ensembles import ensemble_of, output_of
 from skensemble._model.estimators import EstimatorEnsemble
 from skensemble._model.links import IDENTITY, LossLink, best_class, squeezed
@@ -289,6 +295,8 @@ class AdaBoostStumps(BoostedClassifier):
         The weight α of each round's learner.
     estimator_errors_ : ndarray
         The weighted error ε of each round's learner.
+    estimator_ : estimator
+        An unfitted member. For our own trees, that is an ensemble of one, on all rows.
     estimators_ : list
         The fitted copies of `estimator`, or views of our own stumps.
     feature_importances_ : ndarray of shape (n_features,)
@@ -403,6 +411,7 @@ class AdaBoostStumps(BoostedClassifier):
         """The fitted copies of `estimator`, or views of our own stumps."""
         return members_of(self, classes=vars(self).get("classes_"))
 
+    estimator_ = property(template_of)
     __len__, __getitem__, __iter__ = count_members, member_at, each_member
 
     def margins(self, X: Any, y: Any) -> Array:
@@ -480,6 +489,8 @@ class AdaBoostStumpsRegressor(BoostedRegressor):
         The weight α of each round's learner.
     estimator_errors_ : ndarray
         The weighted error ε of each round's learner.
+    estimator_ : estimator
+        An unfitted member. For our own trees, that is an ensemble of one, on all rows.
     estimators_ : list
         The fitted copies of `estimator`, or views of our own stumps.
     feature_importances_ : ndarray of shape (n_features,)
@@ -585,4 +596,5 @@ class AdaBoostStumpsRegressor(BoostedRegressor):
         """The fitted copies of `estimator`, or views of our own stumps."""
         return members_of(self)
 
+    estimator_ = property(template_of)
     __len__, __getitem__, __iter__ = count_members, member_at, each_member

@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from skensemble._estimator.base import BaseEnsemble, check_fitted, thread_pool
@@ -60,6 +62,11 @@ class TreeView(BaseEnsemble):
         """Return the shares of the classes in each row's leaf."""
         return probabilities_of(self._values(X), IDENTITY, self.classes_)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict`, or for numbers its R²."""
+        metric = accuracy_score if hasattr(self, "classes_") else r2_score
+        return metric(y, self.predict(X), sample_weight=sample_weight)
+
     def apply(self, X: Any) -> Array:
         """Return the number of the leaf that each row reaches."""
         return leaves_of(self, X)[0]
@@ -92,8 +99,18 @@ def members_of(ensemble: Any, **how: Any) -> list[Any]:
     return [TreeView.of(ensemble, trees[k : k + 1], **how) for k in range(len(trees))]
 
 
+def template_of(ensemble: Any) -> Any:
+    """An unfitted member. For our own trees, that is an ensemble of one, on all rows."""
+    check_fitted(ensemble)
+    if vars(ensemble).get("estimator") is not None:
+        return clone(ensemble.estimator)
+    alone = {"n_estimators": 1, "bootstrap": False, "max_samples": None, "oob_importance": False}
+    return clone(ensemble).set_params(**{k: v for k, v in alone.items() if k in vars(ensemble)})
+
+
 def count_members(ensemble: Any) -> int:
-    return len(ensemble.estimators_)
+    check_fitted(ensemble)
+    return ensemble.n_estimators_
 
 
 def member_at(ensemble: Any, index: Any) -> Any:
