@@ -237,7 +237,7 @@ class GradientBoostingTree(LossClassifier):
         The least fall in the tree's mean squared error for which a node is split.
     ccp_alpha : float in [0, inf), default=0.0
         Cost-complexity pruning: how much a leaf must lower the tree's mean squared error.
-    init : estimator or {"zero"} or None, default=None
+    init : estimator or "zero" or None, default=None
         What the first round starts from: an estimator, which is fitted on the training rows and
         gets X unchanged; a raw score of 0; or the best constant.
     line_search : {"leaf", "tree"}, default="leaf"
@@ -488,7 +488,7 @@ class GradientBoostingTreeRegressor(LossRegressor):
         The least fall in the tree's mean squared error for which a node is split.
     ccp_alpha : float in [0, inf), default=0.0
         Cost-complexity pruning: how much a leaf must lower the tree's mean squared error.
-    init : estimator or {"zero"} or None, default=None
+    init : estimator or "zero" or None, default=None
         What the first round starts from: an estimator, which is fitted on the training rows and
         gets X unchanged; a raw score of 0; or the best constant.
     line_search : {"leaf", "tree"}, default="leaf"

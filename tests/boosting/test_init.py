@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.linear_model import PoissonRegressor, Ridge
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -31,7 +32,7 @@ def test_the_model_and_its_start_are_scikit_learns(n_classes, loss, start):
         classes if n_classes else (GradientBoostingTreeRegressor, GradientBoostingRegressor)
     )
     y, weight = numbers(ours, 240, n_classes or 2, noise=2)[1], np.linspace(0.5, 1.5, 240)
-    linear = LogisticRegression(tol=1e-10) if n_classes else Ridge()
+    linear = GaussianNB() if n_classes else Ridge()
     settings = {"init": linear if start == "estimator" else start, "loss": loss, "max_depth": 1}
     ours = ours(n_estimators=6, max_bins=None, **settings).fit(X, y, weight)
     peer = peer(n_estimators=6, **settings).fit(X, y, weight)

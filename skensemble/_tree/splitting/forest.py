@@ -44,12 +44,18 @@ class Tally(NamedTuple):
         def zeros(size: int) -> Array:
             return np.zeros(size, np.int64)
 
-        classes = zeros(n_classes), zeros(n_classes)
-        sizes = n_bins // 64 + 1, (n_bins // 64**2 + 1) * (n_bins > BYTE_BINS)
-        bits = [np.zeros(size, np.uint64) for size in sizes]
-        bins = *bits, zeros(n_bins + 1), np.empty(BYTE_BINS + 1)
+        n_words = n_bins // 64 + 1
         return cls(
-            np.zeros(n_bins, CELL), zeros(n_bins * n_classes), *bins, *classes, several, medians
+            np.zeros(n_bins, CELL),
+            zeros(n_bins * n_classes),
+            np.zeros(n_words, np.uint64),
+            np.zeros((n_words // 64 + 1) * (n_bins > BYTE_BINS), np.uint64),
+            zeros(n_bins + 1),
+            np.empty(BYTE_BINS + 1),
+            zeros(n_classes),
+            zeros(n_classes),
+            several,
+            medians,
         )
 
 
