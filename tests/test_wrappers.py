@@ -1,16 +1,16 @@
 """Explanations and exports of our estimators inside other libraries' wrappers."""
 
+import imblearn.pipeline
 import numpy as np
 import onnxruntime
 import pytest
+from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skensemble as ske
@@ -63,18 +63,11 @@ def test_a_threshold_around_a_pipeline_or_in_one():
         assert_array_equal(exported_labels(model.fit(X, LABELS)), model.predict(X))
 
 
-class Sampler(BaseEstimator):
-    """As imbalanced-learn's, it has no `transform`."""
-
-    def fit_resample(self, X, y):
-        return X[::2], y[::2]
-
-
-def test_a_sampler_is_skipped():
-    fitted = booster().fit(*Sampler().fit_resample(X, LABELS))
-    model = Pipeline([("sampler", Sampler()), ("model", FrozenEstimator(fitted))])
-    assert_allclose(total(shap_values(model, X)), fitted.decision_function(X))
-    assert_array_equal(exported_labels(model), fitted.predict(X))
+def test_imbalanced_learns_samplers_are_skipped():
+    sampler = RandomUnderSampler(sampling_strategy={"no": 60, "yes": 90}, random_state=0)
+    model = imblearn.pipeline.make_pipeline(StandardScaler(), sampler, booster()).fit(X, LABELS)
+    assert_allclose(total(shap_values(model, X)), model.decision_function(X))
+    assert_array_equal(exported_labels(model), model.predict(X))
 
 
 def test_calibration_and_a_transformed_target_say_what_is_explained():
