@@ -7,6 +7,8 @@ from scipy.optimize import minimize, nnls
 from scipy.special import expit, log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from skensemble._model.estimators import vote_scores
+from skensemble._model.links import squeezed
 from skensemble._model.serialisation import saved_as
 from skensemble._runtime.jit import Array
 
@@ -66,11 +68,17 @@ class LogPool(ClassifierMixin, BaseEstimator):
         self.coef_, self.intercept_ = theta[:n_members], theta[n_members:]
         return self
 
+    def decision_function(self, X: Array) -> Array:
+        return squeezed(vote_scores(self._scores(X)))
+
     def predict_proba(self, X: Array) -> Array:
-        return softmax(_pooled(self._logs(X), self.coef_) + self.intercept_, axis=1)
+        return softmax(self._scores(X), axis=1)
 
     def predict(self, X: Array) -> Array:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def _scores(self, X: Array) -> Array:
+        return _pooled(self._logs(X), self.coef_) + self.intercept_
 
     def _logs(self, X: Array) -> Array:
         widths = [

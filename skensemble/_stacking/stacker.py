@@ -126,8 +126,10 @@ def _diagram(stacker: Any) -> Any:
     return StackingClassifier([*stacker._members.named.items()], final)._sk_visual_block_()
 
 
-def _has_probabilities(stacker: Any) -> bool:
-    return stacker.final_estimator is None or hasattr(stacker.final_estimator, "predict_proba")
+def _final_has(method: str) -> Callable[[Any], bool]:
+    return lambda stacker: (
+        stacker.final_estimator is None or hasattr(stacker.final_estimator, method)
+    )
 
 
 class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
@@ -293,17 +295,17 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
             return labels_of(positions, self.classes_, 0.5)
         return self.classes_[positions[:, 0].astype(np.intp)]
 
-    @available_if(_has_probabilities)
+    @available_if(_final_has("predict_proba"))
     def predict_proba(self, X: Any) -> Array:
         """Return the meta-learner's probability of each class in `classes_`."""
         return probabilities_of(_respond(self, "predict_proba", X), IDENTITY, self.classes_)
 
-    @available_if(_has_probabilities)
+    @available_if(_final_has("predict_proba"))
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
         return log_of(self.predict_proba(X))
 
-    @available_if(lambda self: hasattr(self.final_estimator, "decision_function"))
+    @available_if(_final_has("decision_function"))
     def decision_function(self, X: Any) -> Array:
         """Return the meta-learner's scores: one per row for two classes, and else one per class."""
         scores = _respond(self, "decision_function", X)

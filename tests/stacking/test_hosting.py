@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
@@ -142,3 +143,12 @@ def test_an_export_of_the_encoder_is_refused_by_name():
     pipeline = make_pipeline(ske.TableEncoder(), ske.GradientBoostingTree(n_estimators=2))
     with pytest.raises(TypeError, match="TableEncoder and stacks cannot be exported"):
         ske.io.to_onnx(pipeline.fit(X, y), X)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_default_meta_learner_has_scores_behind_its_probabilities(n_classes):
+    X, y = numbers(ske.KFoldStacker, 120, n_classes)
+    stack = ske.KFoldStacker([("linear", LogisticRegression())]).fit(X, y)
+    scores = stack.decision_function(X)
+    scores = np.column_stack([0 * scores, scores]) if n_classes == 2 else scores
+    np.testing.assert_allclose(softmax(scores, axis=1), stack.predict_proba(X))
