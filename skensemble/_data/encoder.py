@@ -3,10 +3,10 @@
 import itertools
 import math
 import numbers
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cache, cached_property
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -92,9 +92,35 @@ class ColumnEncoding:
         return Matcher(self.categories)
 
 
+class Source:
+    """What derived columns follow from: a table, and the `values` that its own columns have."""
+
+    def __init__(self, table: Table, values: Any) -> None:
+        self.table, self.values = table, values
+        self._labels: dict[int, Column] = {}  # A column can be in many pairs.
+
+    def labels(self, position: int) -> Any:
+        if position not in self._labels:
+            self._labels[position] = self.table.column(position, categorical=True)
+        return self._labels[position]
+
+
+class Derived(Protocol):
+    """More columns for the matrix, after the table's own."""
+
+    @property
+    def origins(self) -> list[tuple[int, ...]]:
+        """The table's columns behind each."""
+
+    def names(self, labels: list[str]) -> list[str]:
+        """Name each, given the names of the table's columns."""
+
+    def encode(self, source: Source) -> Array: ...
+
+
 @dataclass(frozen=True)
 class TargetEncoding:
-    """More columns for the matrix, which follow from the categories of one or two columns."""
+    """Derived columns: statistics of the categories of one or two columns."""
 
     positions: tuple[int, ...]
     columns: tuple[ColumnEncoding, ...]  # With more categories than trees can split on.
@@ -102,8 +128,17 @@ class TargetEncoding:
     values: Array  # Its last row is for any other key.
     counts: Array | None = None  # The training rows behind each row of `values`. Not in format 1.
 
-    def encode(self, codes: list[Array]) -> Array:
-        """Take each row's code in each of `columns`."""
+    @property
+    def origins(self) -> list[tuple[int, ...]]:
+        return [self.positions] * self.values.shape[1]
+
+    def names(self, labels: list[str]) -> list[str]:
+        name, width = " & ".join(labels[j] for j in self.positions), self.values.shape[1]
+        return [f"{name}: mean{k if width > 1 else ''}" for k in range(width)]
+
+    def encode(self, source: Source) -> Array:
+        pairs = zip(self.positions, self.columns)
+        codes = [known.encode(source.labels(j), source.table.name(j)) for j, known in pairs]
         return self.values[self.indices(category_keys(self.columns, codes))]
 
     def indices(self, keys: Array) -> Array:
@@ -132,7 +167,7 @@ class DataEncoder:
     n_columns: int
     names: tuple[Any, ...] | None = None  # None if it was not a data frame.
     columns: dict[int, ColumnEncoding] = field(default_factory=dict)  # All but the plain numbers.
-    target_encodings: tuple[TargetEncoding, ...] = ()
+    derived: tuple[Derived, ...] = ()
 
     def encode(self, table: Table) -> Matrix:
         """Turn a table with the same columns into the numbers that the model knows."""
@@ -155,7 +190,20 @@ class DataEncoder:
             return known.encode(column, table.name(position))
 
         plain = table.numbers(expected=not self.columns)
-        return self._extend(assemble(table, plain, list(self.columns), encode_column), table)
+        matrix = assemble(table, plain, list(self.columns), encode_column)
+        return with_derived(matrix, table, self.derived)
+
+    def extended(self, *more: Derived) -> Self:
+        return replace(self, derived=(*self.derived, *more))
+
+    @property
+    def target_encodings(self) -> list[TargetEncoding]:
+        return [own for own in self.derived if isinstance(own, TargetEncoding)]
+
+    def derived_at(self, feature: int) -> tuple[Derived, int]:
+        """Return what makes one of the matrix's further columns, and which of its own that is."""
+        found = [(own, k) for own in self.derived for k in range(len(own.origins))]
+        return found[feature - self.n_columns]
 
     @property
     def offset_column(self) -> int | None:
@@ -163,20 +211,10 @@ class DataEncoder:
 
     def takes_as_is(self, X: Any) -> bool:
         """Whether X is an array of floats that `encode` would neither change nor refuse."""
-        is_plain = self.names is None and not self.columns and type(X) is np.ndarray
+        is_plain = (
+            self.names is None and not self.columns and not self.derived and type(X) is np.ndarray
+        )
         return is_plain and X.shape[1:] == (self.n_columns,) and X.dtype.kind == "f"
-
-    def _extend(self, matrix: Matrix, table: Table) -> Matrix:
-        """Append the encodings' columns."""
-        if not self.target_encodings:
-            return matrix
-
-        @cache
-        def codes(j: int, known: ColumnEncoding) -> Array:  # A column can be in many pairs.
-            return known.encode(table.column(j, categorical=True), table.name(j))
-
-        blocks = [k.encode([*map(codes, k.positions, k.columns)]) for k in self.target_encodings]
-        return with_columns(matrix.unwrap(), np.hstack(blocks))
 
     def unmatched(self, table: Table, matrix: Matrix, importances: Array | None) -> list[int]:
         """List the categorical columns that matter and hold many values, none of them known."""
@@ -207,8 +245,7 @@ class DataEncoder:
     @property
     def origins(self) -> list[tuple[int, ...]]:
         """The table's columns behind each column of the matrix."""
-        derived = [k.positions for k in self.target_encodings for _ in range(k.values.shape[1])]
-        return [*zip(range(self.n_columns)), *derived]
+        return [*zip(range(self.n_columns)), *(o for own in self.derived for o in own.origins)]
 
     @property
     def labels(self) -> list[str]:
@@ -220,9 +257,9 @@ class DataEncoder:
         if bins_left is not None:
             categories = self.columns[feature].categories
             return categories, np.roll(bins_left[: len(categories) + 1], -1)
-        encoding, values = [(k, v) for k in self.target_encodings for v in k.values.T][
-            feature - self.n_columns
-        ]
+        encoding, k = self.derived_at(feature)
+        assert isinstance(encoding, TargetEncoding)
+        values = encoding.values[:, k]
         names = [own if len(own) > 1 else own[0] for own in encoding.combinations()]
         return names, np.where(
             np.isnan(values), node["missing_left"] != 0, values <= node["threshold"]
@@ -276,6 +313,16 @@ def assemble(table: Table, plain: Any, special: list[int], encode: Any) -> Matri
     for position in positions:
         values[:, position] = encode(position)
     return Matrix.of(values)
+
+
+def with_derived(matrix: Matrix, table: Table, derived: Sequence[Derived]) -> Matrix:
+    if not derived:
+        return matrix
+    source = Source(table, matrix.unwrap())
+    blocks = [own.encode(source) for own in derived]
+    if any(block.shape[1:] != (len(own.origins),) for own, block in zip(derived, blocks)):
+        raise ValueError("The saved model is damaged: its derived columns are not valid.")
+    return with_columns(source.values, np.hstack(blocks))
 
 
 def with_columns(values: Any, more: Array) -> Matrix:

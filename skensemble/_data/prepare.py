@@ -200,7 +200,7 @@ def _encode(
     pool: ThreadPool,
 ) -> Dataset:
     """Put the rows on the matrix that trees learn from: their columns, then target encodings."""
-    known, with_counts = encoder.target_encodings if encoder else (), config.encoding.counts
+    known, with_counts = encoder.target_encodings if encoder else [], config.encoding.counts
     if encoder is None:
         encoder, matrix = parsed.finish(
             dataset.rows, not config.encoding.only_if_lost, config.max_categories
@@ -212,7 +212,7 @@ def _encode(
             "bring up to date. Fit it anew."
         )
     else:
-        matrix = replace(encoder, target_encodings=()).encode(parsed.table)
+        matrix = replace(encoder, derived=()).encode(parsed.table)
         wanted = [encoding.positions for encoding in known]
     dataset = replace(dataset, matrix=matrix, encoder=encoder)
     if not wanted:
@@ -228,7 +228,7 @@ def _encode(
         dataset, encodings, targets, weight, with_counts, keep_all=bool(known)
     )
     encodings = [*map(refreshed, known, encodings)] or encodings
-    return replace(dataset, encoder=replace(encoder, target_encodings=tuple(encodings)))
+    return replace(dataset, encoder=replace(encoder, derived=tuple(encodings)))
 
 
 def bin_and_sort(dataset: Dataset, max_bins: int, pool: ThreadPool) -> Dataset:

@@ -44,7 +44,7 @@ def with_category_codes(
             target_encodings.append(
                 TargetEncoding((position,), (field,), codes[:-1], codes[:, None].astype(float))
             )
-    return replace(encoder, target_encodings=tuple(target_encodings))
+    return encoder.extended(*target_encodings)
 
 
 def sums_by_fold(
@@ -55,7 +55,7 @@ def sums_by_fold(
     terms = terms_of(targets - transform.centre, weight)
     sums = np.empty(len(encoder.target_encodings), object)
     for k, encoding in enumerate(encoder.target_encodings):
-        cells = table[:, encoder.n_columns + k].astype(np.intp) * _N_FOLDS + _folds(keys, k)
+        cells = table[:, k - sums.size].astype(np.intp) * _N_FOLDS + _folds(keys, k)
         sums[k] = sums_by(cells, terms, len(encoding.values) * _N_FOLDS).reshape(
             -1, _N_FOLDS, terms.shape[1]
         )
@@ -100,8 +100,8 @@ class FoldEncoding:
             coded.append(encoding)
             tables.append(statistics_of(before, n_others, prior, with_counts))
             encodings.append(with_values(encoding, whole, prior, with_counts))
-        coder, encoder = (replace(coder, target_encodings=tuple(own)) for own in (coded, encodings))
-        return coder, cls(tables), encoder
+        plain = replace(coder, derived=coder.derived[: -len(all_sums)])
+        return plain.extended(*coded), cls(tables), plain.extended(*encodings)
 
     def in_place_of_codes(self, table: Array, keys: Array) -> Matrix:
         width = table.shape[1] - len(self.tables)

@@ -1,5 +1,6 @@
 """A fitted `TableEncoder`."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,10 +24,8 @@ class Encoding:
 
     def names(self, labels: list[str]) -> list[str]:
         """Name the output's columns, given the names of the table's."""
-        names = list(labels)
-        for encoding in self.encoder.target_encodings:
-            (j,), width = encoding.positions, encoding.values.shape[1]
-            names += [f"{labels[j]}_mean{k if width > 1 else ''}" for k in range(width)]
+        derived = [name for own in self.encoder.derived for name in own.names(labels)]
+        names = [*labels, *(re.sub(":? ", "_", name).translate(_SAFE) for name in derived)]
         if scaling := self.scaling:
             columns = self.encoder.columns
             names = [

@@ -20,7 +20,7 @@ _PRIVATE_ESTIMATORS = ("smoother", "smoother regressor", "log pool", "linear poo
 _RENAMED = {
     "field": ("column", {"levels": "categories"}),
     "lookup": ("target encoding", {"fields": "columns"}),
-    "schema": ("encoder", {"fields": "columns", "lookups": "target_encodings"}),
+    "schema": ("encoder", {"fields": "columns", "lookups": "derived"}),
     "trees": ("trees", {"level_sets": "category_sets"}),
     "hosted": ("fitted estimator", {}),
     "bumps": ("rbf expansion", {"heights": "coefficients"}),

@@ -62,7 +62,7 @@ PARTS = {
 
 #: Each record's tag, its class, and the keys of the arguments that the class takes, in order.
 RECORDS: dict[str, tuple[Any, str]] = {
-    "encoder": (DataEncoder, "n_columns names columns target_encodings"),
+    "encoder": (DataEncoder, "n_columns names columns derived"),
     "column": (ColumnEncoding, "kind origin categories"),
     "target encoding": (TargetEncoding, "positions columns keys values counts"),
     "scaling": (Scaling, "numbers fills centres scales limits flagged categories"),
