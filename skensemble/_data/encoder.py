@@ -351,6 +351,7 @@ def declared_categories(selection: Any, table: Table) -> Array:
 
 def read_signs(constraints: Any, names: Any, n_columns: int) -> Array:
     """Read `monotonic_cst` as -1, 0 or 1 for each column."""
+    constraints = {} if constraints is None else constraints
     if isinstance(constraints, Mapping):
         columns = find_columns(constraints, names, n_columns, "monotonic_cst")
         given = list(constraints.values())
@@ -369,8 +370,6 @@ def read_signs(constraints: Any, names: Any, n_columns: int) -> Array:
 
 def declared_ranks(constraints: Any, table: Table) -> dict[int, ColumnEncoding]:
     """Return the encodings of the ordered categories that `monotonic_cst` constrains."""
-    if constraints is None:
-        return {}
     constrained = np.flatnonzero(read_signs(constraints, table.names, table.shape[1])).tolist()
     return {
         j: ColumnEncoding("ranks", categories=tuple(category_name(v).strip() for v in order))

@@ -9,17 +9,22 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._data.bins import MAX_BINS, apply_bins, learn_bins
+from skensemble._data.bottom_k import BottomKSketch
+from skensemble._data.calendar import Calendar, calendars_of, with_latest_merged
 from skensemble._data.categories import MAX_CATEGORIES
 from skensemble._data.copies import merge_copies, with_copies_found
 from skensemble._data.dataset import MAX_ROWS, NO_MATRIX, Binned, Dataset, in_content_order
 from skensemble._data.encoder import (
     ColumnEncoding,
     DataEncoder,
+    TargetEncoding,
     declared_categories,
     declared_ranks,
     find_columns,
     with_columns,
+    with_derived,
 )
+from skensemble._data.matrix import Matrix
 from skensemble._data.offset import offset_from
 from skensemble._data.parsed_table import ParsedTable
 from skensemble._data.table import Table, as_array, count_rows, is_frame
@@ -205,6 +210,8 @@ def _encode(
         encoder, matrix = parsed.finish(
             dataset.rows, not config.encoding.only_if_lost, config.max_categories
         )
+        encoder = encoder.extended(*_calendars(encoder, matrix, dataset.rows, config))
+        matrix = with_derived(matrix, parsed.table, encoder.derived)
         wanted = choose_columns(parsed, encoder, dataset.rows, config.encoding, dataset.n_outputs)
     elif any(encoding.counts is None for encoding in known):
         raise ValueError(
@@ -212,7 +219,9 @@ def _encode(
             "bring up to date. Fit it anew."
         )
     else:
-        matrix = replace(encoder, derived=()).encode(parsed.table)
+        others = (own for own in encoder.derived if not isinstance(own, TargetEncoding))
+        encoder = replace(encoder, derived=tuple(others))
+        matrix = encoder.encode(parsed.table)
         wanted = [encoding.positions for encoding in known]
     dataset = replace(dataset, matrix=matrix, encoder=encoder)
     if not wanted:
@@ -228,12 +237,24 @@ def _encode(
         dataset, encodings, targets, weight, with_counts, keep_all=bool(known)
     )
     encodings = [*map(refreshed, known, encodings)] or encodings
-    return replace(dataset, encoder=replace(encoder, derived=tuple(encodings)))
+    return replace(dataset, encoder=encoder.extended(*encodings))
+
+
+def _calendars(
+    encoder: DataEncoder, matrix: Matrix, rows: Array, config: InputConfig
+) -> list[Calendar]:
+    seen = {
+        j: BottomKSketch.of(np.floor(matrix.unwrap()[rows, j]) + known.origin)
+        for j, known in encoder.columns.items()
+        if known.kind == "dates"
+    }
+    return calendars_of(encoder, seen, config.monotonic_cst)
 
 
 def bin_and_sort(dataset: Dataset, max_bins: int, pool: ThreadPool) -> Dataset:
     matrix, n_categories = dataset.matrix, dataset.encoder.n_categories if dataset.encoder else {}
     bins = learn_bins(matrix, dataset.rows, dataset.weight, n_categories, max_bins, pool)
+    bins = with_latest_merged(bins, dataset.encoder) if dataset.encoder else bins
     codes, keys = apply_bins(matrix, bins, pool)
     keys = keys[dataset.rows]
     return in_content_order(replace(dataset, binned=Binned(bins, matrix, codes)), keys, pool)

@@ -13,6 +13,7 @@ from skensemble._data.bins import (
     in_sample,
     whole_weights,
 )
+from skensemble._data.calendar import with_latest_merged
 from skensemble._data.encoder import DataEncoder
 from skensemble._distributed.batches import Block, regroup, rows_for
 from skensemble._distributed.reader import Reader, check_same_rows
@@ -47,7 +48,7 @@ def learn_bins(
     edges = choose_edges(
         range(width), n_categories, max_bins, sampled, complete if is_sampled else None
     )
-    return Bins.of(edges, encoder.categorical())
+    return with_latest_merged(Bins.of(edges, encoder.categorical()), encoder)
 
 
 def _store_sample(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skensemble._data.bins import content_hashes
+from skensemble._data.calendar import calendars_of
 from skensemble._data.categories import Categories
 from skensemble._data.columns import factorize
 from skensemble._data.copies import most_copies
@@ -125,7 +126,10 @@ def survey(
         for j, column in enumerate(summary.columns)
     }
     special = {j: column for j, column in columns.items() if column != ColumnEncoding()}
-    return Reader(targets, DataEncoder(len(columns), summary.names, special), n_copies), summary
+    encoder = DataEncoder(len(columns), summary.names, special)
+    dates = {j: c.sketch for j, c in enumerate(summary.columns) if c.sketch and kinds[j] == "dates"}
+    encoder = encoder.extended(*calendars_of(encoder, dates, estimator.monotonic_cst))
+    return Reader(targets, encoder, n_copies), summary
 
 
 def sample_targets(cluster: Cluster, reader: Reader, summary: DatasetSummary) -> Dataset:

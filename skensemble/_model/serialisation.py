@@ -9,6 +9,7 @@ classes and their attributes are free to change. To change what a released versi
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from skensemble._data.calendar import Calendar
 from skensemble._data.coordinates import Coordinates
 from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.scaling import Scaling
@@ -65,6 +66,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "encoder": (DataEncoder, "n_columns names columns derived"),
     "column": (ColumnEncoding, "kind origin categories"),
     "target encoding": (TargetEncoding, "positions columns keys values counts"),
+    "calendar": (Calendar, "position origin parts"),
     "scaling": (Scaling, "numbers fills centres scales limits flagged categories"),
     "encoding": (Encoding, "encoder scaling"),
     "trees": (Trees, "nodes values cover gain category_sets starts outputs"),

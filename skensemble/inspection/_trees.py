@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skensemble._data.encoder import ColumnEncoding, DataEncoder
+from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.pipelines import unwrap
 from skensemble._estimator.base import check_fitted
 from skensemble._estimator.rules import whole
@@ -42,6 +42,11 @@ def describe(node: Record, trees: Trees, encoder: DataEncoder) -> Test:
     if node["feature"] < encoder.n_columns and node["category_set"] < 0:
         field = encoder.columns.get(origin[0], ColumnEncoding())
         return Test(name, field.decode(float(node["threshold"])), None, missing_left)
+    if node["feature"] >= encoder.n_columns:
+        derived, k = encoder.derived_at(node["feature"])
+        if not isinstance(derived, TargetEncoding):
+            name = derived.names(encoder.labels)[k]
+            return Test(name, float(node["threshold"]), None, missing_left)
     categories, sides = encoder.sides(node, trees.categories_left(node))
     return Test(
         name,

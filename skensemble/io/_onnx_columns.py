@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._data.calendar import Calendar, parts_of
 from skensemble._data.categories import Matcher
-from skensemble._data.encoder import ColumnEncoding, DataEncoder
+from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.text import KINDS
-from skensemble.io._onnx_nodes import DOUBLE, STRING, Graph, Tensor
+from skensemble.io._onnx_nodes import DOUBLE, STRING, Doubles, Graph, Tensor
 
 #: What a Cast can read, without a number so large that it would stop with an error.
 _NUMBER = r"(?i)[-+]?(\d{1,100}\.?\d*|\.\d+|(\d{1,8}\.?\d*|\.\d+)e[-+]?[012]?\d?\d|inf(inity)?)"
@@ -43,16 +44,27 @@ def add_matrix(graph: Graph, inputs: list[Tensor], encoder: DataEncoder) -> str:
             columns.append(graph("Gather", codes, positions(j, field), axis=0))
         else:
             columns.append(_measures(graph, names[j], is_text[j], field, label))
-    for encoding in encoder.target_encodings:
-        # Here missing is one more category, so the keys are numbered anew.
-        sizes = np.array([len(field.categories) for field in encoding.columns])
-        key = graph("Constant", value=np.array(0, np.int64))
-        for j, field, size in zip(encoding.positions, encoding.columns, sizes):
-            key = graph("Add", graph("Mul", key, size + 1), positions(j, field))
-        keys = np.ravel_multi_index(np.unravel_index(encoding.keys, sizes), sizes + 1).tolist()
-        rows = _look_up(graph, key, dict(zip(keys, itertools.count())) or {-1: 0}, len(keys))
-        columns.append(graph("Gather", encoding.values, rows, axis=0))
+    for derived in encoder.derived:
+        match derived:
+            case TargetEncoding():
+                codes_by_column = map(positions, derived.positions, derived.columns)
+                columns.append(_target_encoding(graph, derived, [*codes_by_column]))
+            case Calendar():
+                seconds = Doubles(graph, columns[derived.position]) + derived.origin
+                found = parts_of(seconds, Doubles.floor)
+                columns += [found[part].name for part in derived.parts]
     return graph("Concat", *columns, axis=1)
+
+
+def _target_encoding(graph: Graph, encoding: TargetEncoding, codes: list[str]) -> str:
+    # Here missing is one more category, so the keys are numbered anew.
+    sizes = np.array([len(field.categories) for field in encoding.columns])
+    key = graph("Constant", value=np.array(0, np.int64))
+    for own, size in zip(codes, sizes):
+        key = graph("Add", graph("Mul", key, size + 1), own)
+    keys = np.ravel_multi_index(np.unravel_index(encoding.keys, sizes), sizes + 1).tolist()
+    rows = _look_up(graph, key, dict(zip(keys, itertools.count())) or {-1: 0}, len(keys))
+    return graph("Gather", encoding.values, rows, axis=0)
 
 
 def _measures(graph: Graph, column: str, is_text: bool, field: ColumnEncoding, label: str) -> str:

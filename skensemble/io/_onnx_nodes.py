@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, field
+from functools import partialmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,3 +61,19 @@ def unique_name(name: str, taken: Container[str]) -> str:
         number += 1
         unique = f"{name}{number}"
     return unique
+
+
+@dataclass(frozen=True)
+class Doubles:
+    """A tensor that formulas for arrays can compute with, by adding nodes to its graph."""
+
+    graph: Graph
+    name: str
+
+    def _apply(self, operation: str, *others: Any) -> "Doubles":
+        inputs = (own.name if isinstance(own, Doubles) else float(own) for own in others)
+        return Doubles(self.graph, self.graph(operation, self.name, *inputs))
+
+    __add__, __sub__ = partialmethod(_apply, "Add"), partialmethod(_apply, "Sub")
+    __mul__, __truediv__ = partialmethod(_apply, "Mul"), partialmethod(_apply, "Div")
+    floor = partialmethod(_apply, "Floor")

@@ -37,7 +37,7 @@ def test_plain_is_not_random_and_adds_nothing():
     one, two = (NewtonBoost(preset="plain", random_state=seed).fit(X, y) for seed in (1, 2))
     assert_array_equal(one.predict_proba(X), two.predict_proba(X))
     assert one.settings_ == [PLAIN | {"weight": 1}]
-    assert (one.n_estimators_, one.validation_score_.size, one._model.encoder.target_encodings) == (
+    assert (one.n_estimators_, one.validation_score_.size, one._model.encoder.derived) == (
         100,
         0,
         (),

@@ -13,6 +13,15 @@ from skensemble.inspection import export_text, tree_table
 from tests.common import many_categories, quick, raw_frame
 
 
+def with_calendar(X):
+    if "when" not in X:
+        return X
+    dates = X["when"].dt
+    parts = {part: getattr(dates, part) for part in ("weekday", "day", "month")}
+    parts["day of year"] = dates.dayofyear + (~dates.is_leap_year & (dates.month > 2))
+    return X.join(pd.DataFrame(parts).add_prefix("when: "))
+
+
 def follow(nodes, row):
     """Predict from the table alone, with the user's own values."""
     node = nodes[0]
@@ -48,7 +57,7 @@ def test_the_table_alone_gives_the_predictions(model, data):
         pd.DataFrame(tree_table(model, k), dtype=object).to_dict("records")
         for k in range(len(total.trees))
     ]
-    sums = [sum(follow(nodes, row) for nodes in tables) for _, row in X.iterrows()]
+    sums = [sum(follow(nodes, row) for nodes in tables) for _, row in with_calendar(X).iterrows()]
     assert_allclose(total.baseline + total.scale * np.array(sums), model.predict(X))
 
 
