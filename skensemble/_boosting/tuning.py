@@ -13,9 +13,9 @@ from skensemble._boosting.objective import LossObjective
 from skensemble._boosting.presets import VECTOR_LEAVES
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import split_by, split_off
-from skensemble._estimator.native_threads import one_blas_thread
 from skensemble._model.running_sum import RunningSum
 from skensemble._runtime.jit import Array
+from skensemble._runtime.native_threads import one_blas_thread
 from skensemble._runtime.seeds import derive
 from skensemble.losses._base import Loss
 from skensemble.losses._per_output import PerOutput, Quantiles

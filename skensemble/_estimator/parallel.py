@@ -10,7 +10,7 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from skensemble._estimator.members import parts_of
-from skensemble._estimator.native_threads import count_openmp_threads, lowered, one_blas_thread
+from skensemble._runtime.native_threads import count_openmp_threads, lowered, one_blas_thread
 from skensemble._runtime.threads import CORE_BUDGET, CoreBudget, count_threads
 
 T = TypeVar("T")

@@ -18,11 +18,11 @@ from skensemble._data.target_sizes import target_sizes
 from skensemble._estimator.base import BaseEnsemble, with_several_targets
 from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_rows, read_training
-from skensemble._estimator.native_threads import one_blas_thread
 from skensemble._model.kernel import KernelModel, RBFExpansion
 from skensemble._model.links import IDENTITY, labels_of, probabilities_of, squeezed
 from skensemble._model.serialisation import saved_as
 from skensemble._runtime.jit import Array
+from skensemble._runtime.native_threads import one_blas_thread
 
 _MAX_ROWS = 20_000  # More would tell a few hundred coefficients little.
 _WIDTH = 2.0  # Of the kernel, in typical distances between two rows.
