@@ -133,9 +133,9 @@ class RandomForestOOB(BaggedClassifier):
     feature_importances_ : ndarray of shape (n_features,)
         For our own trees, each column's share of the fall in impurity over all splits.
     feature_types_ : ndarray of str
-        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
-        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
-        set if other estimators read X.
+        How our own trees read each column: as "numbers", "dates", "durations", "categories" or
+        "words"; or as "ignored", if it holds identifiers or only rare categories that say nothing.
+        Not set if other estimators read X.
     n_outputs_ : int
         The number of targets.
     n_features_in_ : int
@@ -369,9 +369,9 @@ class RandomForestOOBRegressor(BaggedRegressor):
     feature_importances_ : ndarray of shape (n_features,)
         For our own trees, each column's share of the fall in impurity over all splits.
     feature_types_ : ndarray of str
-        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
-        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
-        set if other estimators read X.
+        How our own trees read each column: as "numbers", "dates", "durations", "categories" or
+        "words"; or as "ignored", if it holds identifiers or only rare categories that say nothing.
+        Not set if other estimators read X.
     n_outputs_ : int
         The number of targets.
     n_features_in_ : int

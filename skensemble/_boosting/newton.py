@@ -327,9 +327,9 @@ class NewtonBoost(LossClassifier):
         added up, that of the weightiest one's trial, which is shorter than its final fit.
         Empty if there were no validation rows.
     feature_types_ : ndarray of str
-        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
-        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
-        set if other estimators read X.
+        How our own trees read each column: as "numbers", "dates", "durations", "categories" or
+        "words"; or as "ignored", if it holds identifiers or only rare categories that say nothing.
+        Not set if other estimators read X.
     n_outputs_ : int
         The number of targets.
     n_features_in_ : int
@@ -603,9 +603,9 @@ class NewtonBoostRegressor(LossRegressor):
         added up, that of the weightiest one's trial, which is shorter than its final fit.
         Empty if there were no validation rows.
     feature_types_ : ndarray of str
-        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
-        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
-        set if other estimators read X.
+        How our own trees read each column: as "numbers", "dates", "durations", "categories" or
+        "words"; or as "ignored", if it holds identifiers or only rare categories that say nothing.
+        Not set if other estimators read X.
     n_outputs_ : int
         The number of targets.
     n_features_in_ : int

@@ -216,9 +216,9 @@ class NewtonBoostRanker(BaseEnsemble):
         added up, that of the one with the largest weight. Empty if there were no validation
         rows.
     feature_types_ : ndarray of str
-        How our own trees read each column: as "numbers", "dates", "durations" or "categories";
-        or as "ignored", if it holds identifiers or only rare categories that say nothing. Not
-        set if other estimators read X.
+        How our own trees read each column: as "numbers", "dates", "durations", "categories" or
+        "words"; or as "ignored", if it holds identifiers or only rare categories that say nothing.
+        Not set if other estimators read X.
     n_features_in_ : int
         The number of columns seen at `fit`.
     feature_names_in_ : ndarray of str

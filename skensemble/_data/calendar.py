@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Calendar:
     position: int
     origin: float  # What the column's values are counted from.
     parts: tuple[str, ...]
+    reads: ClassVar[str] = "dates"
 
     @property
     def origins(self) -> list[tuple[int, ...]]:
@@ -78,7 +79,7 @@ def with_latest_merged(bins: Bins, encoder: DataEncoder) -> Bins:
     A few last days would stand for their own season or holiday. The calendar parts still tell the
     merged dates apart, as those span no more than the longest period.
     """
-    calendars = [own for own in encoder.derived if isinstance(own, Calendar)]
+    calendars = encoder.derived_of(Calendar)
     edges = [column[1:] for column in np.split(bins.edges, bins.starts[1:-1])] if calendars else []
     for own in calendars:
         if (cuts := edges[own.position][:-1]).size:

@@ -78,6 +78,19 @@ def splittable(
     return kept
 
 
+def are_sentences(names: list[str], counts: Array) -> bool:
+    """Whether the names that occur have three words or more, on average."""
+    used = np.flatnonzero(counts)
+    sample = used[:: used.size // 1000 + 1]
+    return 0 < 3 * sample.size <= sum(len(names[k].split()) for k in sample)
+
+
+def is_free_text(names: list[str], counts: Array, n_uncounted: int = 0) -> bool:
+    """Whether a column holds sentences, of which a tenth or more are lost as categories."""
+    n_lost = counts[~learnable(counts, n_uncounted)].sum() + n_uncounted
+    return 10 * n_lost >= counts.sum() + n_uncounted and are_sentences(names, counts)
+
+
 class Matcher:
     """Finds a value among known categories, even if its file was parsed in another way."""
 

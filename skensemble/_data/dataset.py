@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from skensemble._data.bins import Bins, apply_bins, content_hashes
-from skensemble._data.encoder import DataEncoder
+from skensemble._data.encoder import DataEncoder, Derived, with_columns
 from skensemble._data.matrix import Matrix
 from skensemble._data.table import count_rows, is_every_row, take_rows
 from skensemble._runtime.jit import Array
@@ -108,6 +108,16 @@ class Dataset:
 
     def on(self, matrix: Matrix) -> Self:
         return replace(self, matrix=matrix)
+
+    def extended(self, derived: Derived, columns: Array) -> Self:
+        """Append derived columns, given their values for the whole table."""
+        assert self.encoder
+        as_new = self.matrix_as_new and with_columns(self.matrix_as_new.unwrap(), columns)
+        matrix, encoder = (
+            with_columns(self.matrix.unwrap(), columns),
+            self.encoder.extended(derived),
+        )
+        return replace(self, matrix=matrix, matrix_as_new=as_new, encoder=encoder, binned=None)
 
     def as_new(self) -> Self:
         """Return the rows in the form in which they can score a model that left them out."""

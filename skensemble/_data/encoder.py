@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,8 @@ from skensemble._data.matrix import Matrix
 from skensemble._data.table import EXACT_INTEGERS, Table
 from skensemble._data.text import Cells
 from skensemble._runtime.jit import Array
+
+T = TypeVar("T")
 
 MANY_ROWS = 50  # So many values are not all new by chance.
 
@@ -108,6 +110,8 @@ class Source:
 class Derived(Protocol):
     """More columns for the matrix, after the table's own."""
 
+    reads: ClassVar[str]  # What it takes the table's columns for.
+
     @property
     def origins(self) -> list[tuple[int, ...]]:
         """The table's columns behind each."""
@@ -127,6 +131,7 @@ class TargetEncoding:
     keys: Array  # The `category_keys` that have a row in `values`, ascending.
     values: Array  # Its last row is for any other key.
     counts: Array | None = None  # The training rows behind each row of `values`. Not in format 1.
+    reads: ClassVar[str] = "categories"
 
     @property
     def origins(self) -> list[tuple[int, ...]]:
@@ -198,7 +203,10 @@ class DataEncoder:
 
     @property
     def target_encodings(self) -> list[TargetEncoding]:
-        return [own for own in self.derived if isinstance(own, TargetEncoding)]
+        return self.derived_of(TargetEncoding)
+
+    def derived_of(self, cls: type[T]) -> list[T]:
+        return [own for own in self.derived if isinstance(own, cls)]
 
     def derived_at(self, feature: int) -> tuple[Derived, int]:
         """Return what makes one of the matrix's further columns, and which of its own that is."""
@@ -236,10 +244,10 @@ class DataEncoder:
     def types(self) -> Array:
         """How each column is read."""
         types = np.full(self.n_columns, "numbers", object)
-        summarised = {j for encoding in self.target_encodings for j in encoding.positions}
         for j, known in self.columns.items():
-            is_ignored = known.kind == "categories" and not known.categories and j not in summarised
-            types[j] = "ignored" if is_ignored else known.kind
+            types[j] = "ignored" if known == _NO_CATEGORIES else known.kind
+        for own in reversed(self.derived):  # Words come before their column's target encoding.
+            types[[*{*itertools.chain(*own.origins)}]] = own.reads
         return types
 
     @property

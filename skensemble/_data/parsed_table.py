@@ -8,7 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from skensemble._data.categories import MAX_CATEGORIES, Categories, learnable, splittable
+from skensemble._data.categories import (
+    MAX_CATEGORIES,
+    Categories,
+    are_sentences,
+    learnable,
+    splittable,
+)
 from skensemble._data.columns import Column, Kind, Labels
 from skensemble._data.encoder import ColumnEncoding, DataEncoder, assemble
 from skensemble._data.matrix import Matrix
@@ -24,6 +30,7 @@ class ParsedTable:
     table: Table
     measures: dict[int, ColumnEncoding]  # Those that are not plain numbers.
     categories: dict[int, Categories]
+    texts: list[int]  # Those of `categories` that nobody declared to be.
     matrix: Matrix  # Rows are equal here if no model could tell them apart.
 
     @classmethod
@@ -39,7 +46,7 @@ class ParsedTable:
 
         The encodings of an offset and of ranks are `settled` beforehand.
         """
-        measures, categories = dict(settled), {}
+        measures, categories, texts = dict(settled), {}, []
 
         def read_column(position: int) -> Array:
             if (known := settled.get(position)) and known.kind == "offset":
@@ -53,7 +60,9 @@ class ParsedTable:
             if isinstance(column, Labels):
                 categories[position] = found = Categories.of(column)
                 counts = found.counts(rows)
-                return found.renumbered(learnable(counts) if is_ours else counts > 0)
+                texts.extend([position] * column.is_text)
+                reads_all = not is_ours or are_sentences(found.names, counts)
+                return found.renumbered(counts > 0 if reads_all else learnable(counts))
             field = ColumnEncoding.of_measures(column, rows)
             if field != ColumnEncoding():
                 measures[position] = field
@@ -61,7 +70,7 @@ class ParsedTable:
 
         special = sorted({*declared.tolist(), *settled})
         matrix = assemble(table, table.numbers(), special, read_column)
-        return cls(table, measures, categories, matrix)
+        return cls(table, measures, categories, texts, matrix)
 
     @property
     def kinds(self) -> dict[int, Kind]:

@@ -11,13 +11,12 @@ from scipy import sparse
 from skensemble._data.bins import MAX_BINS, apply_bins, learn_bins
 from skensemble._data.bottom_k import BottomKSketch
 from skensemble._data.calendar import Calendar, calendars_of, with_latest_merged
-from skensemble._data.categories import MAX_CATEGORIES
+from skensemble._data.categories import MAX_CATEGORIES, is_free_text
 from skensemble._data.copies import merge_copies, with_copies_found
 from skensemble._data.dataset import MAX_ROWS, NO_MATRIX, Binned, Dataset, in_content_order
 from skensemble._data.encoder import (
     ColumnEncoding,
     DataEncoder,
-    TargetEncoding,
     declared_categories,
     declared_ranks,
     find_columns,
@@ -46,6 +45,7 @@ from skensemble._data.target_encoding import (
     with_statistics,
 )
 from skensemble._data.weights import read_weights, weigh_classes
+from skensemble._data.words import TextRows, Words
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
 
@@ -201,54 +201,76 @@ def _encode(
     dataset: Dataset,
     parsed: ParsedTable,
     config: InputConfig,
-    encoder: DataEncoder | None,
+    known: DataEncoder | None,
     pool: ThreadPool,
 ) -> Dataset:
-    """Put the rows on the matrix that trees learn from: their columns, then target encodings."""
-    known, with_counts = encoder.target_encodings if encoder else [], config.encoding.counts
-    if encoder is None:
-        encoder, matrix = parsed.finish(
-            dataset.rows, not config.encoding.only_if_lost, config.max_categories
-        )
-        encoder = encoder.extended(*_calendars(encoder, matrix, dataset.rows, config))
-        matrix = with_derived(matrix, parsed.table, encoder.derived)
-        wanted = choose_columns(parsed, encoder, dataset.rows, config.encoding, dataset.n_outputs)
-    elif any(encoding.counts is None for encoding in known):
-        raise ValueError(
-            "The model has a target encoding from skensemble 0.1, which a warm start cannot "
-            "bring up to date. Fit it anew."
-        )
+    """Put the rows on the matrix that trees learn from: their own columns, then derived ones."""
+    if known is None:
+        has_statistics = not config.encoding.only_if_lost
+        encoder, matrix = parsed.finish(dataset.rows, has_statistics, config.max_categories)
+        calendars = _calendars(encoder, matrix, dataset.rows, config.monotonic_cst)
     else:
-        others = (own for own in encoder.derived if not isinstance(own, TargetEncoding))
-        encoder = replace(encoder, derived=tuple(others))
-        matrix = encoder.encode(parsed.table)
-        wanted = [encoding.positions for encoding in known]
-    dataset = replace(dataset, matrix=matrix, encoder=encoder)
-    if not wanted:
-        return dataset
-
-    encodings, indices = number_categories(parsed, encoder, wanted, dataset.rows)
-    dataset = dataset.on(with_columns(matrix.unwrap(), indices.astype(float)))
-    dataset = bin_and_sort(dataset, MAX_BINS, pool)
-    targets, weight = config.transform(dataset)(dataset)
-    if known:
-        with_counts = known[0].values.shape[1] > targets.shape[1]
-    encodings, dataset = with_statistics(
-        dataset, encodings, targets, weight, with_counts, keep_all=bool(known)
-    )
-    encodings = [*map(refreshed, known, encodings)] or encodings
-    return replace(dataset, encoder=encoder.extended(*encodings))
+        encoder = replace(known, derived=())
+        matrix, calendars = encoder.encode(parsed.table), known.derived_of(Calendar)
+    matrix = with_derived(matrix, parsed.table, calendars)
+    dataset = replace(dataset, matrix=matrix, encoder=encoder.extended(*calendars))
+    dataset = _with_words(dataset, parsed, config, known)
+    return _with_target_encodings(dataset, parsed, config, known, pool)
 
 
-def _calendars(
-    encoder: DataEncoder, matrix: Matrix, rows: Array, config: InputConfig
-) -> list[Calendar]:
+def _calendars(encoder: DataEncoder, matrix: Matrix, rows: Array, signs: Any) -> list[Calendar]:
     seen = {
         j: BottomKSketch.of(np.floor(matrix.unwrap()[rows, j]) + known.origin)
         for j, known in encoder.columns.items()
         if known.kind == "dates"
     }
-    return calendars_of(encoder, seen, config.monotonic_cst)
+    return calendars_of(encoder, seen, signs)
+
+
+def _with_words(
+    dataset: Dataset, parsed: ParsedTable, config: InputConfig, known: DataEncoder | None
+) -> Dataset:
+    earlier = {own.position: own for own in known.derived_of(Words)} if known else {}
+    for position in earlier if known else parsed.texts:
+        texts = parsed.categories[position]
+        if not known and not is_free_text(texts.names, texts.counts(dataset.rows)):
+            continue
+        rows = TextRows(texts, dataset, *config.transform(dataset)(dataset))
+        if found := rows.resume(earlier[position]) if known else rows.learn(position):
+            dataset = dataset.extended(*found)
+    return dataset
+
+
+def _with_target_encodings(
+    dataset: Dataset,
+    parsed: ParsedTable,
+    config: InputConfig,
+    known: DataEncoder | None,
+    pool: ThreadPool,
+) -> Dataset:
+    encoder, earlier = dataset.encoder, known.target_encodings if known else []
+    assert encoder
+    if any(encoding.counts is None for encoding in earlier):
+        raise ValueError(
+            "The model has a target encoding from skensemble 0.1, which a warm start cannot "
+            "bring up to date. Fit it anew."
+        )
+    wanted = [encoding.positions for encoding in earlier]
+    if not known:
+        wanted = choose_columns(parsed, encoder, dataset.rows, config.encoding, dataset.n_outputs)
+    if not wanted:
+        return dataset
+
+    encodings, indices = number_categories(parsed, encoder, wanted, dataset.rows)
+    dataset = dataset.on(with_columns(dataset.matrix.unwrap(), indices.astype(float)))
+    dataset = bin_and_sort(dataset, MAX_BINS, pool)
+    targets, weight = config.transform(dataset)(dataset)
+    with_counts = earlier[0].values.shape[1] > targets.shape[1] if known else config.encoding.counts
+    encodings, dataset = with_statistics(
+        dataset, encodings, targets, weight, with_counts, keep_all=bool(known)
+    )
+    encodings = [*map(refreshed, earlier, encodings)] or encodings
+    return replace(dataset, encoder=encoder.extended(*encodings))
 
 
 def bin_and_sort(dataset: Dataset, max_bins: int, pool: ThreadPool) -> Dataset:

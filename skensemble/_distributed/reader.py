@@ -1,5 +1,6 @@
 """Batches as the numbers that the whole table would give, by what a summary of it has shown."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from skensemble._data.bins import content_hashes
 from skensemble._data.calendar import calendars_of
-from skensemble._data.categories import Categories
+from skensemble._data.categories import Categories, is_free_text
 from skensemble._data.columns import factorize
 from skensemble._data.copies import most_copies
 from skensemble._data.dataset import Dataset, featureless
@@ -121,6 +122,7 @@ def survey(
         exact = map_reduce(cluster, recount, targets=targets, wanted=wanted)
         for categories, counts in zip(short.values(), exact):
             categories.counts = counts
+    _warn_of_free_text(summary)
     columns = {
         j: column.field(kinds[j], summary.n_rows, n_copies, not encoding.only_if_lost)
         for j, column in enumerate(summary.columns)
@@ -130,6 +132,17 @@ def survey(
     dates = {j: c.sketch for j, c in enumerate(summary.columns) if c.sketch and kinds[j] == "dates"}
     encoder = encoder.extended(*calendars_of(encoder, dates, estimator.monotonic_cst))
     return Reader(targets, encoder, n_copies), summary
+
+
+def _warn_of_free_text(summary: DatasetSummary) -> None:
+    for j, kind in summary.kinds().items():
+        is_text, found = summary.columns[j].spellings, summary.columns[j].categories
+        if kind == "categories" and is_text and found and is_free_text(*found.tally(1)):
+            warnings.warn(
+                f"Column {summary.names[j] if summary.names else j!r} holds free text, whose "
+                "words only a fit in memory reads. Here each whole text is a category.",
+                stacklevel=2,
+            )
 
 
 def sample_targets(cluster: Cluster, reader: Reader, summary: DatasetSummary) -> Dataset:

@@ -13,6 +13,7 @@ from skensemble._data.calendar import Calendar
 from skensemble._data.coordinates import Coordinates
 from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.scaling import Scaling
+from skensemble._data.words import Words
 from skensemble._model.checkpoint import Checkpoint
 from skensemble._model.draws import Draws
 from skensemble._model.encoding import Encoding
@@ -67,6 +68,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "column": (ColumnEncoding, "kind origin categories"),
     "target encoding": (TargetEncoding, "positions columns keys values counts"),
     "calendar": (Calendar, "position origin parts"),
+    "words": (Words, "position vocabulary rarities weights flagged"),
     "scaling": (Scaling, "numbers fills centres scales limits flagged categories"),
     "encoding": (Encoding, "encoder scaling"),
     "trees": (Trees, "nodes values cover gain category_sets starts outputs"),

@@ -49,7 +49,7 @@ def _has_classes(y: Any) -> bool:
 
 def _with_copies(train: Dataset) -> Matrix:
     """Give the rows that were merged into a copy of theirs that one's means."""
-    if train.units is None or train.matrix_as_new is None:
+    if train.units is None or not (train.encoder and train.encoder.derived):
         return train.matrix
     kept = np.arange(train.units.size)
     kept[train.units[train.rows]] = train.rows
@@ -82,7 +82,7 @@ class TableEncoder(TransformerMixin, BaseEnsemble):
     Attributes
     ----------
     feature_types_ : ndarray of str
-        How each column is read: as "numbers", "dates", "durations" or "categories"; or as
+        How each column is read: as "numbers", "dates", "durations", "categories" or "words"; or as
         "ignored", if it holds identifiers or only rare categories that say nothing.
     n_features_in_ : int
         The number of columns seen at `fit`.

@@ -10,6 +10,7 @@ from skensemble._data.calendar import Calendar, parts_of
 from skensemble._data.categories import Matcher
 from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.text import KINDS
+from skensemble._data.words import Words
 from skensemble.io._onnx_nodes import DOUBLE, STRING, Doubles, Graph, Tensor
 
 #: What a Cast can read, without a number so large that it would stop with an error.
@@ -53,6 +54,11 @@ def add_matrix(graph: Graph, inputs: list[Tensor], encoder: DataEncoder) -> str:
                 seconds = Doubles(graph, columns[derived.position]) + derived.origin
                 found = parts_of(seconds, Doubles.floor)
                 columns += [found[part].name for part in derived.parts]
+            case Words():
+                raise ValueError(
+                    f"Column {encoder.labels[derived.position]!r} cannot be exported: the model "
+                    "reads its words. To have it read as labels, list it in categorical_features."
+                )
     return graph("Concat", *columns, axis=1)
 
 

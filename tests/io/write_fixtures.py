@@ -30,6 +30,7 @@ def table():
     X = raw_frame(ske.NewtonBoost, 120)[0].assign(
         shop=many_categories(ske.NewtonBoost, 120)[0]["shop"]
     )
+    X["note"] = [f"order {k} came {'late' if k % 3 else 'early'}" for k in range(120)]
     return X.set_axis(X.columns.astype(object), axis=1)
 
 
@@ -76,6 +77,7 @@ def later_models():
     )
     started = ske.GradientBoostingTreeRegressor(init=ske.AdaBoostStumpsRegressor(**tiny), **tiny)
     yield "started", started.fit(X, Y[:, 0])
+    yield "words", ske.RandomForestOOBRegressor(**tiny).fit(X, 1.0 * X["note"].str.contains("late"))
     yield "several-targets", ske.RandomForestOOBRegressor(**tiny).fit(X, Y)
     yield "several-labels", stack.fit(X, Y > 0)
 
