@@ -1,0 +1,1 @@
+"""A small neural network: the learner that errs most unlike trees."""
