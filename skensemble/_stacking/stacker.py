@@ -16,7 +16,7 @@ from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._data.prepare import FitArgs
 from skensemble._estimator.base import with_several_targets
 from skensemble._estimator.fitting import fitting
-from skensemble._estimator.inputs import input_names, read_rows
+from skensemble._estimator.inputs import count_targets, input_names, read_rows
 from skensemble._estimator.members import MemberData, check_task, fit_member, parts_of
 from skensemble._estimator.predicting import log_of
 from skensemble._model.estimators import FittedPerTarget
@@ -126,10 +126,14 @@ def _diagram(stacker: Any) -> Any:
     return StackingClassifier([*stacker._members.named.items()], final)._sk_visual_block_()
 
 
-def _final_has(method: str) -> Callable[[Any], bool]:
-    return lambda stacker: (
-        stacker.final_estimator is None or hasattr(stacker.final_estimator, method)
-    )
+def _has_probabilities(stacker: Any) -> bool:
+    return stacker.final_estimator is None or hasattr(stacker.final_estimator, "predict_proba")
+
+
+def _has_scores(stacker: Any) -> bool:
+    if stacker.final_estimator is None:
+        return count_targets(stacker) == 1
+    return hasattr(stacker.final_estimator, "decision_function")
 
 
 class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
@@ -295,17 +299,17 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
             return labels_of(positions, self.classes_, 0.5)
         return self.classes_[positions[:, 0].astype(np.intp)]
 
-    @available_if(_final_has("predict_proba"))
+    @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         """Return the meta-learner's probability of each class in `classes_`."""
         return probabilities_of(_respond(self, "predict_proba", X), IDENTITY, self.classes_)
 
-    @available_if(_final_has("predict_proba"))
+    @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
         return log_of(self.predict_proba(X))
 
-    @available_if(_final_has("decision_function"))
+    @available_if(_has_scores)
     def decision_function(self, X: Any) -> Array:
         """Return the meta-learner's scores: one per row for two classes, and else one per class."""
         scores = _respond(self, "decision_function", X)
