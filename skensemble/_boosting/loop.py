@@ -34,7 +34,7 @@ class Round:
 Algorithm = Callable[[int, ThreadPool], Iterator[Round]]
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     """One model in the making."""
 
@@ -43,6 +43,7 @@ class Run:
     stopping: EarlyStopping
     weight: float | Array = 1.0  # In the sum of the runs: of each output, or of all.
     config: Any = None
+    encoder: Any = None  # If its trees need more derived columns than the fit has.
     rounds: list[Round] = field(default_factory=list)
     #: Held-out rows and their raw scores, from the trials of a run that has no such rows itself.
     tried_on: tuple[Dataset, Array] | None = None

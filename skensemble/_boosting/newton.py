@@ -17,7 +17,8 @@ from skensemble._boosting.in_memory import Backend, InMemory
 from skensemble._boosting.loop import Round, Run, boost, lead_of
 from skensemble._boosting.newton_config import NewtonConfig
 from skensemble._boosting.objective import LossObjective, Objective, check_targets, target_transform
-from skensemble._boosting.tuning import Split, trial_splits, weigh_candidates
+from skensemble._boosting.oblique import on_table_of, with_directions
+from skensemble._boosting.tuning import Choice, Split, trial_splits, weigh_candidates
 from skensemble._data.dataset import Dataset
 from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._estimator.base import with_several_targets
@@ -91,8 +92,7 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
             may_tune = stops and validation is None and not estimator.warm_start
             if may_tune and presets.allows_trials(shape):
                 if splits := trial_splits(train, loss, stopping, fit.seed):
-                    candidates = [*map(config.resolved, presets.candidates(shape))]
-                    runs = _try_and_refit(candidates, objective, train, splits, publish, fit)
+                    runs = _try_and_refit(config, shape, objective, train, splits, publish, fit)
                     return publish(estimator, runs)
                 stops = False  # The table is too small to hold any rows out.
             settings = presets.single_model(shape, stops)
@@ -104,7 +104,8 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
 
 
 def _try_and_refit(
-    candidates: list[NewtonConfig],
+    config: NewtonConfig,
+    shape: presets.Shape,
     objective: LossObjective,
     train: Dataset,
     splits: list[Split],
@@ -112,33 +113,51 @@ def _try_and_refit(
     fit: FitContext,
 ) -> list[Run]:
     """Stop each candidate on held-out rows and weigh it there. Then fit it on all rows."""
-    # Callbacks are shown the mean of the trials whose trees fit in one model with the first's.
-    shown = np.array([own.multi_strategy == candidates[0].multi_strategy for own in candidates])
-    trial = partial(newton_run, fit=fit, stops=True, is_scored=False)
-    trials = [
-        [trial(config, objective, *split, weight=weight) for split in splits]
-        for config, weight in zip(candidates, shown / (shown.sum() * len(splits)))
-    ]
-    all_trials = [*itertools.chain(*trials)]
-    is_stopped_by_callback = boost(all_trials, publish, fit, splits[0][0].n_cells, "tuning")
-    if is_stopped_by_callback:
-        return all_trials  # They are the model that it was shown.
+    widened = [with_directions(train, *split, config, objective.loss, fit) for split in splits]
+    wider = next(filter(None, widened), train)
+    oblique = [on_table_of(table or train, *split) for table, split in zip(widened, splits)]
+    trial, trials = partial(newton_run, fit=fit, stops=True, is_scored=False), []
+    for candidates in presets.candidates(shape, wider.matrix.n_columns - train.matrix.n_columns):
+        new = [
+            [trial(own, objective, *split) for split in (oblique if own.oblique_splits else splits)]
+            for own in map(config.resolved, candidates)
+        ]
+        _show_mean(new)
+        if boost(runs := [*itertools.chain(*new)], publish, fit, splits[0][0].n_cells, "tuning"):
+            return runs  # A callback has stopped them. They are the model that it was shown.
+        trials += new
+        chosen, tried_on = weigh_candidates(trials, splits, objective, len(train))
+        if not chosen[-1].weights.any():
+            break
 
-    chosen, tried_on = weigh_candidates(trials, splits, objective, len(train))
-    lead = np.argmax([own.weights.mean() for own in chosen])
-    refit = partial(
-        newton_run, objective=objective, train=train, validation=None, fit=fit, stops=False
-    )
-    runs = [
-        refit(own.config, weight=own.weights, is_scored=k == lead) for k, own in enumerate(chosen)
-    ]
-    for run, own in zip(runs, chosen):
-        run.stopping.limits = own.limits
+    runs = _runs_of(chosen, objective, train, wider, fit)
     # A refit has no validation rows, so `validation_score_` comes from its trial.
-    lead_of(runs).stopping.scores = trials[lead][0].stopping.scores
+    lead_of(runs).stopping.scores = trials[runs.index(lead_of(runs))][0].stopping.scores
     lead_of(runs).tried_on = tried_on
     boost(runs, publish, fit, train.n_cells, "refit")
     return runs
+
+
+def _runs_of(
+    chosen: list[Choice], objective: Objective, train: Dataset, wider: Dataset, fit: FitContext
+) -> list[Run]:
+    """Set up the final fits. The `wider` rows have directions."""
+    lead, runs = np.argmax([own.weights.mean() for own in chosen]), []
+    for k, (config, weights, limits) in enumerate(chosen):
+        rows, more = wider if config.oblique_splits else train, {"is_scored": k == lead}
+        runs.append(
+            newton_run(config, objective, rows, None, fit, stops=False, weight=weights, **more)
+        )
+        runs[-1].stopping.limits = limits
+    return runs
+
+
+def _show_mean(trials: list[list[Run]]) -> None:
+    """Callbacks see the mean of the trials whose trees fit in one model with the first's."""
+    strategy = trials[0][0].config.multi_strategy
+    shown = [own[0] for own in trials if own[0].config.multi_strategy == strategy]
+    for run in itertools.chain(*trials):
+        run.weight = (run in shown) / len(shown)
 
 
 def newton_run(
@@ -180,7 +199,7 @@ def newton_run(
     if stops and validation and config.preset == "auto" and (loss := objective.loss_by_output):
         pooled = objective.baseline.size >= presets.MANY_TARGETS
         stopping = StoppingByOutput(objective, loss, validation, config.n_iter_no_change, pooled)
-    return Run(rounds, fit.count_new(config.n_estimators), stopping, weight, config)
+    return Run(rounds, fit.count_new(config.n_estimators), stopping, weight, config, train.encoder)
 
 
 def newton_publisher(
@@ -192,7 +211,9 @@ def newton_publisher(
     """
 
     def publish(estimator: Any, runs: list[Run]) -> None:
-        publish_trees(estimator, runs, objective, encoder, totals, fit)
+        needed = [encoder, *(run.encoder for run in runs if run.encoder and run.mean_weight)]
+        widest = max(needed, key=lambda own: len(own.derived))
+        publish_trees(estimator, runs, objective, widest, totals, fit)
         estimator.settings_ = [
             run.config.settings(
                 vars(estimator), fit.n_earlier + run.stopping.n_kept, run.mean_weight
@@ -240,6 +261,9 @@ class NewtonBoost(LossClassifier):
     multi_strategy : {"one_output_per_tree", "multi_output_tree"} or "auto", default="auto"
         Whether a round grows a tree for each class, target or quantile, or one tree with a value
         for each in its leaves. That needs ``tree_method="hist"`` and no `monotonic_cst`.
+    oblique_splits : False or "auto", default="auto"
+        Whether the auto preset may also split on weighted sums of numeric columns, which it
+        learns.
     tree_method : {"hist", "exact", "approx"}, default="hist"
         Which thresholds are tried: the edges of fixed bins, all, or a sketch's proposals.
     max_bins : int in [2, 255], default=255
@@ -370,6 +394,7 @@ class NewtonBoost(LossClassifier):
         splitter: Literal["best", "random", "auto"] = "auto",
         category_penalty: float | Literal["auto"] = "auto",
         multi_strategy: Literal["one_output_per_tree", "multi_output_tree", "auto"] = "auto",
+        oblique_splits: Literal["auto", False] = "auto",
         tree_method: Literal["hist", "exact", "approx"] = "hist",
         max_bins: int = 255,
         sketch: Literal["global", "local"] = "global",
@@ -409,6 +434,7 @@ class NewtonBoost(LossClassifier):
         self.splitter = splitter
         self.category_penalty = category_penalty
         self.multi_strategy = multi_strategy
+        self.oblique_splits = oblique_splits
         self.tree_method = tree_method
         self.max_bins = max_bins
         self.sketch = sketch
@@ -516,6 +542,9 @@ class NewtonBoostRegressor(LossRegressor):
     multi_strategy : {"one_output_per_tree", "multi_output_tree"} or "auto", default="auto"
         Whether a round grows a tree for each class, target or quantile, or one tree with a value
         for each in its leaves. That needs ``tree_method="hist"`` and no `monotonic_cst`.
+    oblique_splits : False or "auto", default="auto"
+        Whether the auto preset may also split on weighted sums of numeric columns, which it
+        learns.
     tree_method : {"hist", "exact", "approx"}, default="hist"
         Which thresholds are tried: the edges of fixed bins, all, or a sketch's proposals.
     max_bins : int in [2, 255], default=255
@@ -646,6 +675,7 @@ class NewtonBoostRegressor(LossRegressor):
         splitter: Literal["best", "random", "auto"] = "auto",
         category_penalty: float | Literal["auto"] = "auto",
         multi_strategy: Literal["one_output_per_tree", "multi_output_tree", "auto"] = "auto",
+        oblique_splits: Literal["auto", False] = "auto",
         tree_method: Literal["hist", "exact", "approx"] = "hist",
         max_bins: int = 255,
         sketch: Literal["global", "local"] = "global",
@@ -689,6 +719,7 @@ class NewtonBoostRegressor(LossRegressor):
         self.splitter = splitter
         self.category_penalty = category_penalty
         self.multi_strategy = multi_strategy
+        self.oblique_splits = oblique_splits
         self.tree_method = tree_method
         self.max_bins = max_bins
         self.sketch = sketch

@@ -50,11 +50,13 @@ class NewtonConfig:
     colsample_bytree: float
     colsample_bylevel: float
     tree_method: str
+    max_bins: int
     sketch: str
     sketch_eps: float
     monotonic_cst: Any
     interaction_cst: Any
-    multi_strategy: str = "auto"  # The ranker has no such parameter.
+    multi_strategy: str = "auto"  # The ranker has neither of these.
+    oblique_splits: Any = "auto"
 
     def resolved(self, settings: presets.Settings) -> Self:
         """Take from a preset's settings what is still "auto"."""

@@ -34,6 +34,7 @@ PLAIN: Settings = {
     "splitter": "best",
     "category_penalty": 0.0,
     "multi_strategy": TREE_PER_OUTPUT,
+    "oblique_splits": False,
 }
 # A pair's Hessian is small, and has no typical size to count in.
 PLAIN_RANKING = PLAIN | {"min_child_weight": 0.001}
@@ -151,15 +152,21 @@ def for_ranking(total_hessian: float) -> Settings:
     }
 
 
-def candidates(shape: Shape) -> list[Settings]:
-    usual, random = _usual(shape), {"splitter": "random"}
+def candidates(shape: Shape, n_directions: int) -> list[list[Settings]]:
+    """Return those to try; and then any to try as well, if the last of those has done well.
+
+    Those with random thresholds also get the directions, which are more columns to them.
+    """
+    usual, random = _usual(shape), {"splitter": "random", "oblique_splits": n_directions > 0}
     deep = {"max_depth": 12, "min_child_weight": 2 * shape.hessian, "n_iter_no_change": 8}
-    deep["colsample_bynode"] = min(1, max(0.3, 12 / shape.n_columns))
+    deep["colsample_bynode"] = min(1, max(0.3, 12 / (shape.n_columns + n_directions)))
     greedy = {"max_depth": _greedy_depth(shape), "category_penalty": 0.1}
     greedy["colsample_bynode"] = min(1, max(0.2, 3 / shape.n_columns))
     shallow = {"max_depth": 4, "colsample_bynode": 0.7, "learning_rate": 0.15}
     three = [usual | random | deep, usual | greedy, usual | random | shallow]
     shared = [_with_vector_leaves(settings, shape) for settings in three]
     if shape.strategy == "auto" and shape.softmax_size == 1 and shape.n_outputs >= MANY_TARGETS:
-        return [*shared, three[-1]]  # Targets may have nothing in common.
-    return shared if _is_for_vector_leaves(shape) else three
+        # Targets may have nothing in common. Then few of the directions serve any one of them.
+        all_columns = {"colsample_bynode": 1.0} if n_directions else {}
+        return [[*shared, three[2]], [three[0] | all_columns, three[1]]]
+    return [shared if _is_for_vector_leaves(shape) else three]

@@ -87,6 +87,10 @@ class Dataset:
         columns = {name: getattr(self, name) for name in _PER_ROW}
         return replace(self, **{n: c[index] for n, c in columns.items() if c is not None})
 
+    def at_most(self, count: int) -> Self:
+        """Pick rows evenly through the order of their content, which is as good as at random."""
+        return self.take(np.linspace(0, len(self) - 1, min(count, len(self))).astype(np.intp))
+
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         """Put selections of one table's rows one after another."""

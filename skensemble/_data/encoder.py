@@ -97,7 +97,7 @@ class ColumnEncoding:
 class Source:
     """What derived columns follow from: a table, and the `values` that its own columns have."""
 
-    def __init__(self, table: Table, values: Any) -> None:
+    def __init__(self, table: Any, values: Any) -> None:
         self.table, self.values = table, values
         self._labels: dict[int, Column] = {}  # A column can be in many pairs.
 
@@ -210,18 +210,20 @@ class DataEncoder:
 
     def derived_at(self, feature: int) -> tuple[Derived, int]:
         """Return what makes one of the matrix's further columns, and which of its own that is."""
-        found = [(own, k) for own in self.derived for k in range(len(own.origins))]
-        return found[feature - self.n_columns]
+        k = feature - self.n_columns
+        for own in self.derived:
+            if k < (width := len(own.origins)):
+                break
+            k -= width
+        return own, k
 
     @property
     def offset_column(self) -> int | None:
         return next((j for j, known in self.columns.items() if known.kind == "offset"), None)
 
     def takes_as_is(self, X: Any) -> bool:
-        """Whether X is an array of floats that `encode` would neither change nor refuse."""
-        is_plain = (
-            self.names is None and not self.columns and not self.derived and type(X) is np.ndarray
-        )
+        """Whether X is an array of floats whose own columns `encode` would leave as they are."""
+        is_plain = self.names is None and not self.columns and type(X) is np.ndarray
         return is_plain and X.shape[1:] == (self.n_columns,) and X.dtype.kind == "f"
 
     def unmatched(self, table: Table, matrix: Matrix, importances: Array | None) -> list[int]:
@@ -250,7 +252,7 @@ class DataEncoder:
             types[[*{*itertools.chain(*own.origins)}]] = own.reads
         return types
 
-    @property
+    @cached_property
     def origins(self) -> list[tuple[int, ...]]:
         """The table's columns behind each column of the matrix."""
         return [*zip(range(self.n_columns)), *(o for own in self.derived for o in own.origins)]
@@ -258,6 +260,10 @@ class DataEncoder:
     @property
     def labels(self) -> list[str]:
         return [*map(str, self.names)] if self.names else [f"x{j}" for j in range(self.n_columns)]
+
+    @cached_property
+    def derived_labels(self) -> list[str]:
+        return [name for own in self.derived for name in own.names(self.labels)]
 
     def sides(self, node: Any, bins_left: Array | None) -> tuple[Any, Array]:
         """Return a split's categories, and whether each, then any other, goes left."""
@@ -288,13 +294,6 @@ class DataEncoder:
         """The first of each of `origins`."""
         return np.array([origin[0] for origin in self.origins], np.intp)
 
-    def share_out(self, amounts: Array, origins: list[tuple[int, ...]]) -> Array:
-        """Credit amounts, one per origin on the first axis, to the table's columns, evenly."""
-        shares = amounts[: self.n_columns].copy()
-        for amount, origin in zip(amounts[self.n_columns :], origins[self.n_columns :]):
-            shares[list(origin)] += amount / len(origin)
-        return shares
-
     @property
     def n_categories(self) -> dict[int, int]:
         """The number of categories of each categorical column, by position."""
@@ -323,7 +322,7 @@ def assemble(table: Table, plain: Any, special: list[int], encode: Any) -> Matri
     return Matrix.of(values)
 
 
-def with_derived(matrix: Matrix, table: Table, derived: Sequence[Derived]) -> Matrix:
+def with_derived(matrix: Matrix, table: Table | None, derived: Sequence[Derived]) -> Matrix:
     if not derived:
         return matrix
     source = Source(table, matrix.unwrap())

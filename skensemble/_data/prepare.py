@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skensemble._data.bins import MAX_BINS, apply_bins, learn_bins
+from skensemble._data.bins import MAX_BINS, Bins, apply_bins, learn_bins
 from skensemble._data.bottom_k import BottomKSketch
 from skensemble._data.calendar import Calendar, calendars_of, with_latest_merged
 from skensemble._data.categories import MAX_CATEGORIES, is_free_text
@@ -280,3 +280,15 @@ def bin_and_sort(dataset: Dataset, max_bins: int, pool: ThreadPool) -> Dataset:
     codes, keys = apply_bins(matrix, bins, pool)
     keys = keys[dataset.rows]
     return in_content_order(replace(dataset, binned=Binned(bins, matrix, codes)), keys, pool)
+
+
+def rebinned(dataset: Dataset, before: Any, max_bins: int, pool: ThreadPool) -> Dataset:
+    """Add bins for the numeric columns that a dataset has gained. Its rows keep their order."""
+    matrix, old = dataset.matrix, before.bins
+    added = Matrix.of(matrix.unwrap()[:, old.categorical.size :])
+    new = learn_bins(added, dataset.rows, dataset.weight, {}, max_bins, pool)
+    starts = np.append(old.starts, old.starts[-1] + new.starts[1:])
+    bins = Bins(
+        np.append(old.edges, new.edges), starts, np.append(old.categorical, new.categorical)
+    )
+    return replace(dataset, binned=Binned(bins, matrix, apply_bins(matrix, bins, pool)[0]))

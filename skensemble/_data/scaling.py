@@ -11,6 +11,7 @@ from skensemble._data.matrix import Matrix
 from skensemble._data.target_sizes import deviations, is_outlier
 from skensemble._runtime.jit import Array
 
+_ROBUST_LIMIT, _MAD_TO_DEVIATION = 6.0, 1.48
 _LEAST_LIMIT = 10.0  # In standard deviations.
 
 
@@ -44,6 +45,16 @@ class Scaling:
         columns, flags = np.array(numbers, np.intp), np.array(categories, np.intp).reshape(-1, 2)
         return cls(columns, fills, centres, scales, limits, columns[has_gaps > 0], flags)
 
+    @classmethod
+    def of_numbers(cls, matrix: Matrix, rows: Array, columns: Array) -> Self:
+        """Learn only to scale these numeric columns, from these rows."""
+        found = np.array([_measure_robustly(own) for own in _block(matrix, rows, columns).T])
+        fills, centres, scales, limits = map(np.ascontiguousarray, found.T[:4])
+        return cls(columns, fills, centres, scales, limits, columns[:0], np.empty((0, 2), np.intp))
+
+    def numbers_of(self, matrix: Matrix, rows: Array) -> Array:
+        return self._scaled(_block(matrix, rows, self.numbers), slice(None))
+
     def apply(self, matrix: Matrix) -> Any:
         """A sparse matrix stays sparse, unless it was dense at `learn` and so is to be centred."""
         table = _by_column(matrix)
@@ -73,6 +84,11 @@ class Scaling:
             )
 
 
+def _block(matrix: Matrix, rows: Array, columns: Array) -> Array:
+    block = matrix.unwrap()[rows][:, columns].astype(float)
+    return block.toarray() if matrix.is_sparse else block
+
+
 def _by_column(matrix: Matrix) -> Any:
     return matrix.unwrap().tocsc() if matrix.is_sparse else matrix.unwrap()
 
@@ -92,3 +108,12 @@ def _measure(values: Array, keeps_zero: bool) -> tuple[Any, ...]:
     scale = deviations(usual[:, None] / unit, None)[0] * unit
     limit = max(abs(usual / scale - centre / scale).max(), _LEAST_LIMIT)
     return np.median(usual), centre, scale, limit, np.isnan(values).any()
+
+
+def _measure_robustly(values: Array) -> tuple[Any, ...]:
+    """The same by medians, so that it does not matter how far out a tail or a sentinel lies."""
+    present = values[~np.isnan(values)].astype(float).clip(-1e300, 1e300)
+    median = np.median(present) if present.size else 0.0
+    distances = abs(present - median)
+    scale = _MAD_TO_DEVIATION * np.median(distances[distances > 0]) if distances.any() else 1.0
+    return median, median, scale, _ROBUST_LIMIT, present.size < values.size

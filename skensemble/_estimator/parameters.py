@@ -108,6 +108,7 @@ RULES = {
     "n_landmarks": whole(1, 5000),
     "n_steps": whole(1),
     "ndcg_at": whole(1) | NONE,
+    "oblique_splits": Rule("False", lambda v: FLAG.allows(v) and not v),
     "offset_column": instance("str", str) | whole(0) | NONE,
     "oob_importance": FLAG,
     "output": one_of("scaled", "trees"),

@@ -20,8 +20,8 @@ from skensemble._runtime.threads import CORE_BUDGET
 CALLBACKS = ("_skl_callbacks", "_parent_callback_ctx")
 DURING_FIT = ("_callback_fit_ctx", "_skl_callbacks_to_teardown")
 
-#: A fit has either a single loop, or one for each of these.
-PHASES = ("tuning", "refit")
+#: A fit has either a single loop, or one for each of these. The second tuning is rare.
+PHASES = ("tuning", "tuning", "refit")
 
 
 class Step(NamedTuple):

@@ -73,7 +73,7 @@ def _from_format_1(state: State) -> State:
     if "preset" in old:
         parameters["sampling_method"] = "auto"
     if "preset" in old and "loss" in old:
-        parameters["multi_strategy"] = "auto"
+        parameters |= {"multi_strategy": "auto", "oblique_splits": "auto"}
     if (
         "_signature_" in old
         or "_roster_" in old

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from skensemble._data.calendar import Calendar
 from skensemble._data.coordinates import Coordinates
+from skensemble._data.directions import Directions
 from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.scaling import Scaling
 from skensemble._data.words import Words
@@ -69,6 +70,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "target encoding": (TargetEncoding, "positions columns keys values counts"),
     "calendar": (Calendar, "position origin parts"),
     "words": (Words, "position vocabulary rarities weights flagged"),
+    "directions": (Directions, "scaling weights"),
     "scaling": (Scaling, "numbers fills centres scales limits flagged categories"),
     "encoding": (Encoding, "encoder scaling"),
     "trees": (Trees, "nodes values cover gain category_sets starts outputs"),

@@ -8,8 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from skensemble._data.credit import players_of, share_out
 from skensemble._data.dataset import Dataset
-from skensemble._data.encoder import DataEncoder
+from skensemble._data.encoder import DataEncoder, with_derived
+from skensemble._data.matrix import Matrix
 from skensemble._model.links import DistributionLink, Formula, Link
 from skensemble._model.running_sum import RunningSum
 from skensemble._runtime.jit import Array
@@ -119,16 +121,19 @@ class TreeEnsemble:
         return total / self.n_stages if self.averages else total
 
     def raw_of_array(self, X: Array) -> Array:
-        """The same for a few rows that need no encoding, in a fraction of the time."""
+        """The same for a few rows of plain numbers, in a fraction of the time."""
         total = np.empty((len(X), self.baseline.size))
         total[:] = self.baseline
+        if self.encoder.derived:
+            X = with_derived(Matrix.of(X), None, self.encoder.derived).unwrap()
         self._predictor.add_to_few(total, X)
         return total / self.n_stages if self.averages else total
 
     def importances(self) -> Array:
         """Return each column's share of the gain of all splits."""
-        origins = self.encoder.origins
-        return self.encoder.share_out(self.trees.gain_by_feature(len(origins)), origins)
+        players = players_of(self.encoder)
+        gains = np.bincount(players, self.trees.gain_by_feature(players.size))
+        return share_out(self.encoder, gains[None])[0]
 
     def check(self) -> None:
         check_trees(self.trees, self.encoder.categorical(), self.baseline.size)

@@ -53,17 +53,12 @@ def fit_expansion(
     return RBFExpansion(gamma, centres, coefficients.T.copy()), targets - errors(best) / scale
 
 
-def _at_most(count: int, n_rows: int) -> Array:
-    """Pick rows evenly through the order of their content, which is as good as at random."""
-    return np.linspace(0, n_rows - 1, min(count, n_rows)).astype(np.intp)
-
-
 def _fit(estimator: Any, args: FitArgs) -> None:
     with fitting(estimator, args) as fit, one_blas_thread():  # Its last bits depend on its threads.
         train = read_training(estimator, args, config_from(InputConfig, estimator), fit)
         assert train.binned and train.encoder
         bins, encoder = train.binned.bins, train.encoder
-        train = train.take(_at_most(_MAX_ROWS, len(train)))
+        train = train.at_most(_MAX_ROWS)
         y, weight = train.y, train.weight_or_ones() / train.weight_or_ones().mean()
         targets, sizes = y.reshape(len(y), -1).astype(float), target_sizes(train)
         if args.has_classes and y.ndim == 1:
@@ -71,7 +66,7 @@ def _fit(estimator: Any, args: FitArgs) -> None:
         mean = targets[0] + np.average(targets - targets[0], 0, weight)
         coordinates = Coordinates.learn(train, bins, (targets - mean) / sizes)
         points = coordinates.of(train.matrix, train.rows)
-        landmarks = points[_at_most(estimator.n_landmarks, len(points))]
+        landmarks = coordinates.of(train.matrix, train.at_most(estimator.n_landmarks).rows)
         expansion, left_out = fit_expansion(points, (targets - mean) / sizes, weight, landmarks)
         expansion = replace(expansion, coefficients=expansion.coefficients * sizes[:, None])
         model = KernelModel(encoder, coordinates, mean, expansion)

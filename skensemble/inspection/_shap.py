@@ -9,7 +9,10 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from skensemble._data.columns import Labels
-from skensemble._data.encoder import ColumnEncoding
+from skensemble._data.credit import players_of, share_out
+from skensemble._data.dataset import Dataset
+from skensemble._data.directions import Directions
+from skensemble._data.encoder import ColumnEncoding, DataEncoder
 from skensemble._data.pipelines import unwrap
 from skensemble._data.table import Table
 from skensemble._estimator.base import thread_pool
@@ -82,7 +85,8 @@ def shap_values(model: Any, X: Any, *, background: Any = None) -> ShapValues:
     `NaturalBoostRegressor`, and `predict_proba` or `predict` for forests. Several
     targets have an output each, which for a label is that of its second class. An
     `offset_column` gets its own values. A pair of columns with target statistics plays as one, and
-    shares the result evenly.
+    shares the result evenly. A weighted sum that oblique splits test is a player too, and shares
+    by the row's terms in it.
 
     Parameters
     ----------
@@ -165,22 +169,21 @@ def _through_wrappers(model: Any, X: Any, background: Any, is_pairwise: bool) ->
 def _explain(model: Any, X: Any, background: Any, is_pairwise: bool) -> ShapValues:
     ensemble, rows = tree_ensemble(model), read_rows(model, X)
     trees, encoder, width = ensemble.trees, ensemble.encoder, ensemble.baseline.size
-    origins = list(dict.fromkeys(encoder.origins))
-    numbers = {origin: player for player, origin in enumerate(origins)}
-    players, offset = np.array([numbers[origin] for origin in encoder.origins]), rows.offset
+    players, offset = players_of(encoder), rows.offset
+    others = None if background is None else read_rows(model, background)
     with thread_pool(model) as pool:
-        if background is None:
+        if others is None:
             method = interaction_values if is_pairwise else shapley_values
             values = method(trees, rows.matrix, players, width, pool)
             base = ensemble.baseline + ensemble.scale * expected_values(trees, width)
         else:
-            others = read_rows(model, background)
             values = interventional_values(trees, rows.matrix, others.matrix, players, width, pool)
             base = ensemble.raw(others, pool).mean(axis=0)
             offset = None if others.offset is None else offset - others.offset.mean()
     axes = tuple(range(1, values.ndim - 1))  # Those of the columns.
+    scaled = _scaled_for_directions(encoder, rows, others)
     for axis in axes:
-        values = encoder.share_out(values.swapaxes(0, axis), origins).swapaxes(0, axis)
+        values = share_out(encoder, values.swapaxes(1, axis), scaled).swapaxes(1, axis)
     values, base = ensemble.scale * values, np.tile(base, (len(values), 1))
     if offset is not None:
         values[:, *[encoder.offset_column] * len(axes), 0] = offset
@@ -191,3 +194,15 @@ def _explain(model: Any, X: Any, background: Any, is_pairwise: bool) -> ShapValu
     elif width == 1:
         values, base = values[..., 0], base[:, 0]
     return ShapValues(values, base, encoder.labels, X)
+
+
+def _scaled_for_directions(
+    encoder: DataEncoder, rows: Dataset, background: Dataset | None
+) -> Array | None:
+    """Return how far the columns in the model's directions are from their means."""
+    for own in encoder.derived_of(Directions):
+        scaled = own.scaling.numbers_of(rows.matrix, rows.rows)
+        if background is None:
+            return scaled
+        return scaled - own.scaling.numbers_of(background.matrix, background.rows).mean(axis=0)
+    return None

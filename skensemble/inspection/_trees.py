@@ -1,11 +1,13 @@
 """Trees as a table and as text, in the user's own column names, categories and units."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from skensemble._data.directions import Directions
 from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.pipelines import unwrap
 from skensemble._estimator.base import check_fitted
@@ -13,7 +15,8 @@ from skensemble._estimator.rules import whole
 from skensemble._runtime.jit import Array, Record
 from skensemble._tree.format import Trees
 
-_MAX_LISTED = 6
+_MAX_LISTED, _MAX_TERMS = 6, 3
+_BEFORE_TERM = re.compile(r" \+ (?=\S+ × )")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Test:
     threshold: Any
     categories: list[Any] | None  # Those that do not go where missing and unknown values go.
     missing_left: bool
+    is_sum: bool = False
 
     def lines(self) -> list[str]:
         if self.categories is None:
@@ -33,20 +37,29 @@ class Test:
             more = len(self.categories) - _MAX_LISTED
             listed = [*map(repr, self.categories[:_MAX_LISTED]), *[f"{more} more"] * (more > 0)]
             return [self.column, f"{'not ' * self.missing_left}in {{{', '.join(listed)}}}"]
-        return [self.column, rule, *["or missing"] * self.missing_left]
+        terms = _BEFORE_TERM.split(self.column) if self.is_sum else [self.column]
+        if len(terms) > _MAX_TERMS:
+            terms[_MAX_TERMS:] = [f"{len(terms) - _MAX_TERMS} more"]
+        return [
+            terms[0],
+            *(f"+ {term}" for term in terms[1:]),
+            rule,
+            *["or missing"] * self.missing_left,
+        ]
 
 
 def describe(node: Record, trees: Trees, encoder: DataEncoder) -> Test:
     origin, missing_left = encoder.origins[node["feature"]], bool(node["missing_left"])
-    name = " & ".join(encoder.labels[column] for column in origin)
     if node["feature"] < encoder.n_columns and node["category_set"] < 0:
-        field = encoder.columns.get(origin[0], ColumnEncoding())
+        name, field = encoder.labels[origin[0]], encoder.columns.get(origin[0], ColumnEncoding())
         return Test(name, field.decode(float(node["threshold"])), None, missing_left)
     if node["feature"] >= encoder.n_columns:
-        derived, k = encoder.derived_at(node["feature"])
+        derived = encoder.derived_at(node["feature"])[0]
         if not isinstance(derived, TargetEncoding):
-            name = derived.names(encoder.labels)[k]
-            return Test(name, float(node["threshold"]), None, missing_left)
+            name = encoder.derived_labels[node["feature"] - encoder.n_columns]
+            is_sum = isinstance(derived, Directions)  # Which is never missing.
+            return Test(name, float(node["threshold"]), None, missing_left and not is_sum, is_sum)
+    name = " & ".join(encoder.labels[column] for column in origin)
     categories, sides = encoder.sides(node, trees.categories_left(node))
     return Test(
         name,
@@ -144,6 +157,7 @@ def tree_table(model: Any, tree: int | None = None) -> dict[str, Any]:
         true. Those in "levels" go the other way from missing values, and all other categories with
         them. "value" is added to the raw score number "output", or has an entry for
         each. A split on two columns' statistics names both, and its categories are pairs.
+        A derived column is named as in "when: hour", and a weighted sum by its formula.
         "cover" is the training weight or Hessian in the node, and "gain" that of the split.
     """
     trees, encoder = trees_of(model) if tree is None else one_tree(model, tree)

@@ -8,10 +8,11 @@ import numpy as np
 
 from skensemble._data.calendar import Calendar, parts_of
 from skensemble._data.categories import Matcher
+from skensemble._data.directions import Directions
 from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.text import KINDS
 from skensemble._data.words import Words
-from skensemble.io._onnx_nodes import DOUBLE, STRING, Doubles, Graph, Tensor
+from skensemble.io._onnx_nodes import DOUBLE, FLOAT, STRING, Doubles, Graph, Tensor
 
 #: What a Cast can read, without a number so large that it would stop with an error.
 _NUMBER = r"(?i)[-+]?(\d{1,100}\.?\d*|\.\d+|(\d{1,8}\.?\d*|\.\d+)e[-+]?[012]?\d?\d|inf(inity)?)"
@@ -22,7 +23,7 @@ def add_matrix(graph: Graph, inputs: list[Tensor], encoder: DataEncoder) -> str:
     names = [
         v.name if text else graph("Cast", v.name, to=DOUBLE) for v, text in zip(inputs, is_text)
     ]
-    if not encoder.columns and not any(is_text):
+    if not (encoder.columns or encoder.derived or any(is_text)):
         return graph("Concat", *names, axis=1)
     if len(inputs) != encoder.n_columns:
         joined, is_text = graph("Concat", *names, axis=1), [all(is_text)] * encoder.n_columns
@@ -54,6 +55,9 @@ def add_matrix(graph: Graph, inputs: list[Tensor], encoder: DataEncoder) -> str:
                 seconds = Doubles(graph, columns[derived.position]) + derived.origin
                 found = parts_of(seconds, Doubles.floor)
                 columns += [found[part].name for part in derived.parts]
+            case Directions():
+                summed = graph("Concat", *(columns[j] for j in derived.scaling.numbers), axis=1)
+                columns.append(_directions(graph, derived, summed))
             case Words():
                 raise ValueError(
                     f"Column {encoder.labels[derived.position]!r} cannot be exported: the model "
@@ -71,6 +75,15 @@ def _target_encoding(graph: Graph, encoding: TargetEncoding, codes: list[str]) -
     keys = np.ravel_multi_index(np.unravel_index(encoding.keys, sizes), sizes + 1).tolist()
     rows = _look_up(graph, key, dict(zip(keys, itertools.count())) or {-1: 0}, len(keys))
     return graph("Gather", encoding.values, rows, axis=0)
+
+
+def _directions(graph: Graph, directions: Directions, values: str) -> str:
+    scaling = directions.scaling
+    values = graph("Where", graph("IsNaN", values), scaling.fills, values)
+    values = graph("Div", graph("Sub", values, scaling.centres), scaling.scales)
+    values = graph("Min", graph("Max", values, -scaling.limits), scaling.limits)
+    sums = graph("Cast", graph("MatMul", values, directions.weights), to=FLOAT)
+    return graph("Cast", sums, to=DOUBLE)
 
 
 def _measures(graph: Graph, column: str, is_text: bool, field: ColumnEncoding, label: str) -> str:

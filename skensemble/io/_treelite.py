@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from skensemble._data.directions import Directions
 from skensemble._data.pipelines import steps_before, unwrap
 from skensemble._estimator.inputs import count_targets, read_rows
 from skensemble._estimator.predicting import tree_ensemble
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.extras import require
-from skensemble._tree.format import Trees
+from skensemble._tree.format import NODE, Trees
 from skensemble.io._exportable import exportable, predicts_first
 
 _POSTPROCESSORS = {
@@ -24,8 +25,8 @@ _POSTPROCESSORS = {
 def encode(model: Any, X: Any) -> Any:
     """Return X as the numbers that a model's trees test, which is what Treelite needs.
 
-    Categories become codes, dates become seconds, and target encodings are added as columns. A
-    table of plain numbers stays as it is.
+    Categories become codes, dates become seconds, and derived columns are added. Even a table of
+    plain numbers may gain some, unless the model has no `oblique_splits`.
 
     Parameters
     ----------
@@ -75,6 +76,8 @@ def to_treelite(model: Any) -> Any:
         raise ValueError("Treelite cannot add an offset_column to its trees. Use to_onnx.")
     if ensemble.formula.ranks is not None:
         raise ValueError("Treelite cannot sort quantiles so that they never cross. Use to_onnx.")
+    if ensemble.encoder.derived_of(Directions):
+        trees = Trees.join([trees, _guard(ensemble)])
     outputs, zeros = [-1] * len(trees) if width > 1 else trees.outputs.tolist(), [0] * len(trees)
     if count_targets(model) > 1:  # Its outputs are targets × classes. We have one or the other.
         task, n_classes, leaf_shape, ids = (
@@ -105,6 +108,17 @@ def _first_output(ensemble: TreeEnsemble) -> TreeEnsemble:
     trees = ensemble.trees
     first = Trees.join([trees[k : k + 1] for k in np.flatnonzero(trees.outputs == 0)])
     return replace(ensemble, trees=first, baseline=ensemble.baseline[:1])
+
+
+def _guard(ensemble: TreeEnsemble) -> Trees:
+    """Return a stump that adds NaN if the last column, a direction, is missing, and otherwise 0.
+
+    Treelite takes a table that was not encoded, and reads the columns that it lacks as missing.
+    """
+    nodes, ones = np.zeros(3, NODE), np.ones(3)
+    nodes[0], nodes["category_set"] = (np.inf, ensemble.encoder.sources.size - 1, 1, -1, 0), -1
+    values = np.outer([0, 0, np.nan], np.ones(ensemble.trees.values.shape[1]))
+    return Trees.one(nodes, values, ones, ones, ensemble.trees.category_sets)
 
 
 def _add_tree(builder: Any, tree: Trees, ensemble: TreeEnsemble) -> None:

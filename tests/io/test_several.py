@@ -50,7 +50,7 @@ def test_treelite(fitted):
         with pytest.raises(ValueError, match="cannot sort quantiles"):
             ske.io.to_treelite(model)
         return
-    found = treelite.gtil.predict(ske.io.to_treelite(model), X)
+    found = treelite.gtil.predict(ske.io.to_treelite(model), ske.io.encode(model, X))
     assert_allclose(found[:, :, 0], outputs(model, X), atol=1e-9)
 
 
