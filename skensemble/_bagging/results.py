@@ -1,5 +1,6 @@
 """What out-of-bag predictions say of a bagged model: its scores, importances and quantiles."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -36,13 +37,27 @@ def publish_oob(
     if is_known.any():
         estimator.oob_score_ = response_scorer(scoring, rows.take(is_known))(means[is_known])
 
+    publish_responses(estimator, rows, means, partial(model.raw, pool=pool))
+
+    if n_permuted:
+        found = _mean_and_std(oob.importances, n_permuted)
+        estimator.oob_importances_, estimator.oob_importances_std_ = found
+    if n_permuted and rows.n_classes and rows.n_targets == 1:
+        found = _mean_and_std(oob.class_importances, (rows.n_classes, n_permuted))
+        estimator.oob_class_importances_, estimator.oob_class_importances_std_ = found
+
+
+def publish_responses(
+    estimator: Any, rows: Dataset, means: Array, respond: Callable[[Dataset], Array]
+) -> None:
+    """Set the out-of-bag predictions, given those of the `rows` and a way to predict others."""
     responses = np.empty((count_rows(rows.X), means.shape[1]))
     units = np.arange(len(responses)) if rows.units is None else rows.units
     responses[units[rows.rows]] = means
     responses = responses[units]  # Copies share their prediction.
     unused = np.flatnonzero(np.bincount(units[rows.rows], minlength=len(responses))[units] == 0)
     if unused.size:  # Every member left out the rows of weight 0.
-        responses[unused] = model.raw(Dataset(rows.X, rows.matrix, unused, np.empty(0)), pool)
+        responses[unused] = respond(Dataset(rows.X, rows.matrix, unused, np.empty(0)))
     if rows.n_classes and rows.n_targets > 1:
         estimator.oob_decision_function_ = np.dstack(
             probabilities_of(responses, IDENTITY, rows.labels)
@@ -51,13 +66,6 @@ def publish_oob(
         estimator.oob_decision_function_ = responses
     else:
         estimator.oob_prediction_ = squeezed(responses)
-
-    if n_permuted:
-        found = _mean_and_std(oob.importances, n_permuted)
-        estimator.oob_importances_, estimator.oob_importances_std_ = found
-    if n_permuted and rows.n_classes and rows.n_targets == 1:
-        found = _mean_and_std(oob.class_importances, (rows.n_classes, n_permuted))
-        estimator.oob_class_importances_, estimator.oob_class_importances_std_ = found
 
 
 def _mean_and_std(values: list[Array], shape: Any) -> tuple[Array, Array]:

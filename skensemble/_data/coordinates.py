@@ -45,10 +45,15 @@ class Coordinates:
         return cls([a[1] for a in axes], [a[2] for a in axes], [a[3] for a in axes])
 
     def of(self, matrix: Matrix, rows: Array) -> Array:
-        points = np.empty((rows.size, len(self.columns)))
-        for k, values in enumerate(_read(matrix, rows, self.columns)):
-            points[:, k] = self.places[k][_bin(values, self.edges[k])]
-        return points
+        points, edges = (
+            np.empty((len(self.columns), rows.size)),
+            dict(zip(self.columns, self.edges)),
+        )
+        for j, values in zip(edges, _read(matrix, rows, list(edges))):
+            codes = _bin(values, edges[j])
+            for k in np.flatnonzero(np.equal(self.columns, j)):
+                points[k] = self.places[k][codes]
+        return points.T.copy()
 
 
 def _axes(counts: Array, is_categorical: bool) -> list[Array]:

@@ -49,7 +49,7 @@ class Scaling:
     def of_numbers(cls, matrix: Matrix, rows: Array, columns: Array) -> Self:
         """Learn only to scale these numeric columns, from these rows."""
         found = np.array([_measure_robustly(own) for own in _block(matrix, rows, columns).T])
-        fills, centres, scales, limits = map(np.ascontiguousarray, found.T[:4])
+        fills, centres, scales, limits = map(np.ascontiguousarray, found.reshape(-1, 5).T[:4])
         return cls(columns, fills, centres, scales, limits, columns[:0], np.empty((0, 2), np.intp))
 
     def numbers_of(self, matrix: Matrix, rows: Array) -> Array:

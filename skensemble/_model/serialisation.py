@@ -32,6 +32,7 @@ from skensemble._model.kernel import KernelModel, RBFExpansion
 from skensemble._model.links import DistributionLink, LossLink
 from skensemble._model.median import MedianEnsemble
 from skensemble._model.migrations import MIGRATIONS, TAG, map_items
+from skensemble._model.networks import NetworkEnsemble, NetworkInputs
 from skensemble._model.quantile_forest import QuantileForest
 from skensemble._model.quantiles import (
     BaggingQuantiles,
@@ -44,6 +45,8 @@ from skensemble._model.residuals import Residuals
 from skensemble._model.scaled_residuals import ScaledResiduals
 from skensemble._model.stack import FoldAverage, Member, Stack
 from skensemble._model.trees import TreeEnsemble
+from skensemble._network.examples import Outputs
+from skensemble._network.layers import Network
 from skensemble._tree.format import Trees
 from skensemble._tree.predict.node_targets import NodeTargets
 from skensemble.losses._per_output import PerOutput, Quantiles
@@ -94,6 +97,10 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "coordinates": (Coordinates, "columns edges places"),
     "rbf expansion": (RBFExpansion, "gamma centres coefficients"),
     "kernel model": (KernelModel, "encoder coordinates mean expansion sharpness"),
+    "network": (Network, "widths weights"),
+    "network inputs": (NetworkInputs, "coordinates scaling"),
+    "network outputs": (Outputs, "link centres scales"),
+    "network ensemble": (NetworkEnsemble, "encoder inputs outputs networks"),
     "residuals": (Residuals, "levels values"),
     "scaled residuals": (ScaledResiduals, "floor residuals"),
     "node targets": (NodeTargets, "grid codes starts"),

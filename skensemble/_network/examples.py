@@ -1,5 +1,6 @@
 """Rows as a network learns from them."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,7 +23,8 @@ class Examples(NamedTuple):
     link: int
 
 
-class Outputs(NamedTuple):
+@dataclass(frozen=True)
+class Outputs:
     """What a network's outputs stand for."""
 
     link: int

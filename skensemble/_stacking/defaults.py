@@ -4,6 +4,7 @@ from typing import Any
 
 from skensemble._bagging.forest import RandomForestOOB, RandomForestOOBRegressor
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
+from skensemble._stacking.neural import NeuralNetworks, NeuralNetworksRegressor
 from skensemble._stacking.nystroem import NystroemRidge, NystroemRidgeRegressor
 
 
@@ -25,7 +26,7 @@ def default_members(*, regression: bool = False) -> list[tuple[str, Any]]:
     >>> from skensemble import KFoldStacker, default_members
     >>> stack = KFoldStacker([*default_members(), ("bayes", GaussianNB())])
     >>> list(stack.named_estimators)
-    ['booster', 'forest', 'extra_trees', 'smoother', 'bayes']
+    ['booster', 'forest', 'extra_trees', 'smoother', 'network', 'bayes']
     """
     booster = NewtonBoostRegressor if regression else NewtonBoost
     forest = RandomForestOOBRegressor if regression else RandomForestOOB
@@ -34,4 +35,5 @@ def default_members(*, regression: bool = False) -> list[tuple[str, Any]]:
         ("forest", forest(max_features=0.33)),
         ("extra_trees", forest(max_features=0.6, splitter="random")),
         ("smoother", NystroemRidgeRegressor() if regression else NystroemRidge()),
+        ("network", NeuralNetworksRegressor() if regression else NeuralNetworks()),
     ]
