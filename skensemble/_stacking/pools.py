@@ -1,6 +1,6 @@
 """The meta-learners that are used when none is given: weighted pools of the members."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize, nnls
@@ -16,6 +16,7 @@ from skensemble._runtime.jit import Array
 _LEAST_PROBABILITY = 1e-3
 # How many rows' worth of evidence it takes to move the weights away from equal.
 _PRIOR_ROWS = 2.0
+_CHANCE = 4.0  # A squared t-statistic that noise reaches.
 
 
 def as_probabilities(responses: Array, method: str, n_classes: int, n_targets: int = 1) -> Array:
@@ -37,6 +38,20 @@ def merged_rows(X: Array, y: Array, weight: Array | None) -> tuple[Array, Array,
     both = np.column_stack([X, y])
     firsts = np.flatnonzero(np.append(True, (both[1:] != both[:-1]).any(axis=1)))
     return X[firsts], y[firsts], np.add.reduceat(weight[order], firsts)
+
+
+def towards_best(
+    coef: Array, intercept: Any, pooled: Array, by_member: Array, weight: Array
+) -> tuple[Array, Any]:
+    """Move a pool towards its best member, as far as its lead over that one could be chance.
+
+    It takes the rows' losses under the pool, and under each member.
+    """
+    best = np.einsum("mn,n->m", by_member, weight).argmin()
+    gains = by_member[best] - pooled
+    signal, noise = (gains * weight).sum() ** 2, _CHANCE * (gains * gains * weight).sum()
+    share = signal / (signal + noise) if noise else 1.0
+    return share * coef + (1 - share) * (np.arange(coef.size) == best), share * intercept
 
 
 @saved_as("log pool")
@@ -65,7 +80,10 @@ class LogPool(ClassifierMixin, BaseEstimator):
 
         bounds = [(0, None)] * n_members + [(None, None)] * len(self.seen)
         theta = minimize(objective, prior, jac=True, bounds=bounds, method="L-BFGS-B").x
-        self.coef_, self.intercept_ = theta[:n_members], theta[n_members:]
+        coef, intercept = theta[:n_members], theta[n_members:]
+        pooled = -log_softmax(_pooled(logs, coef) + intercept, axis=1)[truth]
+        by_member = -log_softmax(logs, axis=2)[:, truth]
+        self.coef_, self.intercept_ = towards_best(coef, intercept, pooled, by_member, weight)
         return self
 
     def decision_function(self, X: Array) -> Array:
@@ -113,7 +131,7 @@ class LinearPool(RegressorMixin, BaseEstimator):
         n_members = X.shape[1]
         x_mean, y_mean = np.average(X, 0, weight), np.average(y, 0, weight)
         centred = np.column_stack([X - x_mean, y - y_mean])
-        centred /= abs(centred).max() or 1.0
+        centred /= (unit := abs(centred).max() or 1.0)
         moments = np.einsum("ni,nj,n->ij", centred, centred, weight / weight.sum())
         gram, cross = moments[:-1, :-1], moments[:-1, -1]
         equal = np.full(n_members, 1 / n_members)
@@ -124,6 +142,10 @@ class LinearPool(RegressorMixin, BaseEstimator):
         if self.is_mean:
             self.coef_ = self.coef_ / self.coef_.sum() if self.coef_.any() else equal
         self.intercept_ = 0.0 if self.is_mean else y_mean - self.coef_ @ x_mean
+        losses = np.square((np.vstack([self.predict(X), X.T]) - y) / unit)
+        self.coef_, self.intercept_ = towards_best(
+            self.coef_, self.intercept_, losses[0], losses[1:], weight
+        )
         return self
 
     def predict(self, X: Array) -> Array:
