@@ -12,14 +12,20 @@ from sklearn.callback import with_callbacks
 from skensemble._boosting import presets
 from skensemble._boosting.additive import publish_trees, totals_in_memory
 from skensemble._boosting.base import LossClassifier, LossRegressor
-from skensemble._boosting.early_stopping import EarlyStopping, StoppingByOutput, StoppingConfig
+from skensemble._boosting.early_stopping import (
+    VALIDATION_FRACTION,
+    EarlyStopping,
+    StoppingByOutput,
+    StoppingConfig,
+)
 from skensemble._boosting.in_memory import Backend, InMemory
 from skensemble._boosting.loop import Round, Run, boost, lead_of
 from skensemble._boosting.newton_config import NewtonConfig
 from skensemble._boosting.objective import LossObjective, Objective, check_targets, target_transform
 from skensemble._boosting.oblique import on_table_of, with_directions
-from skensemble._boosting.tuning import Choice, Split, trial_splits, weigh_candidates
+from skensemble._boosting.tuning import Choice, Split, choices_from, trial_splits, weigh_candidates
 from skensemble._data.dataset import Dataset
+from skensemble._data.holdout import split_off
 from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._estimator.base import with_several_targets
 from skensemble._estimator.fitting import FitContext, config_from, fitting
@@ -68,7 +74,7 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
     """Read the rows, resolve what is "auto", and boost: one model, or a blend of a few."""
     with fitting(estimator, args, val, needs_later=["growth"]) as fit:
         loss, config = make_loss(vars(estimator)), config_from(NewtonConfig, estimator)
-        stopping, is_auto = config_from(StoppingConfig, estimator), config.preset == "auto"
+        stopping, is_auto = config_from(StoppingConfig, estimator), config.preset != "plain"
         encoding = {"encoding": config.encoding, "transform": partial(target_transform, loss)}
         train = read_training(estimator, args, config_from(InputConfig, estimator, **encoding), fit)
         assert train.encoder
@@ -89,6 +95,14 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
             shape = presets.shape_of(
                 train, objective, train.matrix.n_columns, config.multi_strategy
             )
+            if not isinstance(config.preset, str):
+                if validation or fit.earlier:
+                    raise ValueError(
+                        "A list as preset fixes the rounds: drop X_val and warm_start."
+                    )
+                runs = _as_chosen(config, objective, train, fit)
+                boost(runs, publish, fit, train.n_cells)
+                return publish(estimator, runs)
             may_tune = stops and validation is None and not estimator.warm_start
             if may_tune and presets.allows_trials(shape):
                 if splits := trial_splits(train, loss, stopping, fit.seed):
@@ -136,6 +150,17 @@ def _try_and_refit(
     lead_of(runs).tried_on = tried_on
     boost(runs, publish, fit, train.n_cells, "refit")
     return runs
+
+
+def _as_chosen(
+    config: NewtonConfig, objective: LossObjective, train: Dataset, fit: FitContext
+) -> list[Run]:
+    """Set up the final fits by the `settings_` of an earlier one. Directions are learned anew."""
+    chosen, wider = choices_from(config), None
+    if any(own.config.oblique_splits and own.weights.any() for own in chosen):
+        rest, validation = split_off(train, VALIDATION_FRACTION, fit.seed)
+        wider = validation and with_directions(train, rest, validation, config, objective.loss, fit)
+    return _runs_of(chosen, objective, train, wider or train, fit)
 
 
 def _runs_of(
@@ -279,10 +304,11 @@ class NewtonBoost(LossClassifier):
     interaction_cst : {"pairwise", "no_interactions"} or list or None, default=None
         Lists of column names or positions. Each branch of a tree uses the columns of one list.
         Columns that are in no list make up one more.
-    preset : {"auto", "plain"}, default="auto"
+    preset : {"auto", "plain"} or list, default="auto"
         What becomes of the parameters that are left at "auto". "auto" tries a few kinds of tree
         on held-out rows, and blends the good ones. "plain" is the textbook algorithm: 100
-        rounds at rate 0.1, depth 6, λ = 1, no draws.
+        rounds at rate 0.1, depth 6, λ = 1, no draws. The `settings_` of an earlier fit repeat what
+        that chose, its rounds included, without trials.
     n_estimators : int in [1, 10000000] or "auto", default="auto"
         The most rounds of boosting.
     learning_rate : float in (0, 100] or "auto", default="auto"
@@ -401,7 +427,7 @@ class NewtonBoost(LossClassifier):
         sketch_eps: float = 0.01,
         monotonic_cst: Mapping[Any, Any] | ArrayLike | None = None,
         interaction_cst: Literal["pairwise", "no_interactions"] | Sequence[Any] | None = None,
-        preset: Literal["auto", "plain"] = "auto",
+        preset: Literal["auto", "plain"] | Sequence[Mapping[str, Any]] = "auto",
         n_estimators: int | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
         subsample: float | Literal["auto"] = "auto",
@@ -560,10 +586,11 @@ class NewtonBoostRegressor(LossRegressor):
     interaction_cst : {"pairwise", "no_interactions"} or list or None, default=None
         Lists of column names or positions. Each branch of a tree uses the columns of one list.
         Columns that are in no list make up one more.
-    preset : {"auto", "plain"}, default="auto"
+    preset : {"auto", "plain"} or list, default="auto"
         What becomes of the parameters that are left at "auto". "auto" tries a few kinds of tree
         on held-out rows, and blends the good ones. "plain" is the textbook algorithm: 100
-        rounds at rate 0.1, depth 6, λ = 1, no draws.
+        rounds at rate 0.1, depth 6, λ = 1, no draws. The `settings_` of an earlier fit repeat what
+        that chose, its rounds included, without trials.
     n_estimators : int in [1, 10000000] or "auto", default="auto"
         The most rounds of boosting.
     learning_rate : float in (0, 100] or "auto", default="auto"
@@ -682,7 +709,7 @@ class NewtonBoostRegressor(LossRegressor):
         sketch_eps: float = 0.01,
         monotonic_cst: Mapping[Any, Any] | ArrayLike | None = None,
         interaction_cst: Literal["pairwise", "no_interactions"] | Sequence[Any] | None = None,
-        preset: Literal["auto", "plain"] = "auto",
+        preset: Literal["auto", "plain"] | Sequence[Mapping[str, Any]] = "auto",
         n_estimators: int | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
         subsample: float | Literal["auto"] = "auto",

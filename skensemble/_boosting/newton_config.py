@@ -41,7 +41,7 @@ class NewtonConfig:
     splitter: str
     category_penalty: Any
 
-    preset: str
+    preset: Any
     max_leaf_nodes: int | None
     min_samples_leaf: int
     reg_alpha: float

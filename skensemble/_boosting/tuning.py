@@ -1,5 +1,6 @@
 """How the auto preset weighs its candidates: by trials on held-out rows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,9 +11,11 @@ from skensemble._boosting.early_stopping import StoppingConfig
 from skensemble._boosting.loop import Run
 from skensemble._boosting.newton_config import NewtonConfig
 from skensemble._boosting.objective import LossObjective
-from skensemble._boosting.presets import VECTOR_LEAVES
+from skensemble._boosting.presets import PLAIN, VECTOR_LEAVES
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import split_by, split_off
+from skensemble._estimator.parameters import RULES
+from skensemble._estimator.rules import FLAG, real, whole
 from skensemble._model.running_sum import RunningSum
 from skensemble._runtime.jit import Array
 from skensemble._runtime.native_threads import one_blas_thread
@@ -34,6 +37,28 @@ class Choice(NamedTuple):
     config: NewtonConfig
     weights: Array  # For each output, or one for all.
     limits: Array | None  # The rounds of each output, if those may differ.
+
+
+def choices_from(config: NewtonConfig) -> list[Choice]:
+    """Read a `preset` that is a list of settings. Parameters that are set still hold."""
+    rules = {name: RULES[name] for name in PLAIN}
+    rules |= {"n_estimators": whole(0), "weight": real(0), "oblique_splits": FLAG}
+    are_valid = all(
+        isinstance(own, Mapping)
+        and own.keys() == rules.keys()
+        and all(rule.allows(own[name]) for name, rule in rules.items())
+        for own in config.preset
+    )
+    if not are_valid or not any(own["n_estimators"] and own["weight"] for own in config.preset):
+        raise ValueError(f"A list as preset must be a fitted booster's settings_: {config.preset}.")
+    chosen = []
+    for own in config.preset:
+        settled = config.resolved({name: own[name] for name in PLAIN})
+        n_rounds = min(own["n_estimators"], settled.n_estimators)
+        chosen.append(
+            Choice(replace(settled, n_estimators=n_rounds), np.full(1, own["weight"]), None)
+        )
+    return chosen
 
 
 def trial_splits(train: Dataset, loss: Loss, stopping: StoppingConfig, seed: int) -> list[Split]:

@@ -77,6 +77,7 @@ def check_supported(estimator: Any, val: FitArgs) -> None:
         ),
         ("validation_splitter", estimator.validation_splitter is not None, "Pass X_val."),
         ("offset_column", estimator.offset_column is not None, "Pass it as offset."),
+        ("preset", not isinstance(estimator.preset, str), 'Use "auto" or "plain".'),
         ("warm_start", estimator.warm_start, "Fit all rounds at once."),
         (
             "loss",

@@ -117,6 +117,7 @@ RULES = {
     "passthrough": FLAG,
     "power": real(1, 2, "[]"),
     "preset": one_of("auto", "plain"),
+    "NewtonBoost.preset": one_of("auto", "plain") | instance("list", list, tuple),
     "prior": LIST | DICT | NONE,
     "quantile": _LEVEL
     | Rule(
