@@ -68,7 +68,7 @@ def test_a_callback_stops_the_fit_with_the_model_that_it_saw(cls):
     assert len(watcher.models) == 2
     assert_array_equal(output(model, X), output(watcher.models[1], X))
     if cls in STACKS:
-        assert list(model.named_estimators_.values())[2:] == ["drop", "drop"]
+        assert list(model.named_estimators_.values())[2:] == ["drop"] * 3
     elif cls in BOOSTERS + BAGGERS:
         assert model.n_estimators_ <= 2
 

@@ -15,6 +15,7 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool, even_slices
 
 _ROWS_AT_ONCE = 20_000
+_STEPS = 512  # In a standard deviation.
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,9 @@ class NetworkInputs:
         return cls(coordinates, Scaling.of_numbers(train.matrix, train.rows, numbers))
 
     def of(self, rows: Dataset) -> Array:
-        given = rows.matrix, rows.rows
-        return np.hstack([self.coordinates.of(*given), self.scaling.numbers_of(*given)], dtype="f4")
+        # Rounded, the scaled numbers are the same whatever a column's unit does to its last bits.
+        scaled = (self.scaling.numbers_of(rows.matrix, rows.rows) * _STEPS).round() / _STEPS
+        return np.hstack([self.coordinates.of(rows.matrix, rows.rows), scaled], dtype=np.float32)
 
 
 @dataclass(frozen=True)

@@ -33,21 +33,23 @@ class Outputs:
 
     @classmethod
     def of(cls, rows: Dataset) -> Self:
+        y = rows.y.reshape(len(rows), -1)
+        varies = np.ptp(y, axis=0) > 0  # A target that does not is predicted exactly.
+        if rows.n_classes > 2:
+            return cls(SOFTMAX, np.zeros(rows.n_classes), np.ones(rows.n_classes))
         if rows.n_classes:
-            link = SOFTMAX if rows.n_classes > 2 else LOGISTIC
-            return cls(link, np.zeros(rows.n_outputs), np.ones(rows.n_outputs))
+            return cls(LOGISTIC, 1.0 * y[0] * ~varies, 1.0 * varies)
         rows = without_outliers(rows)
         y = rows.y.reshape(len(rows), -1)
-        return cls(
-            IDENTITY, y[0] + np.average(y - y[0], 0, rows.weight), deviations(y, rows.weight)
-        )
+        centres = y[0] + np.average(y - y[0], 0, rows.weight)
+        return cls(IDENTITY, centres, deviations(y, rows.weight) * (np.ptp(y, axis=0) > 0))
 
     def examples(self, inputs: Array, rows: Dataset) -> Examples:
         y, weight = rows.y.reshape(len(rows), -1), rows.weight_or_ones()
         y = y == np.arange(rows.n_classes) if self.link == SOFTMAX else y
         arrays = (
             inputs,
-            ((y - self.centres) / self.scales).clip(-_LIMIT, _LIMIT),
+            ((y - self.centres) / np.where(self.scales, self.scales, np.inf)).clip(-_LIMIT, _LIMIT),
             weight / weight.mean(),
         )
         return Examples._make([*(np.array(a, np.float32, order="C") for a in arrays), self.link])

@@ -85,7 +85,8 @@ def train_network(
             mark, marked = least, check
         if check - marked >= schedule.patience + marked // 4:
             break
-    return best, 1 - least / _loss(np.average(train.targets, 0, train.weight), validation)[0]
+    constant, _ = _loss(np.average(train.targets, 0, train.weight), validation)
+    return best, 1 - least / constant if constant else 0.0
 
 
 def _loss(found: Array, rows: Examples) -> tuple[float, Array]:
@@ -95,7 +96,7 @@ def _loss(found: Array, rows: Examples) -> tuple[float, Array]:
         factors = 1 / errors.clip(1e-3 * errors.max())
         return float(np.exp(np.log(errors).mean())), factors / factors.mean()
     chances = np.where(rows.targets, found, 1 - found if rows.link == LOGISTIC else 1)
-    losses = -np.log(chances.clip(1e-4, 1 - 1e-9))
+    losses = -np.log(chances.clip(1e-4))
     return float(np.average(losses.sum(axis=1), 0, rows.weight)), np.ones(losses.shape[1])
 
 

@@ -25,6 +25,8 @@ class Job:
     metadata: dict[str, Any]
     train: Array
     test: Array | None = None
+    #: Whether this fit on all rows serves the folds too: in their place, or with what it tunes.
+    is_shortcut: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ for new rows, and out-of-bag predictions for the training rows.
 """
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -29,7 +29,7 @@ from skensemble._runtime.native_threads import one_blas_thread
 from skensemble._runtime.seeds import derive
 from skensemble._runtime.threads import ThreadPool
 
-_HIDDEN, _RATE, _MAX_STEPS, _PATIENCE = [96, 96, 96], 0.005, 20_000, 3
+_HIDDEN, _RATE, _MAX_STEPS, _PATIENCE = [96, 96, 96], 0.005, 20_000, 5
 _DECAY, _DECAY_ROWS = 0.1, 3000  # Past so many rows, a regression's weight decay falls with them.
 _MAX_ROWS, _MAX_TARGET_CELLS, _MAX_VALIDATION_ROWS = 100_000, 2**23, 2000
 _INPUT: dict[str, Any] = {"max_categories": 30, "encoding": EncodingConfig(counts=True)}
@@ -95,6 +95,7 @@ class NeuralNetworks(ClassifierMixin, BaseEnsemble):
     """The mean probabilities of `n_folds` multilayer perceptrons."""
 
     classes_: Array
+    oob_score: ClassVar = True
 
     def __init__(
         self,
@@ -131,6 +132,8 @@ class NeuralNetworks(ClassifierMixin, BaseEnsemble):
 @saved_as("networks regressor")
 class NeuralNetworksRegressor(RegressorMixin, BaseEnsemble):
     """The mean prediction of `n_folds` multilayer perceptrons."""
+
+    oob_score: ClassVar = True
 
     def __init__(
         self, *, n_folds: int = 5, random_state: Any = None, n_jobs: int | None = None

@@ -4,7 +4,7 @@ Trees need many steps for a smooth or slanted surface, so this member's errors a
 """
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from skensemble._bagging.results import publish_responses
 from skensemble._data.coordinates import Coordinates
 from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._data.target_sizes import target_sizes
@@ -73,6 +74,21 @@ def _fit(estimator: Any, args: FitArgs) -> None:
         if args.has_classes:
             model = replace(model, sharpness=_best_sharpness(mean + left_out, y, weight))
         estimator._model = model
+        left_out = mean + left_out * sizes
+        if train.matrix_as_new:  # New rows have better target statistics than training rows.
+            left_out += model.raw(train.as_new()) - model.raw(train)
+        left_out = _responses(estimator, left_out)
+        publish_responses(
+            estimator, train.as_new(), left_out, lambda rows: _responses(estimator, model.raw(rows))
+        )
+
+
+def _responses(estimator: Any, raw: Array) -> Array:
+    """Return predictions, or the probabilities of classes or of each label's second."""
+    classes, sharpness = vars(estimator).get("classes_"), estimator._model.sharpness
+    if isinstance(classes, list):
+        return expit(sharpness * (2 * raw - 1))
+    return raw if classes is None else softmax(raw * sharpness, axis=1)
 
 
 def _best_sharpness(left_out: Array, y: Array, weight: Array) -> float:
@@ -99,6 +115,7 @@ class NystroemRidge(ClassifierMixin, BaseEnsemble):
     """
 
     classes_: Array
+    oob_score: ClassVar = True
 
     def __init__(
         self,
@@ -120,10 +137,7 @@ class NystroemRidge(ClassifierMixin, BaseEnsemble):
 
     def predict_proba(self, X: Any) -> Array:
         """Return each row's probability of each class in `classes_`."""
-        raw, sharpness = _raw(self, X), self._model.sharpness
-        if isinstance(self.classes_, list):
-            return probabilities_of(expit(sharpness * (2 * raw - 1)), IDENTITY, self.classes_)
-        return softmax(raw * sharpness, axis=1)
+        return probabilities_of(_responses(self, _raw(self, X)), IDENTITY, self.classes_)
 
     def predict(self, X: Any) -> Array:
         """Return each row's most probable label."""
@@ -136,6 +150,8 @@ class NystroemRidge(ClassifierMixin, BaseEnsemble):
 @saved_as("smoother regressor")
 class NystroemRidgeRegressor(RegressorMixin, BaseEnsemble):
     """Kernel ridge regression, with its penalty chosen by leaving one row out."""
+
+    oob_score: ClassVar = True
 
     def __init__(
         self, *, n_landmarks: int = 300, random_state: Any = None, n_jobs: int | None = None

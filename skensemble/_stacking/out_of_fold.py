@@ -41,6 +41,7 @@ from skensemble._runtime.threads import FEW_CELLS
 from skensemble._stacking.fits import Job, Outcome, fit_and_respond, has_oob, oob_responses, run
 from skensemble._stacking.folds import Split, content_folds, given_folds
 from skensemble._stacking.pools import as_probabilities
+from skensemble._stacking.shortcuts import as_tuned, has_sound_oob, tunes_itself
 
 _DEFAULT_FOLDS = 5
 _TINY_WEIGHT = 0.1
@@ -61,6 +62,10 @@ class FirstLevelConfig:
     @property
     def mode(self) -> str | None:
         return self.cv if isinstance(self.cv, str) else None
+
+    @property
+    def has_own_folds(self) -> bool:
+        return self.cv is None or whole(2).allows(self.cv)
 
     def seeded(self, member: Any, name: str) -> Any:
         if self.random_state is None:
@@ -127,7 +132,7 @@ def fit_first_level(
 
     def steps() -> Iterator[Step]:
         n_cells = len(data.y) * getattr(stack, "n_features_in_", 1)
-        outcomes = _run([*itertools.chain(*jobs.values())], data, n_cells, config)
+        outcomes = _run([*filter(None, jobs.values())], data, n_cells, config)
         for name, method in methods.items():
             done = list(zip(jobs[name], outcomes))
             model = _model(done) if done else _adopt(name, members[name], data)
@@ -192,14 +197,13 @@ def _splits(
     config: FirstLevelConfig,
     fit: FitContext,
 ) -> list[Split]:
-    is_number = whole(2).allows(config.cv)
-    if is_number or config.cv is None or config.mode == "oob":
+    if config.has_own_folds or config.mode == "oob":
         # Without a seed the folds are still fixed, so that `memory` recognises them.
         seed = 0 if config.random_state is None else fit.seed
         distinct = bin_and_sort(
             weigh_classes(merge_copies(rows), config.class_weight), MAX_BINS, fit.pool
         )
-        n_folds = int(config.cv) if is_number else _DEFAULT_FOLDS
+        n_folds = int(config.cv) if whole(2).allows(config.cv) else _DEFAULT_FOLDS
         return content_folds(distinct, used, n_folds, rows.classes is not None, seed)
     return [] if config.mode else given_folds(config.cv, data, used, groups, metadata)
 
@@ -220,16 +224,23 @@ def _jobs(
     check_clonable(member, f"The member {name!r}")
     metadata = dict(routed.get(name, {}).get("fit", {}))
     on_all = Job(name, "all rows", config.seeded(member, name), method, metadata, used)
-    folds = [] if config.mode == "oob" and has_oob(member, method, data) else splits
+    may_spare = config.refit and (config.has_own_folds or config.mode == "oob")
+    wants_oob = config.mode == "oob" or (may_spare and has_sound_oob(member))
+    folds = [] if wants_oob and has_oob(member, method, data) else splits
     on_folds = [
         replace(on_all, place=f"fold {k}", train=a, test=b) for k, (a, b) in enumerate(folds)
     ]
+    if may_spare and (
+        tunes_itself(member) and data.n_targets == 1 if folds else has_sound_oob(member)
+    ):
+        on_all = replace(on_all, is_shortcut=True)
     return [on_all, *on_folds] if config.refit or not folds else on_folds
 
 
 def _run(
-    jobs: list[Job], data: MemberData, n_cells: int, config: FirstLevelConfig
+    jobs: list[list[Job]], data: MemberData, n_cells: int, config: FirstLevelConfig
 ) -> Iterator[Outcome]:
+    """Take each member's jobs, and yield their outcomes in order."""
     fit, digest = fit_and_respond, ""
     if (memory := config.memory) is not None:
         memory = check_memory(str(memory) if isinstance(memory, Path) else memory)
@@ -241,7 +252,18 @@ def _run(
     is_tiny = (
         config.estimators is None and not cluster_threads(config.n_jobs) and n_cells < FEW_CELLS
     )
-    return in_parallel(work, jobs, 1 if is_tiny else config.n_jobs)
+    run_all = functools.partial(in_parallel, work, n_jobs=1 if is_tiny else config.n_jobs)
+    # A shortcut is one long fit, which would leave cores idle if it had only its share of them.
+    for _, batch in itertools.groupby(jobs, lambda own: own[0].is_shortcut and own[0].name):
+        first, *rest = itertools.chain(*batch)
+        if not first.is_shortcut:
+            yield from run_all([first, *rest])
+            continue
+        (outcome,) = run_all([first])
+        yield outcome
+        if rest and outcome.model:
+            tuned = as_tuned(first.member, outcome.model.estimator, 1 - 1 / len(rest))
+            yield from run_all([replace(job, member=tuned) for job in rest])
 
 
 def _model(done: list[tuple[Job, Outcome]]) -> Any:
@@ -273,7 +295,7 @@ def _result(
 ) -> MemberResult:
     parts = [(job.test, outcome.responses) for job, outcome in done if job.test is not None]
     if not parts:
-        is_oob = config.mode == "oob"
+        is_oob = config.mode not in ("prefit", "insample")
         parts = [
             (used, oob_responses(member.model) if is_oob else member.response(data.take(used).X))
         ]

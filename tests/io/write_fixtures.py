@@ -52,7 +52,7 @@ def small_models():
         else:
             yield cls.__name__, tiny(cls)
     for cls in (ske.KFoldStacker, ske.KFoldStackerRegressor):
-        dropped = dict.fromkeys(["booster", "forest", "extra_trees"], "drop")
+        dropped = dict.fromkeys(["booster", "forest", "extra_trees", "network"], "drop")
         yield f"{cls.__name__}-smoother", cls(cv=2).set_params(smoother__n_landmarks=5, **dropped)
     tree = tiny(ske.RandomForestOOBRegressor, max_depth=2)
     for cls in (ske.AdaBoostStumpsRegressor, ske.BaggingOOBRegressor):
@@ -78,6 +78,9 @@ def later_models():
     started = ske.GradientBoostingTreeRegressor(init=ske.AdaBoostStumpsRegressor(**tiny), **tiny)
     yield "started", started.fit(X, Y[:, 0])
     yield "words", ske.RandomForestOOBRegressor(**tiny).fit(X, 1.0 * X["note"].str.contains("late"))
+    name, network = ske.default_members(regression=True)[-1]
+    alone = ske.KFoldBlenderRegressor([(name, network.set_params(n_folds=2))], random_state=0)
+    yield "network", alone.fit(X, Y[:, 0])
     yield "several-targets", ske.RandomForestOOBRegressor(**tiny).fit(X, Y)
     yield "several-labels", stack.fit(X, Y > 0)
 

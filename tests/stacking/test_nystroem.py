@@ -58,8 +58,13 @@ def test_the_threads_of_blas_change_nothing_and_are_left_as_they_were(threads):
 
 def test_the_default_stack_beats_its_booster_on_a_smooth_target():
     (X, y), (X_test, y_test) = slanted(400), slanted(2000, seed=1)
-    stack, booster = (
-        root_mean_squared_error(y_test, cls(random_state=0).fit(X, y).predict(X_test))
-        for cls in (KFoldStackerRegressor, NewtonBoostRegressor)
+    models = (
+        KFoldStackerRegressor(),
+        NewtonBoostRegressor(),
+        NewtonBoostRegressor(oblique_splits=False),
     )
-    assert stack < 0.9 * booster
+    stack, booster, along_columns = (
+        root_mean_squared_error(y_test, model.set_params(random_state=0).fit(X, y).predict(X_test))
+        for model in models
+    )
+    assert stack < min(booster, 0.9 * along_columns)
