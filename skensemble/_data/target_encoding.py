@@ -29,7 +29,7 @@ from skensemble._data.parsed_table import ParsedTable
 from skensemble._data.target_sizes import deviations, is_outlier
 from skensemble._runtime.jit import Array
 
-_MIN_CATEGORIES_TO_PAIR, _MAX_PAIRED, _MAX_PAIRED_CLASSES = 100, 6, 6
+_MIN_CATEGORIES_TO_PAIR, _MAX_PAIRED, _MAX_PAIRED_CLASSES = 100, 8, 6
 _MAX_CLASSES = 24  # Up to so many get a column each.
 _PRIOR_ROWS = 0.1, 100.0
 _MOST_LOST = 0.1  # As a share of the rows.
