@@ -7,7 +7,7 @@ side by side.
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ class Run:
     weight: float | Array = 1.0  # In the sum of the runs: of each output, or of all.
     config: Any = None
     encoder: Any = None  # If its trees need more derived columns than the fit has.
+    keeps_stages: bool = True  # A trial that nobody looks at is needed only for its scores.
     rounds: list[Round] = field(default_factory=list)
     #: Held-out rows and their raw scores, from the trials of a run that has no such rows itself.
     tried_on: tuple[Dataset, Array] | None = None
@@ -52,7 +53,7 @@ class Run:
         """Add round after round, and yield whether each was the last."""
         self.stopping.begin(pool)
         for new in itertools.islice(self.algorithm(seed, pool), self.n_rounds):
-            self.rounds.append(new)
+            self.rounds.append(new if self.keeps_stages else replace(new, stage=None))
             is_last = self.stopping.update(new.stage, new.validation_score, pool) or new.is_last
             if is_last := is_last or len(self.rounds) == self.n_rounds:
                 self.stopping.end()
@@ -100,7 +101,10 @@ def boost(
     else:
         steps = _round_by_round(active, seeds, fit.pool)
     total = max(run.n_rounds for run in runs)
-    return fit.progress.run(steps, "round", total, lambda twin: publish(twin, runs), phase)
+    is_stopped = fit.progress.run(steps, "round", total, lambda twin: publish(twin, runs), phase)
+    for run in runs:  # Let their rows go, before a model is made of their stages.
+        del run.algorithm
+    return is_stopped
 
 
 def _round_by_round(runs: list[Run], seeds: list[int], pool: ThreadPool) -> Iterator[Step]:

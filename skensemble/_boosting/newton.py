@@ -136,7 +136,7 @@ def _try_and_refit(
             [trial(own, objective, *split) for split in (oblique if own.oblique_splits else splits)]
             for own in map(config.resolved, candidates)
         ]
-        _show_mean(new)
+        _show_mean(new, fit.progress.has_callbacks)
         if boost(runs := [*itertools.chain(*new)], publish, fit, splits[0][0].n_cells, "tuning"):
             return runs  # A callback has stopped them. They are the model that it was shown.
         trials += new
@@ -177,12 +177,12 @@ def _runs_of(
     return runs
 
 
-def _show_mean(trials: list[list[Run]]) -> None:
+def _show_mean(trials: list[list[Run]], has_callbacks: bool) -> None:
     """Callbacks see the mean of the trials whose trees fit in one model with the first's."""
     strategy = trials[0][0].config.multi_strategy
     shown = [own[0] for own in trials if own[0].config.multi_strategy == strategy]
     for run in itertools.chain(*trials):
-        run.weight = (run in shown) / len(shown)
+        run.weight, run.keeps_stages = (run in shown) / len(shown), has_callbacks
 
 
 def newton_run(

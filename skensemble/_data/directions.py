@@ -12,7 +12,7 @@ from skensemble._data.scaling import Scaling
 from skensemble._runtime.jit import Array, U, kernel
 from skensemble._runtime.vectors import filled, load, store
 
-_LANES = 8
+_LANES = 16
 _BLUR = 0.1  # A sum within so many of its standard deviations of 0 says little of its terms.
 
 

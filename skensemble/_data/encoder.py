@@ -329,13 +329,13 @@ def with_derived(matrix: Matrix, table: Table | None, derived: Sequence[Derived]
     blocks = [own.encode(source) for own in derived]
     if any(block.shape[1:] != (len(own.origins),) for own, block in zip(derived, blocks)):
         raise ValueError("The saved model is damaged: its derived columns are not valid.")
-    return with_columns(source.values, np.hstack(blocks))
+    return with_columns(source.values, *blocks)
 
 
-def with_columns(values: Any, more: Array) -> Matrix:
+def with_columns(values: Any, *more: Array) -> Matrix:
     if sparse.issparse(values):
-        return Matrix.of(sparse.hstack([values, sparse.csr_array(more)], "csr"))
-    return Matrix.of(np.hstack([values, more]))
+        return Matrix.of(sparse.hstack([values, *map(sparse.csr_array, more)], "csr"))
+    return Matrix.of(np.hstack([values, *more]))
 
 
 def _all_numbers(column: Column) -> bool:
