@@ -16,9 +16,8 @@ from skensemble import NaturalBoostRegressor
 
 rng, n = np.random.default_rng(0), 1500
 X = pd.DataFrame({"date": pd.date_range("2022-01-01", periods=n)})
-X["weekday"] = X["date"].dt.day_name()
 drift = lfilter([1], [1, -0.95], rng.normal(size=n))
-y = 50 + 8 * X["weekday"].isin(["Saturday", "Sunday"]) + drift
+y = 50 + 8 * (X["date"].dt.weekday >= 5) + drift
 past, future = slice(None, 1200), slice(1200, None)
 
 splitters = {"random rows": None, "the latest rows": TimeSeriesSplit()}

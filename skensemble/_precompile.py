@@ -7,10 +7,8 @@ import numpy as np
 from scipy import sparse
 
 import skensemble as ske
-from skensemble._boosting.oblique import learn_directions
 from skensemble._data.bins import Bins
 from skensemble._data.dataset import Binned, Dataset
-from skensemble._data.encoder import Source
 from skensemble._data.matrix import Matrix
 from skensemble._data.prepare import FitArgs
 from skensemble._distributed.batches import Batch
@@ -29,7 +27,6 @@ from skensemble._tree.histogram.labels import label_by_sweeping
 from skensemble._tree.histogram.shard import add_rows, gather_at_root, label_rows
 from skensemble._tree.predict.predictor import FEW_ROWS, MIN_ROWS_TO_SWEEP, Predictor
 from skensemble._tree.splitting.gradient import penalties_for, search_categories, search_numbers
-from skensemble.losses import SquaredError
 
 _FEW: dict[str, Any] = {"n_estimators": 5, "n_jobs": 1, "random_state": 0}
 _CONSTRAINED: dict[str, Any] = {"monotonic_cst": [1, 0, 0], "interaction_cst": "pairwise"}
@@ -138,15 +135,6 @@ def _boosters() -> None:
         ske.NaturalBoostRegressor(**_FEW).fit(X, y)
 
 
-def _network() -> None:
-    """This needs no booster, so it can go on beside the first one."""
-    X, y = next(_tables())
-    rows = Dataset(X, Matrix.of(X), np.arange(y.size), y)
-    directions = learn_directions(rows, rows, np.arange(3), SquaredError(), 0, ThreadPool(1))
-    assert directions
-    directions.encode(Source(None, X))
-
-
 def _several_targets() -> None:
     _fit_all(ske.NewtonBoost, ske.NewtonBoostRegressor, multi_strategy="multi_output_tree")
     for X, y in _tables():
@@ -190,6 +178,5 @@ PARTS: dict[str, Callable[[], None]] = {
     "adaboost": _adaboost,
     "forest-tools": _forest_tools,
     "growth": _growth,
-    "network": _network,
     "prediction": _prediction,
 }

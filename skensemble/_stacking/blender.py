@@ -111,7 +111,7 @@ class KFoldBlender(ClassifierMixin, BaseStack):
     ----------
     estimators : list of (str, estimator) or None, default=None
         The named members, which get X unchanged. One that is set to "drop" is left out. None is
-        a `NewtonBoost`, two forests and a kernel ridge regression.
+        a `NewtonBoost`, two forests, a kernel ridge regression and neural networks.
     method : {"mean", "vote", "best", "bma", "bmc", "greedy"}, default="greedy"
         How members are weighed. "mean": equally. "vote": equally, on their labels. "best": all
         to the best by `scoring`. "bma": Bayesian model averaging. "bmc": Bayesian model
@@ -283,7 +283,7 @@ class KFoldBlenderRegressor(RegressorMixin, BaseStack):
     ----------
     estimators : list of (str, estimator) or None, default=None
         The named members, which get X unchanged. One that is set to "drop" is left out. None is
-        a `NewtonBoost`, two forests and a kernel ridge regression.
+        a `NewtonBoost`, two forests, a kernel ridge regression and neural networks.
     method : {"mean", "best", "bma", "bmc", "greedy"}, default="greedy"
         How members are weighed. "mean": equally. "best": all to the best by `scoring`. "bma":
         Bayesian model averaging. "bmc": Bayesian model combination. "greedy": ensemble

@@ -146,7 +146,7 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
     ----------
     estimators : list of (str, estimator) or None, default=None
         The named members, which get X unchanged. One that is set to "drop" is left out. None is
-        a `NewtonBoost`, two forests and a kernel ridge regression.
+        a `NewtonBoost`, two forests, a kernel ridge regression and neural networks.
     final_estimator : estimator or None, default=None
         The meta-learner. None learns a weight for each member, not negative; or with
         `passthrough` it is a `NewtonBoost`.
@@ -347,7 +347,7 @@ class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
     ----------
     estimators : list of (str, estimator) or None, default=None
         The named members, which get X unchanged. One that is set to "drop" is left out. None is
-        a `NewtonBoost`, two forests and a kernel ridge regression.
+        a `NewtonBoost`, two forests, a kernel ridge regression and neural networks.
     final_estimator : estimator or None, default=None
         The meta-learner. None learns a weight for each member, not negative; or with
         `passthrough` it is a `NewtonBoost`.
