@@ -48,10 +48,10 @@ class Directions:
     @cached_property
     def _arguments(self) -> tuple[Array, Array, Array]:
         own, width = self.scaling, self.weights.shape[1]
-        measures = np.column_stack([own.fills, own.centres, own.scales, own.limits])
+        measures = np.column_stack([own.fills, own.centres, own.scales, own.lows, own.highs])
         weights = np.zeros((own.numbers.size, width + -width % _LANES))
         weights[:, :width] = self.weights
-        return frozen(own.numbers, np.int64), measures.reshape(own.numbers.size, 4), weights
+        return frozen(own.numbers, np.int64), measures.reshape(own.numbers.size, 5), weights
 
     def share_out(self, amounts: Array, scaled: Array) -> Array:
         """Turn rows × sums × anything into rows × columns × the same, by their scaled values.
@@ -81,10 +81,8 @@ def _add_up(
 ) -> None:
     for row in range(matrix.n_rows):
         for k in range(columns.size):
-            value, (fill, centre, scale, limit) = value_at(matrix, row, columns[k]), measures[k]
-            scaled[k] = min(
-                max(((value if value == value else fill) - centre) / scale, -limit), limit
-            )
+            value, (fill, centre, scale, low, high) = value_at(matrix, row, columns[k]), measures[k]
+            scaled[k] = min(max(((value if value == value else fill) - centre) / scale, low), high)
         for first in range(0, sums.shape[1], _LANES):
             total = filled(load(lanes, 0, _LANES), 0)
             for k in range(columns.size):

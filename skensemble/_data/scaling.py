@@ -23,7 +23,8 @@ class Scaling:
     fills: Array  # For each of those: what stands for a gap,
     centres: Array
     scales: Array
-    limits: Array  # and how far from 0 a scaled value may lie.
+    lows: Array  # and the range in which a scaled value is held.
+    highs: Array
     flagged: Array  # Those of `numbers` that had gaps.
     categories: Array  # A row for each flag: a column, and a code or -1 for any other.
 
@@ -32,7 +33,7 @@ class Scaling:
         table, sizes = _by_column(matrix), encoder.n_categories
         numbers = [j for j in range(matrix.n_columns) if j not in sizes]
         found = np.array([_measure(_column(table, j), matrix.is_sparse) for j in numbers])
-        *measures, has_gaps = found.reshape(-1, 5).T
+        *measures, has_gaps = found.reshape(-1, 6).T
         categories = [
             (j, code)
             for j, size in sorted(sizes.items())
@@ -41,16 +42,18 @@ class Scaling:
                 *[-1] * (size > 0 and bool(np.isnan(_column(table, j)).any())),
             ]
         ]
-        fills, centres, scales, limits = map(np.ascontiguousarray, measures)
+        fills, centres, scales, lows, highs = map(np.ascontiguousarray, measures)
         columns, flags = np.array(numbers, np.intp), np.array(categories, np.intp).reshape(-1, 2)
-        return cls(columns, fills, centres, scales, limits, columns[has_gaps > 0], flags)
+        return cls(columns, fills, centres, scales, lows, highs, columns[has_gaps > 0], flags)
 
     @classmethod
     def of_numbers(cls, matrix: Matrix, rows: Array, columns: Array) -> Self:
         """Learn only to scale these numeric columns, from these rows."""
         found = np.array([_measure_robustly(own) for own in _block(matrix, rows, columns).T])
-        fills, centres, scales, limits = map(np.ascontiguousarray, found.reshape(-1, 5).T[:4])
-        return cls(columns, fills, centres, scales, limits, columns[:0], np.empty((0, 2), np.intp))
+        fills, centres, scales, lows, highs = map(np.ascontiguousarray, found.reshape(-1, 5).T)
+        return cls(
+            columns, fills, centres, scales, lows, highs, columns[:0], np.empty((0, 2), np.intp)
+        )
 
     def numbers_of(self, matrix: Matrix, rows: Array) -> Array:
         return self._scaled(_block(matrix, rows, self.numbers), slice(None))
@@ -80,7 +83,7 @@ class Scaling:
         filled = np.where(np.isnan(values), self.fills[own], values)
         with np.errstate(over="ignore"):
             return ((filled - self.centres[own]) / self.scales[own]).clip(
-                -self.limits[own], self.limits[own]
+                self.lows[own], self.highs[own]
             )
 
 
@@ -98,7 +101,7 @@ def _column(table: Any, j: int) -> Array:
 
 
 def _measure(values: Array, keeps_zero: bool) -> tuple[Any, ...]:
-    """Return a fill, centre, scale and limit that ignore outliers; and whether there are gaps."""
+    """Return a fill, centre, scale and limits that ignore outliers; and whether there are gaps."""
     usual = np.sort(values[np.isfinite(values)]).astype(float)
     usual = usual[~is_outlier(usual)] if usual.size else np.zeros(1)
     unit = abs(usual).max() or 1.0  # Lest squares overflow.
@@ -107,13 +110,17 @@ def _measure(values: Array, keeps_zero: bool) -> tuple[Any, ...]:
     )
     scale = deviations(usual[:, None] / unit, None)[0] * unit
     limit = max(abs(usual / scale - centre / scale).max(), _LEAST_LIMIT)
-    return np.median(usual), centre, scale, limit, np.isnan(values).any()
+    return np.median(usual), centre, scale, -limit, limit, np.isnan(values).any()
 
 
 def _measure_robustly(values: Array) -> tuple[Any, ...]:
-    """The same by medians, so that it does not matter how far out a tail or a sentinel lies."""
+    """The same by medians, so that it does not matter how far out a tail or a sentinel lies.
+
+    As in a tree, a value beyond those that were seen counts as the last of them.
+    """
     present = values[~np.isnan(values)].astype(float).clip(-1e300, 1e300)
     median = np.median(present) if present.size else 0.0
     distances = abs(present - median)
     scale = _MAD_TO_DEVIATION * np.median(distances[distances > 0]) if distances.any() else 1.0
-    return median, median, scale, _ROBUST_LIMIT, present.size < values.size
+    ends = np.array([present.min(initial=median), present.max(initial=median)]) - median
+    return median, median, scale, *ends.clip(-_ROBUST_LIMIT * scale, _ROBUST_LIMIT * scale) / scale

@@ -74,7 +74,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "calendar": (Calendar, "position origin parts"),
     "words": (Words, "position vocabulary rarities weights flagged"),
     "directions": (Directions, "scaling weights"),
-    "scaling": (Scaling, "numbers fills centres scales limits flagged categories"),
+    "scaling": (Scaling, "numbers fills centres scales lows highs flagged categories"),
     "encoding": (Encoding, "encoder scaling"),
     "trees": (Trees, "nodes values cover gain category_sets starts outputs"),
     "tree ensemble": (TreeEnsemble, "encoder trees stage_starts baseline link averages"),

@@ -81,7 +81,7 @@ def _directions(graph: Graph, directions: Directions, values: str) -> str:
     scaling = directions.scaling
     values = graph("Where", graph("IsNaN", values), scaling.fills, values)
     values = graph("Div", graph("Sub", values, scaling.centres), scaling.scales)
-    values = graph("Min", graph("Max", values, -scaling.limits), scaling.limits)
+    values = graph("Min", graph("Max", values, scaling.lows), scaling.highs)
     sums = graph("Cast", graph("MatMul", values, directions.weights), to=FLOAT)
     return graph("Cast", sums, to=DOUBLE)
 
