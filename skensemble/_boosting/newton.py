@@ -96,9 +96,10 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
                 train, objective, train.matrix.n_columns, config.multi_strategy
             )
             if not isinstance(config.preset, str):
-                if validation or fit.earlier:
+                if validation or fit.earlier or objective.baseline.size > objective.softmax_size:
                     raise ValueError(
-                        "A list as preset fixes the rounds: drop X_val and warm_start."
+                        "A list as preset fixes the rounds of one target. It cannot go with X_val, "
+                        "warm_start, several targets or several quantiles."
                     )
                 runs = _as_chosen(config, objective, train, fit)
                 boost(runs, publish, fit, train.n_cells)
@@ -307,8 +308,8 @@ class NewtonBoost(LossClassifier):
     preset : {"auto", "plain"} or list, default="auto"
         What becomes of the parameters that are left at "auto". "auto" tries a few kinds of tree
         on held-out rows, and blends the good ones. "plain" is the textbook algorithm: 100
-        rounds at rate 0.1, depth 6, λ = 1, no draws. The `settings_` of an earlier fit repeat what
-        that chose, its rounds included, without trials.
+        rounds at rate 0.1, depth 6, λ = 1, no draws. The `settings_` of an earlier fit of one
+        target repeat what that chose, its rounds included, without trials.
     n_estimators : int in [1, 10000000] or "auto", default="auto"
         The most rounds of boosting.
     learning_rate : float in (0, 100] or "auto", default="auto"
@@ -589,8 +590,8 @@ class NewtonBoostRegressor(LossRegressor):
     preset : {"auto", "plain"} or list, default="auto"
         What becomes of the parameters that are left at "auto". "auto" tries a few kinds of tree
         on held-out rows, and blends the good ones. "plain" is the textbook algorithm: 100
-        rounds at rate 0.1, depth 6, λ = 1, no draws. The `settings_` of an earlier fit repeat what
-        that chose, its rounds included, without trials.
+        rounds at rate 0.1, depth 6, λ = 1, no draws. The `settings_` of an earlier fit of one
+        target repeat what that chose, its rounds included, without trials.
     n_estimators : int in [1, 10000000] or "auto", default="auto"
         The most rounds of boosting.
     learning_rate : float in (0, 100] or "auto", default="auto"

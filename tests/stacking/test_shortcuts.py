@@ -72,6 +72,8 @@ def test_a_fits_settings_repeat_it_without_trials(cls):
             cls(preset=broken).fit(X, y)
     with pytest.raises(ValueError, match="X_val"):
         again.fit(X, y, X_val=X, y_val=y)
+    with pytest.raises(ValueError, match="several targets"):
+        again.fit(X, np.column_stack([y, y]))
 
 
 def test_a_pool_follows_its_best_member_unless_it_is_surely_better():
