@@ -1,20 +1,23 @@
 """The parts of a date that come round again, as derived columns. They are taken in UTC."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from skensemble._data.bins import Bins
 from skensemble._data.bottom_k import BottomKSketch
+from skensemble._data.dataset import Dataset
 from skensemble._data.encoder import DataEncoder, Source, read_signs
+from skensemble._data.seasons import DailySums
 from skensemble._runtime.jit import Array
 
 _DAY = 86_400.0
-_PERIODS = {"hour": 1, "weekday": 7, "day": 30, "month": 365, "day of year": 365}  # In days.
+#: The days that the dates must span. A part that has not come round would stand in for a trend.
+_LEAST_SPANS = {"hour": 1.5, "weekday": 10, "day": 120, "month": 540, "day of year": 540}
+_YEARLY = "month", "day of year"
 _LATEST = 32  # One in so many of a date's bins are merged at its end.
-_LEAST_TURNS = 1.5  # A part that has not come round again says no more than the date does.
 
 
 def parts_of(seconds: Any, floor: Callable[[Any], Any] = np.floor) -> dict[str, Any]:
@@ -48,6 +51,14 @@ class Calendar:
     reads: ClassVar[str] = "dates"
 
     @property
+    def is_yearly(self) -> bool:
+        return any(part in _YEARLY for part in self.parts)
+
+    @property
+    def is_slow(self) -> bool:
+        return self.is_yearly or "day" in self.parts
+
+    @property
     def origins(self) -> list[tuple[int, ...]]:
         return [(self.position,)] * len(self.parts)
 
@@ -62,30 +73,46 @@ class Calendar:
 def calendars_of(
     encoder: DataEncoder, seen: Mapping[int, BottomKSketch], monotonic_cst: Any
 ) -> list[Calendar]:
-    """Keep the parts that vary and repeat in the dates `seen`. A constrained date gets none."""
+    """Keep the parts that vary and come round in the dates `seen`. A constrained date gets none."""
     signs, calendars = read_signs(monotonic_cst, encoder.names, encoder.n_columns), []
     for position, dates in sorted(seen.items()):
-        n_days, found = (dates.highest - dates.lowest) / _DAY, parts_of(dates.values)
-        repeating = (part for part, period in _PERIODS.items() if n_days >= _LEAST_TURNS * period)
-        parts = tuple(part for part in repeating if np.ptp(found[part]))
-        if parts and not signs[position]:
-            calendars.append(Calendar(position, encoder.columns[position].origin, parts))
+        if signs[position] or not dates.values.size:
+            continue
+        # The ends may be sentinels, such as 1970 for a date that is not known.
+        n_days = np.ptp(np.quantile(dates.values, [0.1, 0.9], method="nearest")) / 0.8 / _DAY
+        found = parts_of(dates.values)
+        parts = tuple(
+            p for p, least in _LEAST_SPANS.items() if n_days >= least and np.ptp(found[p])
+        )
+        calendars += [Calendar(position, encoder.columns[position].origin, parts)] * bool(parts)
     return calendars
 
 
-def with_latest_merged(bins: Bins, encoder: DataEncoder) -> Bins:
-    """Give the latest dates one bin, as all later ones will be predicted like that bin.
+def daily_sums(calendars: list[Calendar], rows: Dataset, targets: Array, weight: Array) -> Array:
+    """Return the `DailySums` of each date, in an array that adds up."""
+    dates = (rows.matrix.unwrap()[rows.rows, own.position] + own.origin for own in calendars)
+    return np.array([DailySums.of(own, targets, weight) for own in dates], object)
 
-    A few last days would stand for their own season or holiday. The calendar parts still tell the
-    merged dates apart, as those span no more than the longest period.
+
+def without_idle_parts(calendars: list[Calendar], sums: Array) -> list[Calendar]:
+    """Drop the slow parts that the targets do not follow. A holiday needs both month and day."""
+    kept = []
+    for own, days in zip(calendars, sums):
+        if own.is_slow and not days.follow_the_year():
+            idle = _YEARLY if days.follow_the_month() else (*_YEARLY, "day")
+            own = replace(own, parts=tuple(part for part in own.parts if part not in idle))
+        kept += [own] * bool(own.parts)
+    return kept
+
+
+def with_latest_merged(bins: Bins, encoder: DataEncoder) -> Bins:
+    """Give the latest dates of a seasonal target one bin, as all later ones will fall into it.
+
+    A few last days would stand for their own holiday. Their parts still tell the dates apart.
     """
-    calendars = encoder.derived_of(Calendar)
-    edges = [column[1:] for column in np.split(bins.edges, bins.starts[1:-1])] if calendars else []
-    for own in calendars:
-        if (cuts := edges[own.position][:-1]).size:
-            longest = _DAY * max(map(_PERIODS.__getitem__, own.parts))
-            n_kept = max(
-                cuts.size - cuts.size // _LATEST, cuts.searchsorted(cuts[-1] - longest) + 1
-            )
-            edges[own.position] = np.append(cuts[:n_kept], np.inf)
-    return Bins.of(edges, bins.categorical) if calendars else bins
+    seasonal = [own.position for own in encoder.derived_of(Calendar) if own.is_yearly]
+    edges = [column[1:] for column in np.split(bins.edges, bins.starts[1:-1])] if seasonal else []
+    for position in seasonal:
+        own = edges[position]
+        edges[position] = np.append(own[: -1 - own.size // _LATEST], own[-1:])
+    return Bins.of(edges, bins.categorical) if seasonal else bins

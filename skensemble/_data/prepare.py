@@ -10,13 +10,21 @@ from scipy import sparse
 
 from skensemble._data.bins import MAX_BINS, Bins, apply_bins, learn_bins
 from skensemble._data.bottom_k import BottomKSketch
-from skensemble._data.calendar import Calendar, calendars_of, with_latest_merged
+from skensemble._data.calendar import (
+    Calendar,
+    calendars_of,
+    daily_sums,
+    with_latest_merged,
+    without_idle_parts,
+)
 from skensemble._data.categories import MAX_CATEGORIES, is_free_text
 from skensemble._data.copies import merge_copies, with_copies_found
 from skensemble._data.dataset import MAX_ROWS, NO_MATRIX, Binned, Dataset, in_content_order
+from skensemble._data.directions import Directions
 from skensemble._data.encoder import (
     ColumnEncoding,
     DataEncoder,
+    Source,
     declared_categories,
     declared_ranks,
     find_columns,
@@ -208,23 +216,30 @@ def _encode(
     if known is None:
         has_statistics = not config.encoding.only_if_lost
         encoder, matrix = parsed.finish(dataset.rows, has_statistics, config.max_categories)
-        calendars = _calendars(encoder, matrix, dataset.rows, config.monotonic_cst)
+        calendars = _calendars(encoder, dataset.on(matrix), config)
     else:
         encoder = replace(known, derived=())
         matrix, calendars = encoder.encode(parsed.table), known.derived_of(Calendar)
     matrix = with_derived(matrix, parsed.table, calendars)
     dataset = replace(dataset, matrix=matrix, encoder=encoder.extended(*calendars))
     dataset = _with_words(dataset, parsed, config, known)
-    return _with_target_encodings(dataset, parsed, config, known, pool)
+    dataset = _with_target_encodings(dataset, parsed, config, known, pool)
+    for own in known.derived_of(Directions) if known else ():
+        dataset = dataset.extended(own, own.encode(Source(parsed.table, matrix.unwrap())))
+    return dataset
 
 
-def _calendars(encoder: DataEncoder, matrix: Matrix, rows: Array, signs: Any) -> list[Calendar]:
+def _calendars(encoder: DataEncoder, dataset: Dataset, config: InputConfig) -> list[Calendar]:
     seen = {
-        j: BottomKSketch.of(np.floor(matrix.unwrap()[rows, j]) + known.origin)
+        j: BottomKSketch.of(np.floor(dataset.matrix.unwrap()[dataset.rows, j]) + known.origin)
         for j, known in encoder.columns.items()
         if known.kind == "dates"
     }
-    return calendars_of(encoder, seen, signs)
+    calendars = calendars_of(encoder, seen, config.monotonic_cst)
+    if not any(own.is_slow for own in calendars):
+        return calendars
+    sums = daily_sums(calendars, dataset, *config.transform(dataset)(dataset))
+    return without_idle_parts(calendars, sums)
 
 
 def _with_words(

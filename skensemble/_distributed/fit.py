@@ -38,6 +38,7 @@ from skensemble._distributed.reader import (
     check_same_rows,
     sample_targets,
     survey,
+    with_seasons_checked,
     with_target_encodings,
 )
 from skensemble._distributed.steps import Slope
@@ -115,6 +116,7 @@ def fit_in_parts(estimator: Any, cluster: Cluster, val: FitArgs) -> None:
             if sample
             else TargetTransform(extremes.n_classes, typical)
         )
+        reader = with_seasons_checked(cluster, reader, transform)
         reader, encoder = with_target_encodings(
             cluster, reader, summary, config.encoding, transform
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skensemble._data.bins import content_hashes
-from skensemble._data.calendar import calendars_of
+from skensemble._data.calendar import Calendar, calendars_of, daily_sums, without_idle_parts
 from skensemble._data.categories import Categories, is_free_text
 from skensemble._data.columns import factorize
 from skensemble._data.copies import most_copies
@@ -159,6 +159,21 @@ def _sample(worker: Worker, targets: TargetReader, stride: int) -> list[Dataset]
         )
         for p in parts
     ]
+
+
+def with_seasons_checked(cluster: Cluster, reader: Reader, transform: TargetTransform) -> Reader:
+    calendars = reader.encoder.derived_of(Calendar)
+    if not any(own.is_slow for own in calendars):
+        return reader
+    sums = map_reduce(cluster, _sum_days, reader=reader, transform=transform)
+    derived = tuple(without_idle_parts(calendars, sums))
+    return replace(reader, encoder=replace(reader.encoder, derived=derived))
+
+
+def _sum_days(worker: Worker, reader: Reader, transform: TargetTransform) -> Array | None:
+    calendars = reader.encoder.derived_of(Calendar)
+    chunks = (chunk.dataset for chunk in reader.chunks(worker, ThreadPool(1)))
+    return total(daily_sums(calendars, rows, *transform(rows)) for rows in chunks)
 
 
 def with_target_encodings(

@@ -96,7 +96,8 @@ def test_groups_keep_near_copies_from_prolonging_the_fit(cls):
     y = target_for(cls, rng.normal(size=200)[groups])
     models = [fixed(cls, n_estimators=100, early_stopping=True, random_state=k) for k in range(5)]
     assert np.median([m.fit(X, y, groups=groups.astype(str)).n_estimators_ for m in models]) < 10
-    assert min(model.fit(X, y).n_estimators_ for model in models) > 50
+    # Oblique splits would learn the near copies by heart in fewer rounds.
+    assert min(m.set_params(oblique_splits=False).fit(X, y).n_estimators_ for m in models) > 50
 
 
 def test_a_pipeline_can_transform_the_validation_rows():

@@ -19,8 +19,9 @@ def times(n_rows, days, unit="h", seed=0):
     return pd.Series(pd.Timestamp("2019-01-01") + pd.to_timedelta(steps, unit))
 
 
-def part_names(when, **settings):
-    model = ske.RandomForestOOBRegressor(1, **settings).fit(when.to_frame("t"), when.index)
+def part_names(when, y=None, **settings):
+    y = when.dt.month + when.dt.day if y is None else y
+    model = ske.RandomForestOOBRegressor(1, **settings).fit(when.to_frame("t"), y)
     return [name[3:] for own in model._model.encoder.derived for name in own.names(["t"])]
 
 
@@ -61,12 +62,42 @@ def test_a_weekly_pattern_is_forecast_from_the_date_alone(cls):
 
 def test_the_last_days_do_not_stand_for_the_future():
     when = pd.Series(pd.date_range("2000-01-01", "2012-12-31"))
-    noise = np.random.default_rng(0).normal(size=when.size)
+    noise = np.random.default_rng(0).normal(size=when.size) + 2 * (when.dt.month == 9)
     y = 10.0 * (when.dt.year == 2011) * (when.dt.dayofyear > 350) + noise
     X, is_past = when.to_frame("when"), when.dt.year < 2012
     model = ske.NewtonBoostRegressor(preset="plain").fit(X[is_past], y[is_past])
     assert abs(model.predict(X[~is_past][:200]).mean()) < 1
     assert model.predict(X[is_past][-10:]).min() > 7
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("frequency", ["D", "W", "MS"])
+def test_yearly_parts_are_for_seasons_and_not_for_trends(frequency, seed):
+    when = pd.Series(pd.date_range("2015-01-01", f"{2018 + seed}-06-01", freq=frequency))
+    rng, t = np.random.default_rng(seed), np.linspace(0, 1, when.size)
+    noise, season = 0.2 * rng.normal(size=t.size), 3 * np.sin(when.dt.dayofyear / 58)
+    for trend in (9 * t, 5 * (t > 0.98), rng.normal(size=t.size).cumsum() / np.sqrt(t.size)):
+        assert "month" not in part_names(when, trend + noise)
+        assert "month" in part_names(when, trend + noise + season)
+
+
+@pytest.mark.parametrize("days", [200, 1000])
+def test_the_day_is_for_targets_that_follow_the_month(days):
+    when = times(3000, days)
+    weekly = 3.0 * (when.dt.weekday >= 5) + np.random.default_rng(0).normal(size=3000)
+    assert part_names(when, weekly) == ["hour", "weekday"]
+    for monthly in (np.sin(when.dt.day / 5), 3.0 * (when.dt.day == 25)):
+        assert "day" in part_names(when, weekly + monthly)
+
+
+@pytest.mark.parametrize("sentinel", [None, "1970-01-01", "2099-12-31"])
+@each([ske.NewtonBoostRegressor, ske.RandomForestOOBRegressor])
+def test_a_trend_or_a_late_step_is_forecast_at_its_last_level(cls, sentinel):
+    X = pd.DataFrame({"when": pd.date_range("2020-01-01", periods=1100)})
+    X.loc[5, "when"], t = pd.Timestamp(sentinel), np.arange(1000)
+    for level in (t / 200, 5.0 * (t >= 980)):
+        model = quick(cls).fit(X[:1000], level + 0.2 * np.random.default_rng(0).normal(size=1000))
+        assert model.predict(X[1000:]).mean() == pytest.approx(5, abs=0.4)
 
 
 def test_parts_are_shown_explained_and_exported_in_the_users_terms():
