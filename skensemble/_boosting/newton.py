@@ -13,19 +13,17 @@ from skensemble._boosting import presets
 from skensemble._boosting.additive import publish_trees, totals_in_memory
 from skensemble._boosting.base import LossClassifier, LossRegressor
 from skensemble._boosting.early_stopping import (
-    VALIDATION_FRACTION,
     EarlyStopping,
     StoppingByOutput,
     StoppingConfig,
 )
 from skensemble._boosting.in_memory import Backend, InMemory
-from skensemble._boosting.loop import Round, Run, boost, lead_of
+from skensemble._boosting.loop import Round, Run, boost
 from skensemble._boosting.newton_config import NewtonConfig
 from skensemble._boosting.objective import LossObjective, Objective, check_targets, target_transform
-from skensemble._boosting.oblique import on_table_of, with_directions
-from skensemble._boosting.tuning import Choice, Split, choices_from, trial_splits, weigh_candidates
+from skensemble._boosting.trials import Candidates
+from skensemble._boosting.tuning import trial_splits
 from skensemble._data.dataset import Dataset
-from skensemble._data.holdout import split_off
 from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._estimator.base import with_several_targets
 from skensemble._estimator.fitting import FitContext, config_from, fitting
@@ -90,25 +88,20 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
         if objective.baseline.size > 1:
             config = config.with_settled_strategy(train.encoder, fit.earlier)
 
-        settings = presets.PLAIN
+        settings, blend = (
+            presets.PLAIN,
+            Candidates(config, objective, train, newton_run, publish, fit),
+        )
+        if not isinstance(config.preset, str):
+            return publish(estimator, blend.repeat(validation))
         if is_auto:
             shape = presets.shape_of(
                 train, objective, train.matrix.n_columns, config.multi_strategy
             )
-            if not isinstance(config.preset, str):
-                if validation or fit.earlier or objective.baseline.size > objective.softmax_size:
-                    raise ValueError(
-                        "A list as preset fixes the rounds of one target. It cannot go with X_val, "
-                        "warm_start, several targets or several quantiles."
-                    )
-                runs = _as_chosen(config, objective, train, fit)
-                boost(runs, publish, fit, train.n_cells)
-                return publish(estimator, runs)
             may_tune = stops and validation is None and not estimator.warm_start
             if may_tune and presets.allows_trials(shape):
                 if splits := trial_splits(train, loss, stopping, fit.seed):
-                    runs = _try_and_refit(config, shape, objective, train, splits, publish, fit)
-                    return publish(estimator, runs)
+                    return publish(estimator, blend.try_and_refit(shape, splits))
                 stops = False  # The table is too small to hold any rows out.
             settings = presets.single_model(shape, stops)
 
@@ -116,74 +109,6 @@ def _fit(estimator: "NewtonBoost | NewtonBoostRegressor", args: FitArgs, val: Fi
         runs = [newton_run(config.resolved(settings), objective, *rows, fit, stops=stops)]
         boost(runs, publish, fit)
         return publish(estimator, runs)
-
-
-def _try_and_refit(
-    config: NewtonConfig,
-    shape: presets.Shape,
-    objective: LossObjective,
-    train: Dataset,
-    splits: list[Split],
-    publish: Callable[[Any, list[Run]], None],
-    fit: FitContext,
-) -> list[Run]:
-    """Stop each candidate on held-out rows and weigh it there. Then fit it on all rows."""
-    widened = [with_directions(train, *split, config, objective.loss, fit) for split in splits]
-    wider = next(filter(None, widened), train)
-    oblique = [on_table_of(table or train, *split) for table, split in zip(widened, splits)]
-    trial, trials = partial(newton_run, fit=fit, stops=True, is_scored=False), []
-    for candidates in presets.candidates(shape, wider.matrix.n_columns - train.matrix.n_columns):
-        new = [
-            [trial(own, objective, *split) for split in (oblique if own.oblique_splits else splits)]
-            for own in map(config.resolved, candidates)
-        ]
-        _show_mean(new, fit.progress.has_callbacks)
-        if boost(runs := [*itertools.chain(*new)], publish, fit, splits[0][0].n_cells, "tuning"):
-            return runs  # A callback has stopped them. They are the model that it was shown.
-        trials += new
-        chosen, tried_on = weigh_candidates(trials, splits, objective, len(train))
-        if not chosen[-1].weights.any():
-            break
-
-    runs = _runs_of(chosen, objective, train, wider, fit)
-    # A refit has no validation rows, so `validation_score_` comes from its trial.
-    lead_of(runs).stopping.scores = trials[runs.index(lead_of(runs))][0].stopping.scores
-    lead_of(runs).tried_on = tried_on
-    boost(runs, publish, fit, train.n_cells, "refit")
-    return runs
-
-
-def _as_chosen(
-    config: NewtonConfig, objective: LossObjective, train: Dataset, fit: FitContext
-) -> list[Run]:
-    """Set up the final fits by the `settings_` of an earlier one. Directions are learned anew."""
-    chosen, wider = choices_from(config), None
-    if any(own.config.oblique_splits and own.weights.any() for own in chosen):
-        rest, validation = split_off(train, VALIDATION_FRACTION, fit.seed)
-        wider = validation and with_directions(train, rest, validation, config, objective.loss, fit)
-    return _runs_of(chosen, objective, train, wider or train, fit)
-
-
-def _runs_of(
-    chosen: list[Choice], objective: Objective, train: Dataset, wider: Dataset, fit: FitContext
-) -> list[Run]:
-    """Set up the final fits. The `wider` rows have directions."""
-    lead, runs = np.argmax([own.weights.mean() for own in chosen]), []
-    for k, (config, weights, limits) in enumerate(chosen):
-        rows, more = wider if config.oblique_splits else train, {"is_scored": k == lead}
-        runs.append(
-            newton_run(config, objective, rows, None, fit, stops=False, weight=weights, **more)
-        )
-        runs[-1].stopping.limits = limits
-    return runs
-
-
-def _show_mean(trials: list[list[Run]], has_callbacks: bool) -> None:
-    """Callbacks see the mean of the trials whose trees fit in one model with the first's."""
-    strategy = trials[0][0].config.multi_strategy
-    shown = [own[0] for own in trials if own[0].config.multi_strategy == strategy]
-    for run in itertools.chain(*trials):
-        run.weight, run.keeps_stages = (run in shown) / len(shown), has_callbacks
 
 
 def newton_run(

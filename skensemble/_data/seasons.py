@@ -55,11 +55,11 @@ class DailySums:
         rest = self.sums[:, 1:] - is_daily * usual * self.sums[:, :1]
         cells, sums = _summed(cells, np.column_stack([self.sums[:, 0], rest]))
         cells, changes = cells[1:], np.diff(sums[:, 1:] / sums[:, :1], axis=0)
-        _, now, before = np.intersect1d(cells, cells + period, return_indices=True)
-        if not now.size:
+        _, later, earlier = np.intersect1d(cells, cells + period, return_indices=True)
+        if not later.size:
             return False
         changes = (changes - np.median(changes, axis=0)) / (abs(changes).max() or 1.0)
-        now, before = changes[now], changes[before]
+        now, before = changes[later], changes[earlier]
         spread = np.sqrt(np.square(now).sum() * np.square(before).sum() / len(now))
         return bool((now * before).sum() > _CHANCE * spread)
 

@@ -230,10 +230,10 @@ def _jobs(
     on_folds = [
         replace(on_all, place=f"fold {k}", train=a, test=b) for k, (a, b) in enumerate(folds)
     ]
-    if may_spare and (
-        tunes_itself(member) and data.n_targets == 1 if folds else has_sound_oob(member)
-    ):
-        on_all = replace(on_all, is_shortcut=True)
+    tunes_once = tunes_itself(member) and data.n_targets == 1
+    on_all = replace(
+        on_all, is_shortcut=may_spare and (tunes_once if folds else has_sound_oob(member))
+    )
     return [on_all, *on_folds] if config.refit or not folds else on_folds
 
 

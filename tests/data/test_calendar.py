@@ -123,3 +123,14 @@ def test_a_fit_from_disk_has_the_same_parts(tmp_path):
     model = ske.NewtonBoostRegressor(preset="plain", n_estimators=9)
     expected = model.fit(X, y).predict(X)
     assert_allclose(ske.disk.fit(model, tmp_path / "rows.parquet", "y").predict(X), expected)
+
+
+@pytest.mark.parametrize("n_dates", [0, 1, 2])
+@each([ske.NewtonBoost, ske.RandomForestOOBRegressor])
+def test_a_column_of_next_to_no_dates_fits(cls, n_dates):
+    when = pd.Series(
+        pd.to_datetime(["2001-01-01", "2009-05-06"][:n_dates] + [None] * (60 - n_dates))
+    )
+    X = pd.DataFrame({"when": when, "size": np.arange(60)})
+    y = X["size"] > 29
+    assert quick(cls).fit(X, y).score(X, y) > 0.9

@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold
 from sklearn.neural_network import MLPRegressor
 
 import skensemble as ske
-from skensemble._boosting import newton
+from skensemble._boosting.trials import Candidates
 from skensemble._stacking.pools import LinearPool
 from tests.common import many_categories, numbers, output, raw_frame, target_for
 
@@ -43,8 +43,8 @@ def test_out_of_bag_predictions_are_about_as_good_as_those_of_new_rows(name, reg
 
 @pytest.mark.parametrize("cls", [ske.KFoldStacker, ske.KFoldStackerRegressor])
 def test_only_a_number_of_folds_allows_shortcuts(cls, monkeypatch):
-    trials, original = [], newton._try_and_refit
-    monkeypatch.setattr(newton, "_try_and_refit", lambda *a: trials.append(1) or original(*a))
+    trials, original = [], Candidates.try_and_refit
+    monkeypatch.setattr(Candidates, "try_and_refit", lambda *a: trials.append(1) or original(*a))
     X, y = numbers(cls, 200)
     for cv, n_tuned in [(3, 1), (KFold(3), 4)]:
         trials.clear()

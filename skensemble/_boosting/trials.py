@@ -1,0 +1,96 @@
+"""The auto preset's course: try candidates on held-out rows, then fit the good ones on all."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skensemble._boosting import presets
+from skensemble._boosting.early_stopping import VALIDATION_FRACTION
+from skensemble._boosting.loop import Run, boost, lead_of
+from skensemble._boosting.newton_config import NewtonConfig
+from skensemble._boosting.objective import LossObjective
+from skensemble._boosting.oblique import on_table_of, with_directions
+from skensemble._boosting.tuning import Choice, Split, choices_from, weigh_candidates
+from skensemble._data.dataset import Dataset
+from skensemble._data.holdout import split_off
+from skensemble._estimator.fitting import FitContext
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Its methods return finished runs, whose weighted sum is the model."""
+
+    config: NewtonConfig
+    objective: LossObjective
+    train: Dataset
+    make_run: Callable[..., Run]  # Such as `newton_run`.
+    publish: Callable[[Any, list[Run]], None]
+    fit: FitContext
+
+    def try_and_refit(self, shape: presets.Shape, splits: list[Split]) -> list[Run]:
+        widened = [self._with_directions(*split) for split in splits]
+        oblique = [on_table_of(table, *split) for table, split in zip(widened, splits)]
+        wider = next((table for table in widened if table is not self.train), self.train)
+        trials: list[list[Run]] = []
+        for settings in presets.candidates(shape, wider.matrix.n_columns - shape.n_columns):
+            configs = map(self.config.resolved, settings)
+            new = [self._trials(own, oblique if own.oblique_splits else splits) for own in configs]
+            runs = _shown_as_mean(new, self.fit.progress.has_callbacks)
+            if boost(runs, self.publish, self.fit, splits[0][0].n_cells, "tuning"):
+                return runs  # A callback has stopped them. They are the model that it was shown.
+            trials += new
+            chosen, tried_on = weigh_candidates(trials, splits, self.objective, len(self.train))
+            if not chosen[-1].weights.any():
+                break
+
+        lead = lead_of(runs := self._final_runs(chosen, wider))
+        # A refit has no validation rows, so `validation_score_` comes from its trial.
+        lead.stopping.scores, lead.tried_on = trials[runs.index(lead)][0].stopping.scores, tried_on
+        boost(runs, self.publish, self.fit, self.train.n_cells, "refit")
+        return runs
+
+    def repeat(self, given_validation: Dataset | None) -> list[Run]:
+        """Follow a `preset` that is an earlier fit's `settings_`. Directions are found anew."""
+        has_several = self.objective.baseline.size > self.objective.softmax_size
+        if given_validation or self.fit.earlier or has_several:
+            raise ValueError(
+                "A list as preset fixes the rounds of one target. It cannot go with X_val, "
+                "warm_start, several targets or several quantiles."
+            )
+        chosen, wider = choices_from(self.config), self.train
+        if any(own.config.oblique_splits and own.weights.any() for own in chosen):
+            rest, validation = split_off(self.train, VALIDATION_FRACTION, self.fit.seed)
+            wider = self._with_directions(rest, validation) if validation else wider
+        boost(runs := self._final_runs(chosen, wider), self.publish, self.fit, self.train.n_cells)
+        return runs
+
+    def _with_directions(self, rest: Dataset, validation: Dataset) -> Dataset:
+        given = self.config, self.objective.loss, self.fit
+        return with_directions(self.train, rest, validation, *given) or self.train
+
+    def _trials(self, config: NewtonConfig, splits: list[Split]) -> list[Run]:
+        return [
+            self.make_run(config, self.objective, *split, self.fit, stops=True, is_scored=False)
+            for split in splits
+        ]
+
+    def _final_runs(self, chosen: list[Choice], wider: Dataset) -> list[Run]:
+        lead, runs = np.argmax([own.weights.mean() for own in chosen]), []
+        for k, (config, weights, limits) in enumerate(chosen):
+            given = config, self.objective, wider if config.oblique_splits else self.train, None
+            run = self.make_run(*given, self.fit, stops=False, weight=weights, is_scored=k == lead)
+            run.stopping.limits = limits
+            runs.append(run)
+        return runs
+
+
+def _shown_as_mean(trials: list[list[Run]], has_callbacks: bool) -> list[Run]:
+    """Callbacks see the mean of the trials whose trees fit in one model with the first's."""
+    strategy, runs = trials[0][0].config.multi_strategy, [*itertools.chain(*trials)]
+    shown = [own[0] for own in trials if own[0].config.multi_strategy == strategy]
+    for run in runs:
+        run.weight, run.keeps_stages = (run in shown) / len(shown), has_callbacks
+    return runs
