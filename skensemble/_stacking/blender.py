@@ -133,7 +133,8 @@ class KFoldBlender(ClassifierMixin, BaseStack):
         None is 5. Any splitter or list of (train, test) rows also serves. "oob" takes
         out-of-bag predictions from members that have them, and 5 folds for the others. "prefit"
         takes members that were fitted on other rows. "insample" predicts the rows just fitted,
-        and overfits.
+        and overfits. With a number, our own estimators spare most fits: forests give out-of-bag
+        predictions, and a `NewtonBoost` tunes itself once.
     refit : bool, default=True
         Whether each member is fitted again on all rows. Otherwise its fold models are averaged.
         Unused where there are no folds.
@@ -302,7 +303,8 @@ class KFoldBlenderRegressor(RegressorMixin, BaseStack):
         None is 5. Any splitter or list of (train, test) rows also serves. "oob" takes
         out-of-bag predictions from members that have them, and 5 folds for the others. "prefit"
         takes members that were fitted on other rows. "insample" predicts the rows just fitted,
-        and overfits.
+        and overfits. With a number, our own estimators spare most fits: forests give out-of-bag
+        predictions, and a `NewtonBoost` tunes itself once.
     refit : bool, default=True
         Whether each member is fitted again on all rows. Otherwise its fold models are averaged.
         Unused where there are no folds.
