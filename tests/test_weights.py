@@ -35,9 +35,10 @@ def test_whole_weights_give_the_model_of_repeated_shuffled_rows(cls):
     rng = np.random.default_rng(0)
     weight = rng.integers(0, 5, len(y))
     rows = rng.permutation(np.repeat(np.arange(len(y)), weight))
-    weighted = output(with_all_draws(cls).fit(X, y, sample_weight=weight), X)
+    model = with_all_draws(cls).set_params(random_state=1)
+    weighted = output(model.fit(X, y, sample_weight=weight), X)
     assert len(np.unique(weighted)) > 4  # The trees really split.
-    assert_array_equal(weighted, output(with_all_draws(cls).fit(X.iloc[rows], y[rows]), X))
+    assert_array_equal(weighted, output(model.fit(X.iloc[rows], y[rows]), X))
 
 
 @each(SUPERVISED)

@@ -58,13 +58,10 @@ def test_the_threads_of_blas_change_nothing_and_are_left_as_they_were(threads):
 
 def test_the_default_stack_beats_its_booster_on_a_smooth_target():
     (X, y), (X_test, y_test) = slanted(400), slanted(2000, seed=1)
-    models = (
-        KFoldStackerRegressor(),
-        NewtonBoostRegressor(),
-        NewtonBoostRegressor(oblique_splits=False),
-    )
+    stack = KFoldStackerRegressor(random_state=0).fit(X, y)
+    along_columns = NewtonBoostRegressor(oblique_splits=False, random_state=0).fit(X, y)
     stack, booster, along_columns = (
-        root_mean_squared_error(y_test, model.set_params(random_state=0).fit(X, y).predict(X_test))
-        for model in models
+        root_mean_squared_error(y_test, model.predict(X_test))
+        for model in (stack, stack.named_estimators_["booster"], along_columns)
     )
     assert stack < min(booster, 0.9 * along_columns)
