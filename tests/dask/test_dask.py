@@ -47,7 +47,14 @@ def cluster():
 @pytest.fixture
 def client(cluster):
     with Client(cluster) as client:
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
+        yield client
+
+
+@pytest.fixture
+def expendable():
+    """A client of workers that a test may kill, so that no later test waits for their restart."""
+    with local_cluster(n_workers=2, processes=True) as cluster, Client(cluster) as client:
         yield client
 
 
@@ -207,7 +214,7 @@ def kill_a_worker(cluster):
 
 @pytest.mark.parametrize("call", [2, 24], ids=["while reading", "in a later round"])
 def test_a_killed_workers_rows_are_computed_again_and_give_the_same_model(
-    client, monkeypatch, call
+    expendable, monkeypatch, call
 ):
     X, y = raw_frame(NewtonBoostRegressor, 900)
     table = dd.from_pandas(X.assign(y=np.digitize(y, [1, 3])), 4)
@@ -218,23 +225,23 @@ def test_a_killed_workers_rows_are_computed_again_and_give_the_same_model(
         lambda _, client, parts: dict(zip(sorted(client.nthreads()), [parts[:1], parts[1:]])),
     )
     expected = ske.dask.fit(clone(model), table[list(X)], table["y"])
-    before = client.nthreads()
+    before = expendable.nthreads()
     before_call(monkeypatch, call, kill_a_worker)
     assert_same_model(ske.dask.fit(model, table[list(X)], table["y"]), expected)
     assert_array_equal(model.validation_score_, expected.validation_score_)
-    assert client.nthreads() != before
+    assert expendable.nthreads() != before
 
 
-def test_rows_that_cannot_be_computed_again_fail_the_fit(client, monkeypatch):
+def test_rows_that_cannot_be_computed_again_fail_the_fit(expendable, monkeypatch):
     X, y = raw_frame(NewtonBoost, 900)
-    table = placed(client, X.assign(y=y), [0, 400, 900])
+    table = placed(expendable, X.assign(y=y), [0, 400, 900])
     before_call(monkeypatch, 12, kill_a_worker)
     with pytest.raises(RuntimeError, match=r"tcp://\S+ was lost .* cannot compute again"):
         ske.dask.fit(model := plain(NewtonBoost), table[list(X)], table["y"])
     assert not hasattr(model, "n_estimators_")
 
 
-def test_rows_that_come_out_differently_fail_the_fit(client, monkeypatch):
+def test_rows_that_come_out_differently_fail_the_fit(expendable, monkeypatch):
     X = da.ones((400, 2), chunks=(100, 2))
     y = X[:, 0].map_blocks(lambda ones: np.random.default_rng().random(len(ones)), dtype=float)
     before_call(monkeypatch, 2, kill_a_worker)
