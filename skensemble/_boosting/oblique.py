@@ -16,7 +16,7 @@ from skensemble._boosting.tuning import Split
 from skensemble._data.dataset import Dataset
 from skensemble._data.directions import Directions
 from skensemble._data.encoder import Source
-from skensemble._data.prepare import rebinned
+from skensemble._data.prepare import with_binned_columns
 from skensemble._data.scaling import Scaling
 from skensemble._estimator.fitting import FitContext
 from skensemble._network.examples import Examples, Outputs
@@ -100,13 +100,14 @@ def with_directions(
         return None
     if not (directions := learn_directions(rest, validation, columns, loss, fit.seed, fit.pool)):
         return None
-    sums = directions.encode(Source(None, train.matrix.unwrap()))
-    return rebinned(train.extended(directions, sums), train.binned, config.max_bins, fit.pool)
+    needs_values = config.tree_method != "hist"
+    return with_binned_columns(train, directions, config.max_bins, needs_values, fit.pool)
 
 
 def on_table_of(table: Dataset, train: Dataset, validation: Dataset) -> Split:
-    """Move a split to a table of the same rows."""
-    shared = {
-        name: getattr(table, name) for name in ("matrix", "matrix_as_new", "encoder", "binned")
-    }
-    return replace(train, **shared), replace(validation, **shared).as_new()
+    """Move a split to the same rows with directions. Those held out get a table of their own."""
+    assert table.encoder
+    shared = {name: getattr(table, name) for name in ("matrix", "encoder", "binned")}
+    own, directions = validation.by_column(), table.encoder.derived[-1]
+    own = own.extended(directions, directions.encode(Source(None, own.matrix.unwrap())))
+    return replace(train, matrix_as_new=None, **shared), replace(own, X=validation.features())

@@ -32,7 +32,10 @@ class Candidates:
 
     def try_and_refit(self, shape: presets.Shape, splits: list[Split]) -> list[Run]:
         widened = [self._with_directions(*split) for split in splits]
-        oblique = [on_table_of(table, *split) for table, split in zip(widened, splits)]
+        oblique = [
+            split if table is self.train else on_table_of(table, *split)
+            for table, split in zip(widened, splits)
+        ]
         wider = next((table for table in widened if table is not self.train), self.train)
         trials: list[list[Run]] = []
         for settings in presets.candidates(shape, wider.matrix.n_columns - shape.n_columns):

@@ -49,6 +49,11 @@ class Bins:
         gaps = starts[:-1] - np.arange(len(edges))
         return cls(np.insert(np.concatenate(edges), gaps, np.nan), starts, categorical)
 
+    def __add__(self, more: Self) -> Self:
+        starts = np.append(self.starts, self.starts[-1] + more.starts[1:])
+        categorical = np.append(self.categorical, more.categorical)
+        return type(self)(np.append(self.edges, more.edges), starts, categorical)
+
     @property
     def n_categories(self) -> dict[int, int]:
         """The number of categories of each categorical column, by position."""
@@ -287,7 +292,7 @@ def _cut_tails(
 
 def apply_bins(matrix: Matrix, bins: Bins, pool: ThreadPool) -> tuple[Array, Array]:
     """Return the bin of each stored value, row after row, and a hash of each row's bins."""
-    size = matrix.columns.size if matrix.is_sparse else matrix.n_rows * matrix.n_columns
+    size = matrix.n_stored
     codes, keys = np.empty(size, np.uint8), np.zeros(matrix.n_rows, np.uint64)
 
     def work(part: slice) -> None:

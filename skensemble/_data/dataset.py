@@ -80,8 +80,7 @@ class Dataset:
     @property
     def n_cells(self) -> int:
         """About how many values the rows store."""
-        stored = self.matrix.singles.size + self.matrix.doubles.size
-        return stored * len(self) // max(self.matrix.n_rows, 1)
+        return self.matrix.n_stored * len(self) // max(self.matrix.n_rows, 1)
 
     def take(self, index: Any) -> Self:
         columns = {name: getattr(self, name) for name in _PER_ROW}
@@ -161,8 +160,9 @@ class Binned:
         return apply_bins(self.matrix, self.bins, ThreadPool(1))[0]
 
     def free(self) -> None:
-        """Let the codes go, until someone asks for them again."""
-        vars(self).pop("codes", None)
+        """Let the codes go, if they can be made again when someone asks for them."""
+        if not self.matrix.is_blank:
+            vars(self).pop("codes", None)
 
 
 def featureless(y: Array, weight: Array | None = None, classes: Array | None = None) -> Dataset:

@@ -56,9 +56,23 @@ class Matrix(NamedTuple):
             values = _NO_SINGLES, frozen(flat, np.float64)
         return cls(n_rows, n_columns, *values, *steps, starts, columns)
 
+    @classmethod
+    def blank(cls, n_rows: int, n_columns: int) -> "Matrix":
+        """Stand in for a dense table of which only the bins are kept. It cannot be unwrapped."""
+        gap = frozen([np.nan], np.float32)
+        return cls(n_rows, n_columns, gap, _NO_DOUBLES, 0, 0, _NO_STARTS, _NO_COLUMNS)
+
+    @property
+    def is_blank(self) -> bool:
+        return self.row_step == self.column_step == 0
+
     @property
     def is_sparse(self) -> bool:
         return self.starts.size > 0
+
+    @property
+    def n_stored(self) -> int:
+        return self.columns.size if self.is_sparse else self.n_rows * self.n_columns
 
     def unwrap(self) -> Any:
         """Return the same memory as an array or a CSR array."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skensemble._data.bins import MAX_BINS, Bins, apply_bins, learn_bins
+from skensemble._data.bins import MAX_BINS, apply_bins, learn_bins
 from skensemble._data.bottom_k import BottomKSketch
 from skensemble._data.calendar import (
     Calendar,
@@ -297,13 +297,26 @@ def bin_and_sort(dataset: Dataset, max_bins: int, pool: ThreadPool) -> Dataset:
     return in_content_order(replace(dataset, binned=Binned(bins, matrix, codes)), keys, pool)
 
 
-def rebinned(dataset: Dataset, before: Any, max_bins: int, pool: ThreadPool) -> Dataset:
-    """Add bins for the numeric columns that a dataset has gained. Its rows keep their order."""
-    matrix, old = dataset.matrix, before.bins
-    added = Matrix.of(matrix.unwrap()[:, old.categorical.size :])
+def with_binned_columns(
+    dataset: Dataset, directions: Directions, max_bins: int, needs_values: bool, pool: ThreadPool
+) -> Dataset:
+    """Add columns to binned rows, which keep their order.
+
+    Histograms need only bins. Unless a grower `needs_values`, a dense table is not copied.
+    """
+    old, encoder, n_rows = dataset.binned, dataset.encoder, dataset.matrix.n_rows
+    assert old and encoder
+    added = Matrix.of(directions.encode(Source(None, dataset.matrix.unwrap())))
     new = learn_bins(added, dataset.rows, dataset.weight, {}, max_bins, pool)
-    starts = np.append(old.starts, old.starts[-1] + new.starts[1:])
-    bins = Bins(
-        np.append(old.edges, new.edges), starts, np.append(old.categorical, new.categorical)
-    )
-    return replace(dataset, binned=Binned(bins, matrix, apply_bins(matrix, bins, pool)[0]))
+    bins = old.bins + new
+    if needs_values or dataset.matrix.is_sparse:
+        dataset = dataset.extended(directions, added.unwrap())
+        codes = apply_bins(dataset.matrix, bins, pool)[0]
+    else:
+        blank = Matrix.blank(n_rows, bins.categorical.size)
+        dataset = replace(
+            dataset.on(blank), matrix_as_new=None, encoder=encoder.extended(directions)
+        )
+        parts = old.codes, apply_bins(added, new, pool)[0]
+        codes = np.hstack([own.reshape(n_rows, -1) for own in parts]).ravel()
+    return replace(dataset, binned=Binned(bins, dataset.matrix, codes))

@@ -88,7 +88,7 @@ class Scaling:
 
 
 def _block(matrix: Matrix, rows: Array, columns: Array) -> Array:
-    block = matrix.unwrap()[rows][:, columns].astype(float)
+    block = matrix.unwrap()[np.ix_(rows, columns)].astype(float)
     return block.toarray() if matrix.is_sparse else block
 
 

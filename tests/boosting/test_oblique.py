@@ -145,3 +145,32 @@ def test_a_warm_start_keeps_the_directions(model):
     resumed = copy.copy(model).set_params(warm_start=True, early_stopping=False)
     resumed.set_params(n_estimators=model.n_estimators_ + 3).fit(FRAME[:1500], Y[:1500])
     assert_allclose([*resumed.staged_predict(FRAME[:9])][-4], model.predict(FRAME[:9]))
+
+
+@pytest.mark.parametrize("tree_method", ["hist", "exact", "approx"])
+def test_every_grower_splits_along_directions(tree_method, monkeypatch):
+    monkeypatch.setattr("skensemble._tree.growers.layout.MAX_COPIED_CELLS", 0)
+    settings = {"tree_method": tree_method, "splitter": "best", "max_depth": 4, "random_state": 0}
+    errors = [
+        root_mean_squared_error(Y[600:], model.fit(X[:600], Y[:600]).predict(X[600:]))
+        for own in ("auto", False)
+        for model in [NewtonBoostRegressor(oblique_splits=own, n_estimators=60, **settings)]
+    ]
+    assert errors[0] < 0.7 * errors[1]
+
+
+def test_a_scorer_gets_the_rows_of_its_targets():
+    def scoring(model, rows, y):
+        assert_array_equal(Y[rows.index], y)
+        return -root_mean_squared_error(y, model.predict(rows))
+
+    model = NewtonBoostRegressor(scoring=scoring, n_estimators=30, random_state=0)
+    assert is_oblique(model.fit(FRAME[:3000], Y[:3000]))
+
+
+def test_a_large_array_is_predicted_in_blocks_to_the_same_values(monkeypatch):
+    model = NewtonBoostRegressor(n_estimators=30, random_state=0).fit(X, Y)
+    whole = model.predict(X)
+    monkeypatch.setattr("skensemble._estimator.predicting._ROWS_TO_DERIVE", 1333)
+    assert is_oblique(model)
+    assert_array_equal(model.predict(X), whole)
