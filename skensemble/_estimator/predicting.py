@@ -16,6 +16,8 @@ from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.predict.predictor import FEW_ROWS
 
+_ROWS_TO_DERIVE = 2**16  # At a time, since derived columns need a copy of those rows.
+
 
 def raw_scores(estimator: Any, X: Any, offset: Any = None) -> Array:
     """Return the model's scores, with a column per output."""
@@ -23,6 +25,9 @@ def raw_scores(estimator: Any, X: Any, offset: Any = None) -> Array:
     is_plain = offset is None and isinstance(model, TreeEnsemble) and model.encoder.takes_as_is(X)
     if is_plain and "_initial" not in vars(estimator) and 0 < len(X) <= FEW_ROWS:
         return estimator._model.raw_of_array(X)
+    if is_plain and model.encoder.derived and len(X) > _ROWS_TO_DERIVE:
+        blocks = np.split(X, range(_ROWS_TO_DERIVE, len(X), _ROWS_TO_DERIVE))
+        return np.concatenate([raw_scores(estimator, block) for block in blocks])
     rows = _with_initial_scores(estimator, X, offset)
     # Even counting the cores would take a tenth of one row's time.
     with thread_pool(estimator) if len(rows) > 1 else ThreadPool(1) as pool:
