@@ -49,9 +49,11 @@ class Candidates:
             if not chosen[-1].weights.any():
                 break
 
+        scores = [own[0].stopping.scores for own in trials]
+        del oblique, trials, new, runs  # They hold tables of their own.
         lead = lead_of(runs := self._final_runs(chosen, wider))
         # A refit has no validation rows, so `validation_score_` comes from its trial.
-        lead.stopping.scores, lead.tried_on = trials[runs.index(lead)][0].stopping.scores, tried_on
+        lead.stopping.scores, lead.tried_on = scores[runs.index(lead)], tried_on
         boost(runs, self.publish, self.fit, self.train.n_cells, "refit")
         return runs
 

@@ -76,9 +76,9 @@ def to_tree(frontier: Frontier, units: Units) -> Trees:
     size = frontier.sizes[0]
     values, cover, gain = table = np.empty((3, size))
     _read_states(frontier.states, units.gradient, units.hessian, units.count_bits, table)
-    return Trees.one(
-        frontier.nodes[:size], values[:, None], cover, gain, frontier.splits["categories"]
-    )
+    nodes, category_sets = frontier.nodes[:size], frontier.splits["categories"]
+    # Values will be shrunk and gains tidied. A view of the covers would keep the old ones too.
+    return Trees.one(nodes, values[:, None], cover.copy(), gain, category_sets)
 
 
 @kernel
