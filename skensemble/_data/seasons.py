@@ -6,10 +6,12 @@ are like the changes of a year before.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from skensemble._data.target_encoding import sums_by
 from skensemble._runtime.jit import Array
 
 _CHANCE = 2.6  # In standard errors.
@@ -47,13 +49,17 @@ class DailySums:
         days, months = (dates - months).astype(np.int64), months.astype(np.int64)
         return self._repeat(4 * months + days // 8, 4) or self._repeat(31 * months + days, 31)
 
-    def _repeat(self, cells: Array, period: int) -> bool:
-        """The weekdays' own effects are left out, as they would drown those of the day."""
+    @cached_property
+    def _without_weekdays(self) -> Array:
+        """Return the sums less the weekdays' own effects, which would drown those of the day."""
         weekdays, by_weekday = _summed(self.days % 7, self.sums)
         usual = (by_weekday[:, 1:] / by_weekday[:, :1])[weekdays.searchsorted(self.days % 7)]
         is_daily = np.median(np.diff(self.days)) < 4
         rest = self.sums[:, 1:] - is_daily * usual * self.sums[:, :1]
-        cells, sums = _summed(cells, np.column_stack([self.sums[:, 0], rest]))
+        return np.column_stack([self.sums[:, 0], rest])
+
+    def _repeat(self, cells: Array, period: int) -> bool:
+        cells, sums = _summed(cells, self._without_weekdays)
         cells, changes = cells[1:], np.diff(sums[:, 1:] / sums[:, :1], axis=0)
         _, later, earlier = np.intersect1d(cells, cells + period, return_indices=True)
         if not later.size:
@@ -66,4 +72,4 @@ class DailySums:
 
 def _summed(keys: Array, terms: Array) -> tuple[Array, Array]:
     distinct, index = np.unique(keys, return_inverse=True)
-    return distinct, np.column_stack([np.bincount(index, own, distinct.size) for own in terms.T])
+    return distinct, sums_by(index, terms, distinct.size)
