@@ -300,7 +300,8 @@ class NewtonBoost(LossClassifier):
         The number of rounds in the model.
     validation_score_ : ndarray
         The score after each round that was run, higher being better. If several models are
-        added up, that of the weightiest one's trial, which is shorter than its final fit.
+        added up, that of the weightiest one's trial, which is shorter than its final fit. Each
+        of a trial's long steps is repeated for the rounds that it stands for.
         Empty if there were no validation rows.
     feature_types_ : ndarray of str
         How our own trees read each column: as "numbers", "dates", "durations", "categories" or
@@ -582,7 +583,8 @@ class NewtonBoostRegressor(LossRegressor):
         The number of rounds in the model.
     validation_score_ : ndarray
         The score after each round that was run, higher being better. If several models are
-        added up, that of the weightiest one's trial, which is shorter than its final fit.
+        added up, that of the weightiest one's trial, which is shorter than its final fit. Each
+        of a trial's long steps is repeated for the rounds that it stands for.
         Empty if there were no validation rows.
     feature_types_ : ndarray of str
         How our own trees read each column: as "numbers", "dates", "durations", "categories" or

@@ -13,7 +13,14 @@ from skensemble._boosting.loop import Run, boost, lead_of
 from skensemble._boosting.newton_config import NewtonConfig
 from skensemble._boosting.objective import LossObjective
 from skensemble._boosting.oblique import on_table_of, with_directions
-from skensemble._boosting.tuning import Choice, Split, choices_from, weigh_candidates
+from skensemble._boosting.tuning import (
+    Choice,
+    Findings,
+    Split,
+    choices_from,
+    weigh_candidates,
+    with_long_steps,
+)
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import split_off
 from skensemble._estimator.fitting import FitContext
@@ -32,30 +39,38 @@ class Candidates:
 
     def try_and_refit(self, shape: presets.Shape, splits: list[Split]) -> list[Run]:
         widened = [self._with_directions(*split) for split in splits]
+        wider = next((table for table in widened if table is not self.train), self.train)
+        groups = presets.candidates(shape, wider.matrix.n_columns - shape.n_columns)
+        found = self._try(groups, splits, widened)
+        if not isinstance(found, Findings):
+            return found
+        lead = lead_of(runs := self._final_runs(found.chosen, wider))
+        # A refit has no validation rows, so `validation_score_` comes from its trial.
+        lead.stopping.scores, lead.tried_on = found.scores[runs.index(lead)], found.tried_on
+        boost(runs, self.publish, self.fit, self.train.n_cells, "refit")
+        return runs
+
+    def _try(
+        self, groups: list[list[presets.Settings]], splits: list[Split], widened: list[Dataset]
+    ) -> Findings | list[Run]:
+        """If a callback stops the trials, return those, as they are the model that it was shown."""
         oblique = [
             split if table is self.train else on_table_of(table, *split)
             for table, split in zip(widened, splits)
         ]
-        wider = next((table for table in widened if table is not self.train), self.train)
+        configs: list[NewtonConfig] = []
         trials: list[list[Run]] = []
-        for settings in presets.candidates(shape, wider.matrix.n_columns - shape.n_columns):
-            configs = map(self.config.resolved, settings)
-            new = [self._trials(own, oblique if own.oblique_splits else splits) for own in configs]
+        for settings in groups:
+            configs += (more := [*map(self.config.resolved, settings)])
+            new = [self._trials(own, oblique if own.oblique_splits else splits) for own in more]
             runs = _shown_as_mean(new, self.fit.progress.has_callbacks)
             if boost(runs, self.publish, self.fit, splits[0][0].n_cells, "tuning"):
-                return runs  # A callback has stopped them. They are the model that it was shown.
+                return runs
             trials += new
-            chosen, tried_on = weigh_candidates(trials, splits, self.objective, len(self.train))
-            if not chosen[-1].weights.any():
+            found = weigh_candidates(configs, trials, splits, self.objective, len(self.train))
+            if not found.chosen[-1].weights.any():
                 break
-
-        scores = [own[0].stopping.scores for own in trials]
-        del oblique, trials, new, runs  # They hold tables of their own.
-        lead = lead_of(runs := self._final_runs(chosen, wider))
-        # A refit has no validation rows, so `validation_score_` comes from its trial.
-        lead.stopping.scores, lead.tried_on = scores[runs.index(lead)], tried_on
-        boost(runs, self.publish, self.fit, self.train.n_cells, "refit")
-        return runs
+        return found
 
     def repeat(self, given_validation: Dataset | None) -> list[Run]:
         """Follow a `preset` that is an earlier fit's `settings_`. Directions are found anew."""
@@ -77,6 +92,9 @@ class Candidates:
         return with_directions(self.train, rest, validation, *given) or self.train
 
     def _trials(self, config: NewtonConfig, splits: list[Split]) -> list[Run]:
+        # Leaves that are set by a loss's own rule, such as quantiles, do not bear long steps.
+        is_ours = self.config.learning_rate == self.config.n_iter_no_change == "auto"
+        config = with_long_steps(config) if is_ours and self.objective.loss.has_hessian else config
         return [
             self.make_run(config, self.objective, *split, self.fit, stops=True, is_scored=False)
             for split in splits

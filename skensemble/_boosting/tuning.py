@@ -1,5 +1,6 @@
 """How the auto preset weighs its candidates: by trials on held-out rows."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ from skensemble.losses._base import Loss
 from skensemble.losses._per_output import PerOutput, Quantiles
 
 _TRIAL_FRACTION = 0.2
+_TRIAL_STEP, _MOST_TRIAL_RATE, _LEAST_PATIENCE = 3, 0.45, 5
+_SLACK = 1.2  # Short steps go on gaining for this much further than long ones.
 _PRIOR_ROWS = 10  # How many rows' worth of evidence it takes to move the weights away from equal.
 _LEAST_SHARE = 0.15  # A candidate with less of the weight is not worth fitting again.
 _CHANCE, _LEAST_FACTOR = 4, 0.05  # A squared t-statistic that noise reaches; a factor.
@@ -37,6 +40,25 @@ class Choice(NamedTuple):
     config: NewtonConfig
     weights: Array  # For each output, or one for all.
     limits: Array | None  # The rounds of each output, if those may differ.
+
+
+class Findings(NamedTuple):
+    """What the trials have shown."""
+
+    chosen: list[Choice]
+    scores: list[list[float]]  # Of each candidate on its first split, by the rounds of its refit.
+    tried_on: tuple[Dataset, Array]  # The held-out rows, and their raw scores under the blend.
+
+
+def with_long_steps(config: NewtonConfig) -> NewtonConfig:
+    """A trial only has to find a weight and a number of rounds, for which coarse steps will do."""
+    factor = min(_TRIAL_STEP, _MOST_TRIAL_RATE / config.learning_rate)
+    return replace(
+        config,
+        learning_rate=config.learning_rate * factor,
+        n_estimators=math.ceil(config.n_estimators / factor),
+        n_iter_no_change=max(round(config.n_iter_no_change * _SLACK / factor), _LEAST_PATIENCE),
+    )
 
 
 def choices_from(config: NewtonConfig) -> list[Choice]:
@@ -77,29 +99,41 @@ def trial_splits(train: Dataset, loss: Loss, stopping: StoppingConfig, seed: int
 
 
 def weigh_candidates(
-    trials: list[list[Run]], splits: list[Split], objective: LossObjective, n_rows: int
-) -> tuple[list[Choice], tuple[Dataset, Array]]:
-    """Take each candidate's trial on each split. Return what to fit on all rows, with weights.
-
-    Also return the held-out rows, and their raw scores under that blend.
-    """
+    configs: list[NewtonConfig],
+    trials: list[list[Run]],
+    splits: list[Split],
+    objective: LossObjective,
+    n_rows: int,
+) -> Findings:
+    """Take each candidate's trial on each split. Say what to fit on all rows, with weights."""
     validation = Dataset.join([rows for _, rows in splits])
     baseline = RunningSum(objective.baseline, validation).raw
     sums = [np.concatenate([run.stopping.best_raw for run in own]) - baseline for own in trials]
     strategies = np.array([own[0].config.multi_strategy for own in trials])
     weights = _best_blend(objective.scored_loss, validation, baseline, np.array(sums), strategies)
 
-    chosen, more_rows = [], n_rows / len(splits[0][0])  # They bear that many more rounds.
+    chosen, scores = [], []
+    more_rows = n_rows / len(splits[0][0])  # They bear that many more rounds.
     if isinstance(objective.loss, Quantiles):  # But quantiles would no longer be as calibrated.
         more_rows = 1
-    for own, weight in zip(trials, weights):
-        stops = [run.stopping for run in own]
+    for config, own, weight in zip(configs, trials, weights):
+        stops, step = (
+            [run.stopping for run in own],
+            own[0].config.learning_rate / config.learning_rate,
+        )
         kept: Any = [stop.n_kept if stop.limits is None else stop.limits for stop in stops]
-        wanted = np.ceil(np.mean(kept, axis=0) * more_rows) * (weight > 0)
-        n_rounds = int(np.clip(wanted.max(), weight.any(), own[0].config.n_estimators))
+        stretch = step * _SLACK if step > 1 else 1
+        wanted = np.ceil(np.mean(kept, axis=0) * more_rows * stretch) * (weight > 0)
+        n_rounds = int(np.clip(wanted.max(), weight.any(), config.n_estimators))
         limits = wanted if wanted.size > 1 else None
-        chosen.append(Choice(replace(own[0].config, n_estimators=n_rounds), weight, limits))
-    return chosen, (validation, _blended(baseline, weights, np.array(sums)))
+        chosen.append(Choice(replace(config, n_estimators=n_rounds), weight, limits))
+        scores.append(_by_short_steps(stops[0].scores, step)[: config.n_estimators])
+    return Findings(chosen, scores, (validation, _blended(baseline, weights, np.array(sums))))
+
+
+def _by_short_steps(scores: list[float], step: float) -> list[float]:
+    """Repeat each score for the rounds of the refit that its `step` stands for."""
+    return [scores[int(k / step + 1e-9)] for k in range(round(len(scores) * step))]
 
 
 def _best_blend(loss: Loss, rows: Dataset, baseline: Array, sums: Array, kinds: Array) -> Array:
