@@ -45,6 +45,7 @@ class Run:
     config: Any = None
     encoder: Any = None  # If its trees need more derived columns than the fit has.
     keeps_stages: bool = True  # A trial that nobody looks at is needed only for its scores.
+    cost: float = 0.0  # A guess at its time, against the other runs.
     rounds: list[Round] = field(default_factory=list)
     #: Held-out rows and their raw scores, from the trials of a run that has no such rows itself.
     tried_on: tuple[Dataset, Array] | None = None
@@ -121,16 +122,17 @@ def _round_by_round(runs: list[Run], seeds: list[int], pool: ThreadPool) -> Iter
 def _side_by_side(
     runs: list[Run], seeds: list[int], fit: FitContext, n_cells: int
 ) -> Iterator[Step]:
-    """A thread for each run beats sharing out the rows of each."""
+    """A thread for each run beats sharing out the rows of each. The longest start first."""
+    order = sorted(range(len(runs)), key=lambda number: -runs[number].cost)
 
     def finish(number: int) -> Step:
         with ThreadPool(max(1, fit.pool.size // len(runs))) as own:
             for _ in runs[number].steps(seeds[number], own):
                 fit.pool.check()
                 fit.progress.check()
-        return Step(None, number == len(runs) - 1)
+        return Step(None, number == order[-1])
 
-    return fit.pool.stream(finish, range(len(runs)), n_cells)
+    return fit.pool.stream(finish, order, n_cells)
 
 
 def lead_of(runs: list[Run]) -> Run:
