@@ -100,8 +100,7 @@ def _with_vector_leaves(settings: Settings, shape: Shape) -> Settings:
     settings = settings | {"multi_strategy": VECTOR_LEAVES}
     if shape.softmax_size < MANY_CLASSES:
         return settings
-    faster = {"learning_rate": 2 * settings["learning_rate"]}
-    return settings | faster | {"max_depth": max(settings["max_depth"], 6)}
+    return settings | {"learning_rate": 0.2, "max_depth": max(settings["max_depth"], 6)}
 
 
 def _is_for_vector_leaves(shape: Shape) -> bool:
@@ -152,18 +151,21 @@ def for_ranking(total_hessian: float) -> Settings:
     }
 
 
-def candidates(shape: Shape, n_directions: int) -> list[list[Settings]]:
+def candidates(shape: Shape, n_directions: int, has_statistics: bool) -> list[list[Settings]]:
     """Return those to try; and then any to try as well, if the last of those has done well.
 
     Those with random thresholds also get the directions, which are more columns to them.
     """
     usual, random = _usual(shape), {"splitter": "random", "oblique_splits": n_directions > 0}
     deep = {"max_depth": 12, "min_child_weight": 2 * shape.hessian, "n_iter_no_change": 8}
+    deep |= {"learning_rate": 0.15, "reg_lambda": 4 * usual["reg_lambda"]}
     deep["colsample_bynode"] = min(1, max(0.3, 12 / (shape.n_columns + n_directions)))
-    greedy = {"max_depth": _greedy_depth(shape), "category_penalty": 0.1}
+    greedy = {"max_depth": _greedy_depth(shape), "category_penalty": 0.1, "learning_rate": 0.125}
     greedy["colsample_bynode"] = min(1, max(0.2, 3 / shape.n_columns))
     shallow = {"max_depth": 4, "colsample_bynode": 0.7, "learning_rate": 0.15}
     three = [usual | random | deep, usual | greedy, usual | random | shallow]
+    if has_statistics:  # Means of a few targets are noisy columns, which call for caution.
+        three = [own | {"learning_rate": 0.1, "reg_lambda": deep["reg_lambda"]} for own in three]
     shared = [_with_vector_leaves(settings, shape) for settings in three]
     if shape.strategy == "auto" and shape.softmax_size == 1 and shape.n_outputs >= MANY_TARGETS:
         # Targets may have nothing in common. Then few of the directions serve any one of them.

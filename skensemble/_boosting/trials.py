@@ -40,7 +40,8 @@ class Candidates:
     def try_and_refit(self, shape: presets.Shape, splits: list[Split]) -> list[Run]:
         widened = [self._with_directions(*split) for split in splits]
         wider = next((table for table in widened if table is not self.train), self.train)
-        groups = presets.candidates(shape, wider.matrix.n_columns - shape.n_columns)
+        n_directions = wider.matrix.n_columns - shape.n_columns
+        groups = presets.candidates(shape, n_directions, self.train.matrix_as_new is not None)
         found = self._try(groups, splits, widened)
         if not isinstance(found, Findings):
             return found
@@ -105,7 +106,7 @@ class Candidates:
         for k, (config, weights, limits) in enumerate(chosen):
             given = config, self.objective, wider if config.oblique_splits else self.train, None
             run = self.make_run(*given, self.fit, stops=False, weight=weights, is_scored=k == lead)
-            run.stopping.limits = limits
+            run.stopping.limits, run.cost = limits, config.n_estimators * (config.max_depth or 1)
             runs.append(run)
         return runs
 

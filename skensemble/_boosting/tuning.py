@@ -28,7 +28,7 @@ _TRIAL_FRACTION = 0.2
 _TRIAL_STEP, _MOST_TRIAL_RATE, _LEAST_PATIENCE = 3, 0.45, 5
 _SLACK = 1.2  # Short steps go on gaining for this much further than long ones.
 _PRIOR_ROWS = 10  # How many rows' worth of evidence it takes to move the weights away from equal.
-_LEAST_SHARE = 0.15  # A candidate with less of the weight is not worth fitting again.
+_LEAST_SHARE = 0.2  # A candidate with less of the weight is not worth fitting again.
 _CHANCE, _LEAST_FACTOR = 4, 0.05  # A squared t-statistic that noise reaches; a factor.
 
 Split = tuple[Dataset, Dataset]
