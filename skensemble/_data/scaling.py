@@ -49,11 +49,8 @@ class Scaling:
     @classmethod
     def of_numbers(cls, matrix: Matrix, rows: Array, columns: Array) -> Self:
         """Learn only to scale these numeric columns, from these rows."""
-        found = np.array([_measure_robustly(own) for own in _block(matrix, rows, columns).T])
-        fills, centres, scales, lows, highs = map(np.ascontiguousarray, found.reshape(-1, 5).T)
-        return cls(
-            columns, fills, centres, scales, lows, highs, columns[:0], np.empty((0, 2), np.intp)
-        )
+        measures = _measure_robustly(_block(matrix, rows, columns).T)
+        return cls(columns, *measures, columns[:0], np.empty((0, 2), np.intp))
 
     def numbers_of(self, matrix: Matrix, rows: Array) -> Array:
         return self._scaled(_block(matrix, rows, self.numbers), slice(None))
@@ -88,7 +85,7 @@ class Scaling:
 
 
 def _block(matrix: Matrix, rows: Array, columns: Array) -> Array:
-    block = matrix.unwrap()[np.ix_(rows, columns)].astype(float)
+    block = matrix.unwrap()[rows[:, None], columns].astype(float)
     return block.toarray() if matrix.is_sparse else block
 
 
@@ -113,14 +110,26 @@ def _measure(values: Array, keeps_zero: bool) -> tuple[Any, ...]:
     return np.median(usual), centre, scale, -limit, limit, np.isnan(values).any()
 
 
-def _measure_robustly(values: Array) -> tuple[Any, ...]:
+def _measure_robustly(columns: Array) -> tuple[Array, Array, Array, Array, Array]:
     """The same by medians, so that it does not matter how far out a tail or a sentinel lies.
 
     As in a tree, a value beyond those that were seen counts as the last of them.
     """
-    present = values[~np.isnan(values)].astype(float).clip(-1e300, 1e300)
-    median = np.median(present) if present.size else 0.0
-    distances = abs(present - median)
-    scale = _MAD_TO_DEVIATION * np.median(distances[distances > 0]) if distances.any() else 1.0
-    ends = np.array([present.min(initial=median), present.max(initial=median)]) - median
-    return median, median, scale, *ends.clip(-_ROBUST_LIMIT * scale, _ROBUST_LIMIT * scale) / scale
+    ordered = np.sort(columns.clip(-1e300, 1e300, order="C"))
+    medians = _medians(ordered, 0.0)
+    ordered -= medians[:, None]
+    distances = np.sort(np.where(ordered, abs(ordered), np.nan))
+    scales = _MAD_TO_DEVIATION * _medians(distances, 1 / _MAD_TO_DEVIATION)
+    lows, highs = (
+        end.reduce(ordered, 1, initial=0).clip(-_ROBUST_LIMIT * scales, _ROBUST_LIMIT * scales)
+        for end in (np.fmin, np.fmax)
+    )
+    return medians, medians, scales, lows / scales, highs / scales
+
+
+def _medians(ordered: Array, if_empty: float) -> Array:
+    """Take sorted rows, whose gaps come last."""
+    sizes, each = np.count_nonzero(~np.isnan(ordered), axis=1), np.arange(len(ordered))
+    return np.where(
+        sizes, (ordered[each, (sizes - 1) // 2] + ordered[each, sizes // 2]) / 2, if_empty
+    )
