@@ -158,14 +158,16 @@ def candidates(shape: Shape, n_directions: int, has_statistics: bool) -> list[li
     """
     usual, random = _usual(shape), {"splitter": "random", "oblique_splits": n_directions > 0}
     deep = {"max_depth": 12, "min_child_weight": 2 * shape.hessian, "n_iter_no_change": 8}
-    deep |= {"learning_rate": 0.15, "reg_lambda": 4 * usual["reg_lambda"]}
     deep["colsample_bynode"] = min(1, max(0.3, 12 / (shape.n_columns + n_directions)))
-    greedy = {"max_depth": _greedy_depth(shape), "category_penalty": 0.1, "learning_rate": 0.125}
+    greedy = {"max_depth": _greedy_depth(shape), "category_penalty": 0.1}
     greedy["colsample_bynode"] = min(1, max(0.2, 3 / shape.n_columns))
     shallow = {"max_depth": 4, "colsample_bynode": 0.7, "learning_rate": 0.15}
+    held_back = {"reg_lambda": 4 * usual["reg_lambda"]}
+    if shape.n_outputs == shape.softmax_size:  # Among several targets, a clean one would lose.
+        deep, greedy = deep | held_back | {"learning_rate": 0.15}, greedy | {"learning_rate": 0.125}
     three = [usual | random | deep, usual | greedy, usual | random | shallow]
     if has_statistics:  # Means of a few targets are noisy columns, which call for caution.
-        three = [own | {"learning_rate": 0.1, "reg_lambda": deep["reg_lambda"]} for own in three]
+        three = [own | held_back | {"learning_rate": 0.1} for own in three]
     shared = [_with_vector_leaves(settings, shape) for settings in three]
     if shape.strategy == "auto" and shape.softmax_size == 1 and shape.n_outputs >= MANY_TARGETS:
         # Targets may have nothing in common. Then few of the directions serve any one of them.

@@ -24,6 +24,7 @@ from skensemble._boosting.tuning import (
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import split_off
 from skensemble._estimator.fitting import FitContext
+from skensemble._runtime.native_threads import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,12 @@ class Candidates:
     fit: FitContext
 
     def try_and_refit(self, shape: presets.Shape, splits: list[Split]) -> list[Run]:
-        widened = [self._with_directions(*split) for split in splits]
-        wider = next((table for table in widened if table is not self.train), self.train)
-        n_directions = wider.matrix.n_columns - shape.n_columns
-        groups = presets.candidates(shape, n_directions, self.train.matrix_as_new is not None)
-        found = self._try(groups, splits, widened)
+        with one_blas_thread():  # Several steps need this limit, which is slow to set.
+            widened = [self._with_directions(*split) for split in splits]
+            wider = next((table for table in widened if table is not self.train), self.train)
+            n_directions = wider.matrix.n_columns - shape.n_columns
+            groups = presets.candidates(shape, n_directions, self.train.matrix_as_new is not None)
+            found = self._try(groups, splits, widened)
         if not isinstance(found, Findings):
             return found
         lead = lead_of(runs := self._final_runs(found.chosen, wider))
@@ -93,9 +95,10 @@ class Candidates:
         return with_directions(self.train, rest, validation, *given) or self.train
 
     def _trials(self, config: NewtonConfig, splits: list[Split]) -> list[Run]:
-        # Leaves that are set by a loss's own rule, such as quantiles, do not bear long steps.
+        # Long steps are too coarse for quantiles and their like, and to stop each target apart.
         is_ours = self.config.learning_rate == self.config.n_iter_no_change == "auto"
-        config = with_long_steps(config) if is_ours and self.objective.loss.has_hessian else config
+        if is_ours and self.objective.loss.has_hessian and self.train.n_targets == 1:
+            config = with_long_steps(config)
         return [
             self.make_run(config, self.objective, *split, self.fit, stops=True, is_scored=False)
             for split in splits
