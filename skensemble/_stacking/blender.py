@@ -127,14 +127,14 @@ class KFoldBlender(ClassifierMixin, BaseStack):
     n_steps : int in [1, 10000000], default=50
         How many times "greedy" adds a member. Unused by other methods.
     cv : int in [2, 10000000] or splitter or list or {"oob", "prefit", "insample"} or None, \
-            default=5
+            default=None
         How members' predictions for the training rows are made. A number makes that many
         shuffled folds, stratified by class, that keep `groups` and copies of a row together;
-        None is 5. Any splitter or list of (train, test) rows also serves. "oob" takes
-        out-of-bag predictions from members that have them, and 5 folds for the others. "prefit"
-        takes members that were fitted on other rows. "insample" predicts the rows just fitted,
-        and overfits. With a number, our own estimators spare most fits: forests give out-of-bag
-        predictions, and a `NewtonBoost` tunes itself once.
+        None is 5, or 10 for the default members on up to 2,500 rows. Any splitter or list of
+        (train, test) rows also serves. "oob" takes out-of-bag predictions from members that have
+        them, and those folds for the others. "prefit" takes members that were fitted on other rows.
+        "insample" predicts the rows just fitted, and overfits. With a number, our own estimators
+        spare most fits: forests give out-of-bag predictions, and a `NewtonBoost` tunes itself once.
     refit : bool, default=True
         Whether each member is fitted again on all rows. Otherwise its fold models are averaged.
         Unused where there are no folds.
@@ -206,7 +206,7 @@ class KFoldBlender(ClassifierMixin, BaseStack):
         prior: ArrayLike | Mapping[Any, Any] | None = None,
         n_draws: int = 2000,
         n_steps: int = 50,
-        cv: Any = 5,
+        cv: Any = None,
         refit: bool = True,
         scoring: str | Callable[..., float] | None = None,
         memory: str | Path | joblib.Memory | None = None,
@@ -297,14 +297,14 @@ class KFoldBlenderRegressor(RegressorMixin, BaseStack):
     n_steps : int in [1, 10000000], default=50
         How many times "greedy" adds a member. Unused by other methods.
     cv : int in [2, 10000000] or splitter or list or {"oob", "prefit", "insample"} or None, \
-            default=5
+            default=None
         How members' predictions for the training rows are made. A number makes that many
         shuffled folds, stratified by class, that keep `groups` and copies of a row together;
-        None is 5. Any splitter or list of (train, test) rows also serves. "oob" takes
-        out-of-bag predictions from members that have them, and 5 folds for the others. "prefit"
-        takes members that were fitted on other rows. "insample" predicts the rows just fitted,
-        and overfits. With a number, our own estimators spare most fits: forests give out-of-bag
-        predictions, and a `NewtonBoost` tunes itself once.
+        None is 5, or 10 for the default members on up to 2,500 rows. Any splitter or list of
+        (train, test) rows also serves. "oob" takes out-of-bag predictions from members that have
+        them, and those folds for the others. "prefit" takes members that were fitted on other rows.
+        "insample" predicts the rows just fitted, and overfits. With a number, our own estimators
+        spare most fits: forests give out-of-bag predictions, and a `NewtonBoost` tunes itself once.
     refit : bool, default=True
         Whether each member is fitted again on all rows. Otherwise its fold models are averaged.
         Unused where there are no folds.
@@ -372,7 +372,7 @@ class KFoldBlenderRegressor(RegressorMixin, BaseStack):
         prior: ArrayLike | Mapping[Any, Any] | None = None,
         n_draws: int = 2000,
         n_steps: int = 50,
-        cv: Any = 5,
+        cv: Any = None,
         refit: bool = True,
         scoring: str | Callable[..., float] | None = None,
         memory: str | Path | joblib.Memory | None = None,

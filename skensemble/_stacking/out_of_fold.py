@@ -43,7 +43,7 @@ from skensemble._stacking.folds import Split, content_folds, given_folds
 from skensemble._stacking.pools import as_probabilities
 from skensemble._stacking.shortcuts import as_tuned, has_sound_oob, tunes_itself
 
-_DEFAULT_FOLDS = 5
+_DEFAULT_FOLDS, _FEW_ROWS = 5, 2500
 _TINY_WEIGHT = 0.1
 
 
@@ -66,6 +66,12 @@ class FirstLevelConfig:
     @property
     def has_own_folds(self) -> bool:
         return self.cv is None or whole(2).allows(self.cv)
+
+    def count_folds(self, n_rows: int) -> int:
+        """On a small table, our booster is much worse for lack of a fifth of the rows."""
+        if whole(2).allows(self.cv):
+            return int(self.cv)
+        return _DEFAULT_FOLDS * (2 if self.estimators is None and n_rows <= _FEW_ROWS else 1)
 
     def seeded(self, member: Any, name: str) -> Any:
         if self.random_state is None:
@@ -203,8 +209,9 @@ def _splits(
         distinct = bin_and_sort(
             weigh_classes(merge_copies(rows), config.class_weight), MAX_BINS, fit.pool
         )
-        n_folds = int(config.cv) if whole(2).allows(config.cv) else _DEFAULT_FOLDS
-        return content_folds(distinct, used, n_folds, rows.classes is not None, seed)
+        return content_folds(
+            distinct, used, config.count_folds(len(distinct)), rows.classes is not None, seed
+        )
     return [] if config.mode else given_folds(config.cv, data, used, groups, metadata)
 
 

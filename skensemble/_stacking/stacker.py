@@ -158,14 +158,14 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
     passthrough : bool, default=False
         Whether the meta-learner gets X too. A data frame stays one, with its columns' types.
     cv : int in [2, 10000000] or splitter or list or {"oob", "prefit", "insample"} or None, \
-            default=5
+            default=None
         How members' predictions for the training rows are made. A number makes that many
         shuffled folds, stratified by class, that keep `groups` and copies of a row together;
-        None is 5. Any splitter or list of (train, test) rows also serves. "oob" takes
-        out-of-bag predictions from members that have them, and 5 folds for the others. "prefit"
-        takes members that were fitted on other rows. "insample" predicts the rows just fitted,
-        and overfits. With a number, our own estimators spare most fits: forests give out-of-bag
-        predictions, and a `NewtonBoost` tunes itself once.
+        None is 5, or 10 for the default members on up to 2,500 rows. Any splitter or list of
+        (train, test) rows also serves. "oob" takes out-of-bag predictions from members that have
+        them, and those folds for the others. "prefit" takes members that were fitted on other rows.
+        "insample" predicts the rows just fitted, and overfits. With a number, our own estimators
+        spare most fits: forests give out-of-bag predictions, and a `NewtonBoost` tunes itself once.
     refit : bool, default=True
         Whether each member is fitted again on all rows. Otherwise its fold models are averaged.
         Unused where there are no folds.
@@ -236,7 +236,7 @@ class KFoldStacker(ClassifierMixin, TransformerMixin, BaseStack):
         stack_method: Literal["auto", "predict_proba", "decision_function", "predict"] = "auto",
         class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
         passthrough: bool = False,
-        cv: Any = 5,
+        cv: Any = None,
         refit: bool = True,
         scoring: str | Callable[..., float] | None = None,
         memory: str | Path | joblib.Memory | None = None,
@@ -355,14 +355,14 @@ class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
     passthrough : bool, default=False
         Whether the meta-learner gets X too. A data frame stays one, with its columns' types.
     cv : int in [2, 10000000] or splitter or list or {"oob", "prefit", "insample"} or None, \
-            default=5
+            default=None
         How members' predictions for the training rows are made. A number makes that many
         shuffled folds, stratified by class, that keep `groups` and copies of a row together;
-        None is 5. Any splitter or list of (train, test) rows also serves. "oob" takes
-        out-of-bag predictions from members that have them, and 5 folds for the others. "prefit"
-        takes members that were fitted on other rows. "insample" predicts the rows just fitted,
-        and overfits. With a number, our own estimators spare most fits: forests give out-of-bag
-        predictions, and a `NewtonBoost` tunes itself once.
+        None is 5, or 10 for the default members on up to 2,500 rows. Any splitter or list of
+        (train, test) rows also serves. "oob" takes out-of-bag predictions from members that have
+        them, and those folds for the others. "prefit" takes members that were fitted on other rows.
+        "insample" predicts the rows just fitted, and overfits. With a number, our own estimators
+        spare most fits: forests give out-of-bag predictions, and a `NewtonBoost` tunes itself once.
     refit : bool, default=True
         Whether each member is fitted again on all rows. Otherwise its fold models are averaged.
         Unused where there are no folds.
@@ -429,7 +429,7 @@ class KFoldStackerRegressor(RegressorMixin, TransformerMixin, BaseStack):
         final_estimator: Any = None,
         *,
         passthrough: bool = False,
-        cv: Any = 5,
+        cv: Any = None,
         refit: bool = True,
         scoring: str | Callable[..., float] | None = None,
         memory: str | Path | joblib.Memory | None = None,
