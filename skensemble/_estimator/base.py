@@ -86,6 +86,11 @@ def with_several_targets(tags: Any) -> Any:
     return tags
 
 
+def without_target(tags: Any) -> Any:
+    tags.target_tags.required = False
+    return tags
+
+
 def narrowed_to(members: Iterable[Any], tags: Any) -> Any:
     """Members get X as it is, so the ensemble takes only what they all take."""
     for member in members:

@@ -91,7 +91,7 @@ def _warn_of_idle_warm_start(estimator: Any, n_fitted: int) -> None:
     )
 
 
-def config_from(cls: type[T], estimator: Any, **more: Any) -> T:
+def config_from(cls: type[T], estimator: Any, /, **more: Any) -> T:
     """Fill a dataclass with the parameters of the same names. The others keep their defaults."""
     parameters = vars(estimator)
     names = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]

@@ -122,7 +122,7 @@ def _fit_one(member: Any, data: MemberData, key: int) -> Any:
     groups = data.groups if data.groups is not None and np.ptp(data.groups) else None
     extra = row_keywords(member, data.weight, groups)
     lock = _SHARED_GENERATOR if _shares_generator(member) else contextlib.nullcontext()
-    with lock, _advising(member, data.X):
+    with lock, advising(member, data.X):
         if wants_eval_set(member) and not data.metadata:
             rows = replace(data.as_dataset(), groups=groups, units=data.units)
             flags = hold_out(rows, _EVAL_FRACTION, classes is not None, np.random.default_rng(key))
@@ -143,7 +143,7 @@ def _needs_positions(member: Any) -> bool:
 
 
 @contextlib.contextmanager
-def _advising(member: Any, X: Any) -> Iterator[None]:
+def advising(member: Any, X: Any) -> Iterator[None]:
     """If another library's estimator fails on a raw table, say what would help."""
     try:
         yield

@@ -13,7 +13,7 @@ from skensemble._data.prepare import FitArgs, InputConfig, count_given_rows
 from skensemble._data.scaling import Scaling
 from skensemble._data.table import as_array
 from skensemble._data.target import split_columns
-from skensemble._estimator.base import BaseEnsemble
+from skensemble._estimator.base import BaseEnsemble, without_target
 from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import input_names, read_rows, read_training
 from skensemble._model.encoding import Encoding
@@ -148,6 +148,4 @@ class TableEncoder(TransformerMixin, BaseEnsemble):
         return np.array(self._model.names(labels), object)
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        return tags
+        return without_target(super().__sklearn_tags__())

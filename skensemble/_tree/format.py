@@ -22,6 +22,7 @@ NODE = np.dtype(
 )
 #: A category set has a bit for each bin that goes left: bit 0 for missing, c + 1 for category c.
 CATEGORY_SET_BYTES = 32
+NO_CATEGORY_SETS = np.empty((0, CATEGORY_SET_BYTES), np.uint8)
 
 
 @dataclass(frozen=True)
