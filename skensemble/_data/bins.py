@@ -74,12 +74,13 @@ def learn_bins(
     n_categories: dict[int, int],
     max_bins: int,
     pool: ThreadPool,
+    sample_size: int | None = None,
 ) -> Bins:
     """Give each category or distinct value a bin. If they are too many, cut at quantiles."""
     weight = None if weight is None else whole_weights(weight, weight.max())
     everything = sample = _Columns(matrix, rows, weight)
-    if rows.size > SAMPLE_ROWS:
-        picked = in_sample(matrix, rows, rows.size, pool)
+    if rows.size > (sample_size := sample_size or SAMPLE_ROWS):
+        picked = in_sample(matrix, rows, sample_size, rows.size, pool)
         sample = _Columns(matrix, rows[picked], None if weight is None else weight[picked])
 
     def edges_of(part: slice) -> list[Array]:
@@ -125,9 +126,9 @@ def whole_weights(weight: Array, largest: float) -> Array:
     return np.ceil(np.ldexp(weight, 20 - np.frexp(largest)[1])).astype(np.int64)
 
 
-def in_sample(matrix: Matrix, rows: Array, n_rows: int, pool: ThreadPool) -> Array:
+def in_sample(matrix: Matrix, rows: Array, size: int, n_rows: int, pool: ThreadPool) -> Array:
     """Pick by content, so that neither the order of all `n_rows` nor their division matters."""
-    return content_hashes(matrix, rows, pool) <= min(2**64 * SAMPLE_ROWS // n_rows, 2**64 - 1)
+    return content_hashes(matrix, rows, pool) <= min(2**64 * size // n_rows, 2**64 - 1)
 
 
 def content_hashes(matrix: Matrix, rows: Array, pool: ThreadPool) -> Array:

@@ -16,7 +16,7 @@ from skensemble._runtime.jit import Array
 _DAY = 86_400.0
 #: The days that the dates must span. A part that has not come round would stand in for a trend.
 _LEAST_SPANS = {"hour": 1.5, "weekday": 10, "day": 120, "month": 540, "day of year": 540}
-_YEARLY = "month", "day of year"
+_WEEKLY, _YEARLY = ("hour", "weekday"), ("month", "day of year")
 _LATEST = 32  # One in so many of a date's bins are merged at its end.
 
 
@@ -86,6 +86,12 @@ def calendars_of(
         )
         calendars += [Calendar(position, encoder.columns[position].origin, parts)] * bool(parts)
     return calendars
+
+
+def within_a_week(calendars: list[Calendar]) -> list[Calendar]:
+    """Keep only the hour and the weekday."""
+    kept = [replace(own, parts=tuple(p for p in own.parts if p in _WEEKLY)) for own in calendars]
+    return [own for own in kept if own.parts]
 
 
 def daily_sums(calendars: list[Calendar], rows: Dataset, targets: Array, weight: Array) -> Array:

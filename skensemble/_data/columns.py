@@ -12,7 +12,7 @@ import numpy as np
 
 from skensemble._runtime.jit import Array
 
-Kind = Literal["numbers", "dates", "durations", "categories", "ranks", "offset"]
+Kind = Literal["numbers", "dates", "durations", "categories", "ranks", "frequencies", "offset"]
 
 #: NumPy has no such types, so these are read as Python's integers.
 WIDE_INTEGERS = (nw.Int128, nw.UInt128)

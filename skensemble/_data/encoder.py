@@ -12,7 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from skensemble._data.bottom_k import BottomKSketch
-from skensemble._data.categories import MAX_CATEGORIES, Categories, Matcher, category_name
+from skensemble._data.categories import (
+    MAX_CATEGORIES,
+    Categories,
+    Matcher,
+    category_name,
+    learnable,
+)
 from skensemble._data.columns import Column, Kind, Labels, Measures
 from skensemble._data.matrix import Matrix
 from skensemble._data.table import EXACT_INTEGERS, Table
@@ -37,6 +43,17 @@ class ColumnEncoding:
         return cls("categories", categories=tuple(itertools.compress(names, kept)))
 
     @classmethod
+    def by_frequency(cls, found: Categories, rows: Array, weight: Array) -> Self:
+        """List the categories from the commonest down. A gap is one of them, named "".
+
+        Any other value, whether it is new or may not be kept, then gets the code after the last.
+        """
+        names, totals = ["", *found.names], np.bincount(found.codes[rows] + 1, weight)
+        kept = np.flatnonzero(np.append(totals[0] > 0, learnable(found.counts(rows))))
+        order = kept[np.argsort(-totals[kept], kind="stable")]
+        return cls("frequencies", categories=tuple(names[k] for k in order))
+
+    @classmethod
     def of_measures(cls, column: Measures, rows: Array) -> Self:
         if column.fine is None:
             return cls(column.kind)
@@ -52,13 +69,23 @@ class ColumnEncoding:
 
     @property
     def has_labels(self) -> bool:
-        """Ranks are categories whose codes are in order, so that trees cut them like numbers."""
-        return self.kind in ("categories", "ranks")
+        """The codes of ranks and frequencies are in order, so that trees cut them like numbers."""
+        return self.kind in ("categories", "ranks", "frequencies")
+
+    @property
+    def unknown_code(self) -> float:
+        return len(self.categories) if self.kind == "frequencies" else np.nan
+
+    @property
+    def missing_code(self) -> float:
+        is_named = self.kind == "frequencies" and "" in self.matcher.by_name
+        return self.matcher.by_name[""] if is_named else self.unknown_code
 
     def encode(self, column: Column, name: Any) -> Array:
         if self.has_labels:
             assert isinstance(column, Labels)
-            if _all_numbers(column) and self.categories and "numbers" not in self.matcher.kinds:
+            are_numbers = _all_numbers(column) and any(self.categories)
+            if are_numbers and "numbers" not in self.matcher.kinds:
                 raise _changed_kind(name, "text", "numbers", "Pass the values, not their codes.")
             return self.codes_of(column.values)[column.codes]
         if isinstance(column, Labels):
@@ -74,8 +101,9 @@ class ColumnEncoding:
         raise _changed_kind(name, self.kind, column.kind, f"Convert it to {self.kind}.")
 
     def codes_of(self, values: list[Any]) -> Array:
-        """Return each value's position among the categories, and a last NaN for missing ones."""
-        return np.append(self.matcher.codes_of(values), np.nan)
+        """Return each value's position among the categories, and last the code of a gap."""
+        codes = np.nan_to_num(self.matcher.codes_of(values), nan=self.unknown_code)
+        return np.append(codes, self.missing_code)
 
     def decode(self, value: float) -> Any:
         """Turn a threshold back into the user's terms."""
@@ -247,7 +275,8 @@ class DataEncoder:
         """How each column is read."""
         types = np.full(self.n_columns, "numbers", object)
         for j, known in self.columns.items():
-            types[j] = "ignored" if known == _NO_CATEGORIES else known.kind
+            kind = "categories" if known.kind == "frequencies" else known.kind
+            types[j] = "ignored" if kind == "categories" and not known.categories else kind
         for own in reversed(self.derived):  # Words come before their column's target encoding.
             types[[*{*itertools.chain(*own.origins)}]] = own.reads
         return types

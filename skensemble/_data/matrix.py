@@ -1,5 +1,6 @@
 """A table of numbers as kernels read it: dense or sparse, single or double, never copied."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,6 +82,15 @@ class Matrix(NamedTuple):
         if self.is_sparse:
             return sparse.csr_array((flat, self.columns, self.starts), shape)
         return flat.reshape(shape, order="C" if self.row_step == self.n_columns else "F")
+
+
+def columns_of(matrix: Matrix, rows: Array, columns: Iterable[int]) -> Iterator[Array]:
+    """Yield some rows of each of these columns, as a dense array."""
+    table = matrix.unwrap()
+    if not matrix.is_sparse:
+        return (table[:, j][rows] for j in columns)
+    by_column = table[rows].T.tocsr()
+    return (by_column[j : j + 1].toarray()[0] for j in columns)
 
 
 @inline

@@ -88,6 +88,10 @@ class ParsedTable:
             )
             for position, found in self.categories.items()
         }
+        return self.encoded(fields)
+
+    def encoded(self, fields: dict[int, ColumnEncoding]) -> tuple[DataEncoder, Matrix]:
+        """Encode the whole table, given what its categorical columns mean."""
         encoder = DataEncoder(self.table.shape[1], self.table.names, self.measures | fields)
         return encoder, assemble(
             self.table, self.matrix.unwrap(), list(fields), lambda j: self.codes(j, fields[j])

@@ -15,6 +15,7 @@ from skensemble._data.calendar import (
     calendars_of,
     daily_sums,
     with_latest_merged,
+    within_a_week,
     without_idle_parts,
 )
 from skensemble._data.categories import MAX_CATEGORIES, is_free_text
@@ -84,7 +85,9 @@ class InputConfig:
     offset_column: Any = None
     monotonic_cst: Any = None
     max_bins: int | None = None
+    rows_for_bins: int | None = None  # Fewer than usual will do if bins only order the rows.
     max_categories: int = MAX_CATEGORIES  # Of one column, that get a code of their own.
+    by_frequency: bool = False  # Whether categories are numbered by how common they are.
     estimator: Any = None  # If there is one, it reads X itself and nothing is encoded.
     encoding: EncodingConfig = field(default_factory=EncodingConfig)
     #: Given the training rows, says what a target encoding is to average.
@@ -120,7 +123,7 @@ def prepare(
     dataset = with_copies_found(dataset.on(parsed.matrix), parsed.kinds, pool)
     dataset = weigh_classes(merge_copies(dataset), config.class_weight)
     dataset = _encode(dataset, parsed, config, encoder, pool)
-    return bin_and_sort(dataset, config.max_bins or MAX_BINS, pool)
+    return bin_and_sort(dataset, config.max_bins or MAX_BINS, pool, config.rows_for_bins)
 
 
 def _offset_column(args: FitArgs, config: InputConfig, known: DataEncoder | None) -> int | None:
@@ -213,6 +216,8 @@ def _encode(
     pool: ThreadPool,
 ) -> Dataset:
     """Put the rows on the matrix that trees learn from: their own columns, then derived ones."""
+    if config.by_frequency:
+        return _encode_by_frequency(dataset, parsed)
     if known is None:
         has_statistics = not config.encoding.only_if_lost
         encoder, matrix = parsed.finish(dataset.rows, has_statistics, config.max_categories)
@@ -229,13 +234,27 @@ def _encode(
     return dataset
 
 
-def _calendars(encoder: DataEncoder, dataset: Dataset, config: InputConfig) -> list[Calendar]:
-    seen = {
+def _encode_by_frequency(dataset: Dataset, parsed: ParsedTable) -> Dataset:
+    """Without a target, all that a category has to tell is how common it is."""
+    rows, weight = dataset.rows, dataset.weight_or_ones()
+    encoder, matrix = parsed.encoded(
+        {j: ColumnEncoding.by_frequency(own, rows, weight) for j, own in parsed.categories.items()}
+    )
+    calendars = within_a_week(calendars_of(encoder, _dates_seen(encoder, dataset.on(matrix)), None))
+    matrix = with_derived(matrix, parsed.table, calendars)
+    return replace(dataset, matrix=matrix, encoder=encoder.extended(*calendars))
+
+
+def _dates_seen(encoder: DataEncoder, dataset: Dataset) -> dict[int, BottomKSketch]:
+    return {
         j: BottomKSketch.of(np.floor(dataset.matrix.unwrap()[dataset.rows, j]) + known.origin)
         for j, known in encoder.columns.items()
         if known.kind == "dates"
     }
-    calendars = calendars_of(encoder, seen, config.monotonic_cst)
+
+
+def _calendars(encoder: DataEncoder, dataset: Dataset, config: InputConfig) -> list[Calendar]:
+    calendars = calendars_of(encoder, _dates_seen(encoder, dataset), config.monotonic_cst)
     if not any(own.is_slow for own in calendars):
         return calendars
     sums = daily_sums(calendars, dataset, *config.transform(dataset)(dataset))
@@ -288,9 +307,13 @@ def _with_target_encodings(
     return replace(dataset, encoder=encoder.extended(*encodings))
 
 
-def bin_and_sort(dataset: Dataset, max_bins: int, pool: ThreadPool) -> Dataset:
+def bin_and_sort(
+    dataset: Dataset, max_bins: int, pool: ThreadPool, sample_size: int | None = None
+) -> Dataset:
     matrix, n_categories = dataset.matrix, dataset.encoder.n_categories if dataset.encoder else {}
-    bins = learn_bins(matrix, dataset.rows, dataset.weight, n_categories, max_bins, pool)
+    bins = learn_bins(
+        matrix, dataset.rows, dataset.weight, n_categories, max_bins, pool, sample_size
+    )
     bins = with_latest_merged(bins, dataset.encoder) if dataset.encoder else bins
     codes, keys = apply_bins(matrix, bins, pool)
     keys = keys[dataset.rows]

@@ -61,7 +61,7 @@ def _store_sample(
         nonlocal n_seen
         for chunk in reader.chunks(worker, pool):
             dataset = chunk.dataset.take(
-                in_sample(chunk.dataset.matrix, chunk.dataset.rows, n_rows, pool)
+                in_sample(chunk.dataset.matrix, chunk.dataset.rows, SAMPLE_ROWS, n_rows, pool)
             )
             n_seen += len(chunk.dataset)
             weights = whole_weights(dataset.weight_or_ones(), heaviest)

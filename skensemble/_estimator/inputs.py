@@ -42,6 +42,12 @@ def read_training(estimator: Any, args: FitArgs, config: InputConfig, fit: FitCo
     return train
 
 
+def read_unlabelled(estimator: Any, args: FitArgs, config: InputConfig, fit: FitContext) -> Dataset:
+    """The same without a target. A constant stands in, which says nothing of any column."""
+    args = replace(args, y=np.zeros(count_given_rows(args.X)))
+    return read_training(estimator, args, replace(config, rows_for_bins=20_000), fit)
+
+
 def require_target(estimator: Any, args: FitArgs) -> None:
     if args.y is None:
         name = type(estimator).__name__

@@ -52,6 +52,9 @@ def describe(node: Record, trees: Trees, encoder: DataEncoder) -> Test:
     origin, missing_left = encoder.origins[node["feature"]], bool(node["missing_left"])
     if node["feature"] < encoder.n_columns and node["category_set"] < 0:
         name, field = encoder.labels[origin[0]], encoder.columns.get(origin[0], ColumnEncoding())
+        if field.kind == "frequencies":  # The commonest categories go left, and None is a gap.
+            common = field.categories[: int(node["threshold"]) + 1]
+            return Test(name, None, [category or None for category in common], False)
         return Test(name, field.decode(float(node["threshold"])), None, missing_left)
     if node["feature"] >= encoder.n_columns:
         derived = encoder.derived_at(node["feature"])[0]

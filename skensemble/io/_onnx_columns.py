@@ -42,8 +42,11 @@ def add_matrix(graph: Graph, inputs: list[Tensor], encoder: DataEncoder) -> str:
         field = encoder.columns.get(j, ColumnEncoding())
         field = ColumnEncoding() if field.kind == "offset" else field
         if field.has_labels:
-            codes = np.append(np.arange(len(field.categories)), np.nan)[:, None]
-            columns.append(graph("Gather", codes, positions(j, field), axis=0))
+            codes = np.append(np.arange(len(field.categories)), float(field.unknown_code))
+            columns.append(graph("Gather", codes[:, None], positions(j, field), axis=0))
+            if "" in field.categories and not is_text[j]:
+                is_gap = graph("IsNaN", names[j])
+                columns[-1] = graph("Where", is_gap, float(field.missing_code), columns[-1])
         else:
             columns.append(_measures(graph, names[j], is_text[j], field, label))
     for derived in encoder.derived:
@@ -140,7 +143,7 @@ def _match_numbers(graph: Graph, column: str, matcher: Matcher, label: str) -> s
             codes[float(value)] = matcher.code_of(value)
         elif value is not None:
             codes[value / 10**9] = matcher.code_of(name)
-    if matcher.by_name and not codes:
+    if any(matcher.by_name) and not codes:
         raise ValueError(
             f"Column {label!r} cannot be exported exactly: categories such as "
             f"{next(iter(matcher.by_name))!r} must reach ONNX as strings."
