@@ -41,7 +41,8 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
     A classifier's outputs are "label" and "probabilities". A regressor's is "variable";
     and `NaturalBoostRegressor` also gives its distribution's "parameters". If a column has one
     of those names, the output's gets a 1 appended. Several targets or quantiles have a column each;
-    for labels, "probabilities" are those of the second class.
+    for labels, "probabilities" are those of the second class. `AnomalyForest` gives "label" and
+    "scores", its `decision_function`. To it, an empty string is missing and an unknown one is new.
 
     Parameters
     ----------
@@ -75,7 +76,7 @@ def to_onnx(model: Any, X_sample: Any) -> Any:
         ]
         exported = convert_pipeline(Pipeline(numbered), inputs)
     else:
-        exported = _convert_alone(helper, ensemble, classes, inputs)
+        exported = _convert_alone(helper, last, inputs)
     if thresholded := [layer for layer in layers_of(model) if isinstance(layer, Thresholded)]:
         _apply_threshold(helper, exported.graph, thresholded[0], ensemble, classes)
     return exported
@@ -108,13 +109,11 @@ def _apply_threshold(
     proto.node.extend(_nodes_of(helper, graph))
 
 
-def _convert_alone(helper: Any, ensemble: TreeEnsemble, classes: Any, inputs: list[Tensor]) -> Any:
+def _convert_alone(helper: Any, model: Any, inputs: list[Tensor]) -> Any:
     names = {tensor.name for tensor in inputs}
     graph = Graph(unique_name("skensemble", {name.split("/")[0] for name in names}))
-    outputs = [
-        own._replace(name=unique_name(own.name, names)) for own in outputs_of(ensemble, classes)
-    ]
-    for result, output in zip(add_model(graph, inputs, ensemble, classes), outputs):
+    outputs = [own._replace(name=unique_name(own.name, names)) for own in outputs_of(model)]
+    for result, output in zip(add_model(graph, inputs, model), outputs):
         graph.rename(result, output.name)
     return _as_proto(helper, graph, inputs, outputs)
 

@@ -7,18 +7,23 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_outlier_detector
 
 from skensemble._data.encoder import DataEncoder
+from skensemble._estimator.inputs import classes_of
 from skensemble._model.trees import TreeEnsemble
 from skensemble._runtime.jit import Array, Record
 from skensemble._tree.format import Trees
-from skensemble.io._exportable import predicts_first
+from skensemble.io._exportable import exportable, predicts_first
 from skensemble.io._onnx_columns import add_matrix
 from skensemble.io._onnx_nodes import DOUBLE, INT64, STRING, Graph, Tensor
 
 
-def outputs_of(ensemble: TreeEnsemble, classes: Any) -> list[Tensor]:
+def outputs_of(model: Any) -> list[Tensor]:
+    ensemble, classes = exportable(model), classes_of(model)
     width, has_labels = ensemble.baseline.size, isinstance(classes, list)
+    if is_outlier_detector(model):
+        return [Tensor("label", INT64, ()), Tensor("scores", DOUBLE, (1,))]
     if classes is not None:
         kind = STRING if isinstance(np.ravel(classes)[0], str) else INT64
         label = Tensor("label", kind, (width,) * has_labels)
@@ -28,10 +33,22 @@ def outputs_of(ensemble: TreeEnsemble, classes: Any) -> list[Tensor]:
     return [Tensor("variable", DOUBLE, (width,))]
 
 
-def add_model(
-    graph: Graph, inputs: list[Tensor], ensemble: TreeEnsemble, classes: Any
-) -> list[str]:
-    """Name the prediction and the raw scores, or else the label and the probabilities."""
+def add_model(graph: Graph, inputs: list[Tensor], model: Any) -> list[str]:
+    """Name the results, in the order of `outputs_of`."""
+    ensemble, classes = exportable(model), classes_of(model)
+    raw = _raw_scores(graph, inputs, ensemble)
+    if is_outlier_detector(model):
+        scores = graph("Sub", -float(model.offset_), _prediction(graph, raw, ensemble))
+        return [
+            graph("Where", graph("Less", graph("Gather", scores, 0, axis=1), 0.0), -1, 1),
+            scores,
+        ]
+    if classes is None:
+        return [_prediction(graph, raw, ensemble), raw]
+    return _label_and_chances(graph, raw, ensemble, classes)
+
+
+def _raw_scores(graph: Graph, inputs: list[Tensor], ensemble: TreeEnsemble) -> str:
     matrix = add_matrix(graph, inputs, ensemble.encoder)
     parts = graph("TreeEnsembleRegressor", matrix, ml_version=3, **_ensemble(ensemble))
     parts, coarse = graph("Cast", parts, to=DOUBLE), 2 * np.arange(ensemble.baseline.size)
@@ -47,16 +64,13 @@ def add_model(
         raw = graph(
             "Min", graph("Max", raw, ensemble.formula.bounds[0]), ensemble.formula.bounds[1]
         )
-    raw = graph("Mul", raw, float(ensemble.formula.stretch))
-    if classes is None:
-        return [_prediction(graph, raw, ensemble), raw]
-    chances = raw
-    if ensemble.formula.name == "softmax":
-        chances = graph("Softmax", raw, axis=1)
-    elif ensemble.formula.name == "logistic":
-        chances = graph("Reciprocal", graph("Add", graph("Exp", graph("Neg", raw)), 1.0))
-        if not isinstance(classes, list):
-            chances = graph("Concat", graph("Sub", 1.0, chances), chances, axis=1)
+    return graph("Mul", raw, float(ensemble.formula.stretch))
+
+
+def _label_and_chances(graph: Graph, raw: str, ensemble: TreeEnsemble, classes: Any) -> list[str]:
+    chances = _linked(graph, raw, ensemble.formula.name)
+    if ensemble.formula.name == "logistic" and not isinstance(classes, list):
+        chances = graph("Concat", graph("Sub", 1.0, chances), chances, axis=1)
     if isinstance(classes, list):
         classes, best = classes[0], graph("Cast", graph("Greater", chances, 0.5), to=INT64)
     else:
@@ -73,7 +87,15 @@ def _prediction(graph: Graph, raw: str, ensemble: TreeEnsemble) -> str:
         raw = graph("Gather", raw, [0], axis=1)
     if (ranks := ensemble.formula.ranks) is not None:
         raw = graph("Gather", graph("TopK", raw, [ranks.size], axis=1, largest=0), ranks, axis=1)
-    return graph("Exp", raw) if ensemble.formula.name == "exp" else raw
+    return _linked(graph, raw, ensemble.formula.name)
+
+
+def _linked(graph: Graph, raw: str, link: str | None) -> str:
+    if link == "softmax":
+        return graph("Softmax", raw, axis=1)
+    if link == "logistic":
+        return graph("Reciprocal", graph("Add", graph("Exp", graph("Neg", raw)), 1.0))
+    return graph("Exp", raw) if link == "exp" else raw
 
 
 def _ensemble(ensemble: TreeEnsemble) -> dict[str, Any]:

@@ -8,9 +8,7 @@ from sklearn.impute import SimpleImputer
 
 from skensemble._data.columns import is_missing
 from skensemble._estimator.base import BaseEnsemble
-from skensemble._estimator.inputs import classes_of
 from skensemble._runtime.extras import require
-from skensemble.io._exportable import exportable
 from skensemble.io._onnx_graph import add_model, outputs_of
 from skensemble.io._onnx_nodes import (
     DOUBLE,
@@ -101,7 +99,7 @@ def _tensor_of(variable: Any) -> Tensor:
 def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list[Any]:
     operator = scope.declare_local_operator(f"Skensemble{type(model).__name__}", model)
     operator.inputs = inputs
-    for output in outputs_of(exportable(model), classes_of(model)):
+    for output in outputs_of(model):
         operator.outputs.append(scope.declare_local_variable(output.name, _type_of(output)))
     return list(operator.outputs)
 
@@ -109,7 +107,7 @@ def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     model, graph = operator.raw_operator, Graph(scope.get_unique_operator_name("skensemble"))
     inputs = [*map(_tensor_of, operator.inputs)]
-    results = add_model(graph, inputs, exportable(model), classes_of(model))
+    results = add_model(graph, inputs, model)
     _hand_over(graph, results, operator, container)
 
 

@@ -52,7 +52,8 @@ def to_treelite(model: Any) -> Any:
     """Convert a model to a `treelite.Model`. It needs the ``treelite`` extra.
 
     The result predicts on the output of `encode`. It gives the probability of each class, or for
-    a two-class booster or several labels that of the second; and otherwise `predict`.
+    a two-class booster or several labels that of the second; for `AnomalyForest` minus
+    `score_samples`; and otherwise `predict`.
     Natural-gradient boosters lose the bounds that hold a parameter within ±25 of its start.
 
     Parameters
