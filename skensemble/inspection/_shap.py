@@ -82,7 +82,8 @@ def shap_values(model: Any, X: Any, *, background: Any = None) -> ShapValues:
 
     What is split is the sum of the trees: `decision_function` for boosted classifiers, the
     prediction before any log link for boosted regressors, the distribution's parameters for
-    `NaturalBoostRegressor`, and `predict_proba` or `predict` for forests. Several
+    `NaturalBoostRegressor`, and `predict_proba` or `predict` for forests. For `AnomalyForest`
+    it is what `score_samples` rises with, so negative values make a row odd. Several
     targets have an output each, which for a label is that of its second class. An
     `offset_column` gets its own values. A pair of columns with target statistics plays as one, and
     shares the result evenly. A weighted sum that oblique splits test is a player too, and shares

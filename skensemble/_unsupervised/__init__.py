@@ -1,0 +1,1 @@
+"""Ensembles that learn without a target."""
