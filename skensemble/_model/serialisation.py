@@ -16,6 +16,7 @@ from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.scaling import Scaling
 from skensemble._data.words import Words
 from skensemble._model.checkpoint import Checkpoint
+from skensemble._model.consensus import Clusterings, Consensus, Prototypes
 from skensemble._model.draws import Draws
 from skensemble._model.encoding import Encoding
 from skensemble._model.estimators import (
@@ -101,6 +102,9 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "network inputs": (NetworkInputs, "coordinates scaling"),
     "network outputs": (Outputs, "link centres scales"),
     "network ensemble": (NetworkEnsemble, "encoder inputs outputs networks"),
+    "prototypes": (Prototypes, "centre points labels"),
+    "clusterings": (Clusterings, "steps runs"),
+    "consensus": (Consensus, "encoding members starts shares"),
     "residuals": (Residuals, "levels values"),
     "scaled residuals": (ScaledResiduals, "floor residuals"),
     "node targets": (NodeTargets, "grid codes starts"),
