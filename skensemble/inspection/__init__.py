@@ -4,6 +4,7 @@ The functions and displays also take a fitted `Pipeline` or search that ends in 
 the ``plots`` extra.
 """
 
+from skensemble.inspection._consensus import ConsensusDisplay
 from skensemble.inspection._curves import CurveDisplay
 from skensemble.inspection._importances import ImportanceDisplay
 from skensemble.inspection._intervals import IntervalDisplay
@@ -13,6 +14,7 @@ from skensemble.inspection._tree_plot import TreeDisplay
 from skensemble.inspection._trees import export_text, tree_table
 
 __all__ = [
+    "ConsensusDisplay",
     "CurveDisplay",
     "ImportanceDisplay",
     "IntervalDisplay",
