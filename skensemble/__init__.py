@@ -13,14 +13,18 @@ from skensemble._stacking.blender import KFoldBlender, KFoldBlenderRegressor
 from skensemble._stacking.defaults import default_members
 from skensemble._stacking.stacker import KFoldStacker, KFoldStackerRegressor
 from skensemble._stacking.table_encoder import TableEncoder
+from skensemble._unsupervised.anomaly import AnomalyForest
+from skensemble._unsupervised.consensus import ConsensusClustering
 
 __version__ = "0.2.0"
 
 __all__ = [
     "AdaBoostStumps",
     "AdaBoostStumpsRegressor",
+    "AnomalyForest",
     "BaggingOOB",
     "BaggingOOBRegressor",
+    "ConsensusClustering",
     "GradientBoostingTree",
     "GradientBoostingTreeRegressor",
     "GridSearchOOB",

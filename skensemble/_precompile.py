@@ -17,7 +17,7 @@ from skensemble._distributed.worker import Budget, LocalCluster, Store, Worker
 from skensemble._runtime.compiler import compile_for
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
-from skensemble._tree.format import CATEGORY_SET_BYTES, NODE, Trees
+from skensemble._tree.format import NO_CATEGORY_SETS, NODE, Trees
 from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.histogram import HistogramGrower
 from skensemble._tree.growers.node_search import cut_rows, merge
@@ -59,8 +59,8 @@ def _prediction() -> None:
     """This needs no fit, so it can go on beside the first one."""
     nodes = np.zeros(3, NODE)
     nodes[0], nodes["category_set"] = (0.0, 0, 1, -1, 0), -1
-    no_sets, ones = np.empty((0, CATEGORY_SET_BYTES), np.uint8), np.ones(3)
-    predictor = Predictor(Trees.one(nodes, ones[:, None], ones, ones, no_sets))
+    ones = np.ones(3)
+    predictor = Predictor(Trees.one(nodes, ones[:, None], ones, ones, NO_CATEGORY_SETS))
     for dtype in (np.float64, np.float32):
         for n_rows in (FEW_ROWS + 1, MIN_ROWS_TO_SWEEP, 1):
             X, out = np.zeros((n_rows, 1), dtype), np.zeros((n_rows, 1))
@@ -159,6 +159,12 @@ def _adaboost() -> None:
     _fit_all(ske.AdaBoostStumps, ske.AdaBoostStumpsRegressor)
 
 
+def _unsupervised() -> None:
+    for X, _ in _tables():
+        ske.AnomalyForest(categorical_features=[2], **_FEW).fit(X).predict(X)
+        ske.ConsensusClustering(**_FEW).fit(X)
+
+
 def _paged() -> None:
     X, y = next(_tables())
     for settings in ({"categorical_features": [2], "subsample": 0.5}, _CONSTRAINED):
@@ -177,6 +183,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "paged": _paged,
     "adaboost": _adaboost,
     "forest-tools": _forest_tools,
+    "unsupervised": _unsupervised,
     "growth": _growth,
     "prediction": _prediction,
 }

@@ -7,7 +7,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 
 import skensemble
-from skensemble import AdaBoostStumps, AdaBoostStumpsRegressor
+from skensemble import AdaBoostStumps, AdaBoostStumpsRegressor, ConsensusClustering
 
 #: Found, not listed, so that a new estimator inherits every shared test.
 CLASSES = [e for e in map(vars(skensemble).get, skensemble.__all__) if isinstance(e, type)]
@@ -15,6 +15,7 @@ PUBLIC = [e for e in CLASSES if hasattr(e, "predict")]
 CLASSIFIERS = [e for e in PUBLIC if is_classifier(e())]
 REGRESSORS = [e for e in PUBLIC if is_regressor(e())]
 SUPERVISED = CLASSIFIERS + REGRESSORS
+UNSUPERVISED = [e for e in PUBLIC if hasattr(e, "fit_predict")]
 WEIGHING = [e for e in CLASSIFIERS if hasattr(e(), "class_weight")]
 BOOSTERS = [e for e in SUPERVISED if hasattr(e, "staged_predict")]
 BAGGERS = [e for e in SUPERVISED if hasattr(e(), "oob_importance")]
@@ -34,6 +35,8 @@ def quick(cls, **params):
     if cls in STACKS:
         names = [name for name in model.get_params() if name.endswith("__n_estimators")]
         model.set_params(cv=3, **dict.fromkeys(names, 15))
+    elif cls is ConsensusClustering:
+        model.set_params(n_estimators=10, max_samples=300)
     elif cls in BAGGERS:
         model.set_params(n_estimators=30)
     return model.set_params(**params)
@@ -41,6 +44,8 @@ def quick(cls, **params):
 
 def output(model, X):
     """Return the most detailed prediction that a model has."""
+    if hasattr(model, "score_samples"):
+        return model.score_samples(X)
     return model.predict_proba(X) if is_classifier(model) else model.predict(X)
 
 

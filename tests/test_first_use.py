@@ -10,7 +10,8 @@ import numpy as np, skensemble as ske
 from numba.core import event
 from scipy import sparse
 from sklearn.base import is_classifier
-from tests.common import SUPERVISED, TREE_SUMS, many_categories, numbers, quick, raw_frame
+from tests.common import SUPERVISED, TREE_SUMS, UNSUPERVISED
+from tests.common import many_categories, numbers, quick, raw_frame
 
 with event.install_recorder("numba:compile") as record:
     for cls in SUPERVISED:
@@ -21,6 +22,9 @@ with event.install_recorder("numba:compile") as record:
             model.fit(X[:300], y[:300]).predict(X)
             if cls in TREE_SUMS:
                 ske.inspection.shap_values(model, X[:2])
+    for cls in UNSUPERVISED:
+        for X, _ in tables:
+            quick(cls).fit(X).predict(X)
     X, y = numbers(ske.NewtonBoost)
     ske.disk.fit(ske.NewtonBoost(n_estimators=3), [(X, y)])
     ske.NewtonBoostRanker(n_estimators=3, reg_alpha=1).fit(X, y, qid=np.arange(300) % 7)

@@ -11,6 +11,7 @@ from tests.common import (
     REGRESSORS,
     SEVERAL,
     SUPERVISED,
+    UNSUPERVISED,
     WEIGHING,
     each,
     numbers,
@@ -61,7 +62,7 @@ def test_a_failed_fit_leaves_the_last_one_whole(cls):
     assert_array_equal(output(model, X), expected)
 
 
-@each(SUPERVISED)
+@each(SUPERVISED + UNSUPERVISED)
 def test_changed_columns_at_predict(cls):
     X, y = raw_frame(cls)
     model = quick(cls).fit(X, y)

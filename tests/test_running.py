@@ -34,6 +34,7 @@ from tests.common import (
     BOOSTERS,
     STACKS,
     SUPERVISED,
+    UNSUPERVISED,
     each,
     numbers,
     output,
@@ -42,7 +43,7 @@ from tests.common import (
 )
 
 
-@each(SUPERVISED)
+@each(SUPERVISED + UNSUPERVISED)
 @pytest.mark.usefixtures("eight_cores")
 def test_threads_and_row_order_do_not_change_a_bit(cls):
     X, y = raw_frame(cls, 20_000)  # Enough rows for every kernel to use its threads.
@@ -59,7 +60,7 @@ def fit_and_predict(cls):
     return output(quick(cls, n_jobs=2, **few).fit(X, y), X)
 
 
-@each(SUPERVISED)
+@each(SUPERVISED + UNSUPERVISED)
 def test_several_python_threads_at_once(cls):
     with ThreadPoolExecutor(3) as pool:
         first, *others = pool.map(fit_and_predict, [cls] * 3)

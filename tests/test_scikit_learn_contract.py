@@ -13,15 +13,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 from sklearn.utils.validation import has_fit_parameter
 
-from tests.common import PUBLIC, SUPERVISED, each, output, quick, raw_frame
+from tests.common import PUBLIC, SUPERVISED, UNSUPERVISED, each, output, quick, raw_frame
 
 
-@estimator_checks.parametrize_with_checks([cls() for cls in SUPERVISED])
+@estimator_checks.parametrize_with_checks([cls() for cls in SUPERVISED + UNSUPERVISED])
 def test_check_estimator(estimator, check):
     check(estimator)
 
 
-@each(SUPERVISED)
+@each(SUPERVISED + UNSUPERVISED)
 def test_column_names_are_checked(cls):
     estimator_checks.check_dataframe_column_names_consistency(cls.__name__, cls())
 
@@ -31,7 +31,7 @@ def test_fit_names_sample_weight(cls):
     assert has_fit_parameter(cls(), "sample_weight")
 
 
-@each(SUPERVISED)
+@each(SUPERVISED + UNSUPERVISED)
 def test_every_public_fitted_attribute_is_documented(cls):
     model = quick(cls).fit(*raw_frame(cls))
     for name in vars(model):
@@ -70,7 +70,7 @@ def test_a_search_routes_weights_without_being_asked(cls):
     assert_array_equal(output(search, X), output(quick(cls).fit(X, y, weight), X))
 
 
-@each(SUPERVISED)
+@each(SUPERVISED + UNSUPERVISED)
 def test_pickle_and_clone_on_a_raw_frame(cls):
     X, y = raw_frame(cls)
     model = quick(cls).fit(X, y)

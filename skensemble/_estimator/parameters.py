@@ -36,6 +36,10 @@ _SCORER_NAME = Rule("scorer name", lambda v: isinstance(v, str) and v in get_sco
 _NON_ZERO = Rule("non-zero int", lambda v: whole(-(2**16), 2**16).allows(v) and v != 0)
 _LEVEL = real(0, 1, "()")
 _SPLITS = with_methods("splitter", "split", "get_n_splits") | LIST
+_CLUSTERERS = Rule(
+    "list of clusterers",
+    lambda v: isinstance(v, list | tuple) and bool(v) and all(map(ESTIMATOR.allows, v)),
+)
 _CLASSIFICATION_LOSS = one_of(*CLASSIFICATION_LOSSES) | instance(
     "ClassificationLoss", ClassificationLoss
 )
@@ -59,6 +63,7 @@ RULES = {
     "colsample_bylevel": SHARE,
     "colsample_bynode": SHARE,
     "colsample_bytree": SHARE,
+    "contamination": real(0, 0.5, "(]"),
     "criterion": one_of("gini", "entropy", "log_loss"),
     "RandomForestOOBRegressor.criterion": one_of("squared_error", "absolute_error", "poisson"),
     "cv": whole(2) | _SPLITS | one_of("oob", "prefit", "insample") | NONE,
@@ -66,6 +71,7 @@ RULES = {
     "early_stopping": FLAG | AUTO,
     "estimator": ESTIMATOR | NONE,
     "estimators": instance("list of (str, estimator)", list, tuple) | NONE,
+    "ConsensusClustering.estimators": _CLUSTERERS | NONE,
     "final_estimator": ESTIMATOR | NONE,
     "gamma": real(0),
     "init": ESTIMATOR | one_of("zero") | NONE,
@@ -86,6 +92,8 @@ RULES = {
     "BaggingOOB.max_features": whole(1) | SHARE,
     "max_leaf_nodes": whole(2) | NONE,
     "max_samples": whole(1, MOST_DRAWS) | real(0, 100, "(]") | NONE,
+    "AnomalyForest.max_samples": whole(1) | SHARE,
+    "ConsensusClustering.max_samples": whole(2, 10_000),
     "memory": instance("path", str, Path) | with_methods("joblib.Memory", "cache") | NONE,
     "method": one_of("mean", "vote", "best", "bma", "bmc", "greedy"),
     "KFoldBlenderRegressor.method": one_of("mean", "best", "bma", "bmc", "greedy"),
@@ -98,6 +106,7 @@ RULES = {
     "min_weight_fraction_leaf": real(0, 0.5, "[]"),
     "monotonic_cst": DICT | LIST | NONE,
     "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),
+    "n_clusters": whole(1, 1000),
     "n_draws": whole(1),
     "n_estimators": whole(1),
     "BaggingOOB.n_estimators": whole(1) | AUTO,

@@ -16,7 +16,7 @@ import skensemble as ske
 from skensemble._model import serialisation
 from skensemble.io import load, save
 from tests.boosting.test_gradient import LogCosh
-from tests.common import PUBLIC, numbers, raw_frame
+from tests.common import PUBLIC, UNSUPERVISED, numbers, raw_frame
 from tests.io.write_fixtures import FOLDER, fit, later_models, responses, small_models, table
 
 
@@ -53,6 +53,8 @@ def test_nothing_private_is_saved_of_later_models():
 
 def test_a_migrated_model_has_the_parameters_and_targets_of_a_new_one():
     for name, model in small_models():
+        if type(model) in UNSUPERVISED:  # They are new in format 2.
+            continue
         old, new = load(FOLDER / "format1" / f"{name}.skops"), fit(model, table())
         assert old.get_params(deep=False).keys() == new.get_params(deep=False).keys()
         assert getattr(old, "n_outputs_", None) == getattr(new, "n_outputs_", None)

@@ -16,6 +16,7 @@ from tests.common import (
     PUBLIC,
     STACKS,
     SUPERVISED,
+    UNSUPERVISED,
     many_categories,
     output,
     raw_frame,
@@ -49,6 +50,8 @@ def small_models():
             )
         elif cls is ske.GridSearchOOB:
             yield cls.__name__, cls(tiny(ske.RandomForestOOB), {"max_depth": [1, 2]})
+        elif cls is ske.ConsensusClustering:
+            yield cls.__name__, tiny(cls, n_clusters=3)
         else:
             yield cls.__name__, tiny(cls)
     for cls in (ske.KFoldStacker, ske.KFoldStackerRegressor):
@@ -92,6 +95,8 @@ def responses(model, X):
 
 def fit(model, X):
     signal = np.exp(raw_frame(ske.NewtonBoostRegressor, 120)[1] / 3)
+    if type(model) in UNSUPERVISED:
+        return model.fit(X)
     if type(model) in SUPERVISED:
         return model.fit(X, target_for(type(model), signal, 3))
     return model.fit(X, signal.round(), qid=np.arange(120) % 9)
