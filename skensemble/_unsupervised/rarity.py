@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from skensemble._data.calendar import Calendar
 from skensemble._data.dataset import Dataset
 from skensemble._data.matrix import columns_of
 from skensemble._runtime.jit import Array
@@ -15,6 +16,8 @@ from skensemble._tree.format import NO_CATEGORY_SETS, NODE, Trees
 
 _RARE = 0.125  # As a share of the rows.
 _TAIL, _FENCE = 0.01, 1.0  # A value is far out this many ranges past all but these tails.
+_LATER = 50 * 365 * 86_400.0  # Later dates are to be expected, for so many seconds.
+_PERIODS = {"hour": 24, "weekday": 7}
 _HALVINGS = 7  # Of the share of the rows that lie further out, from `_RARE` on.
 _MAX_COLUMNS = 1000  # In a wider table, a column without gaps gets no tree.
 
@@ -29,17 +32,25 @@ def rarity_trees(train: Dataset, sample: Dataset, has_fences: bool) -> Iterator[
         # The last code stands for values of about a row each, which were too rare to be kept.
         one_row = train.weight_or_ones().mean()
         sizes = np.append(counts[:-1], min([one_row, *counts[:-1]]))
-        values = -surprise(counts, sizes, one_row)
-        firsts = np.flatnonzero(np.append(True, np.diff(values) != 0))
-        if firsts.size > 1:
-            yield _steps(j, firsts[1:] - 0.5, values[firsts], np.add.reduceat(counts, firsts))
+        edges = np.arange(counts.size - 1) + 0.5
+        yield from _any_steps(j, edges, -surprise(counts, sizes, one_row), counts)
+
+    parts = [
+        part for own in train.encoder.derived if isinstance(own, Calendar) for part in own.parts
+    ]
+    derived = columns_of(sample.matrix, sample.rows, range(n_columns, n_columns + len(parts)))
+    for j, (part, values) in enumerate(zip(parts, derived), n_columns):
+        edges = np.nextafter(np.arange(1.0, _PERIODS[part] + 1), 0)
+        counts = np.bincount(np.searchsorted(edges, values), minlength=edges.size + 1)
+        surprises = np.append(surprise(counts[:-1], counts[:-1], 1), 0)  # A gap is the date's own.
+        yield from _any_steps(j, edges, -surprises, counts)
 
     measured = [j for j in range(n_columns) if j not in labelled]
     for j, values in zip(measured, columns_of(sample.matrix, sample.rows, measured)):
         if n_columns > _MAX_COLUMNS and not np.isnan(values).any():
             continue
-        is_date = j in fields and fields[j].kind == "dates"  # Later ones are to be expected.
-        edges = np.array([*(_fences(values) if has_fences and not is_date else ()), np.inf])
+        ahead = _LATER if j in fields and fields[j].kind == "dates" else 0.0
+        edges = np.array([*(_fences(values, ahead) if has_fences else ()), np.inf])
         counts = np.bincount(np.searchsorted(edges, values), minlength=edges.size + 1)
         yield _steps(j, edges, -surprise(counts, counts, 1), counts)
 
@@ -76,11 +87,20 @@ def surprise(counts: Array, sizes: Array, one_row: float) -> Array:
     return (4 * np.log(_RARE / shares).clip(0)).round() / 4  # Fewer values make a smaller tree.
 
 
-def _fences(values: Array) -> tuple[float, ...]:
+def _fences(values: Array, ahead: float) -> tuple[float, ...]:
     if not (finite := values[np.isfinite(values)]).size:
         return ()
     low, high = np.quantile(finite, [_TAIL, 1 - _TAIL], method="nearest").astype(float).tolist()
-    return np.nextafter(low - _FENCE * (high - low), -np.inf), high + _FENCE * (high - low)
+    return np.nextafter(low - _FENCE * (high - low), -np.inf), high + _FENCE * (high - low) + ahead
+
+
+def _any_steps(feature: int, edges: Array, values: Array, counts: Array) -> Iterator[Trees]:
+    """Yield `_steps` without the edges at which nothing changes, if any are left."""
+    firsts = np.flatnonzero(np.append(True, np.diff(values) != 0))
+    if firsts.size > 1:
+        yield _steps(
+            feature, edges[firsts[1:] - 1], values[firsts], np.add.reduceat(counts, firsts)
+        )
 
 
 def _steps(feature: int, edges: Array, values: Array, counts: Array) -> Trees:
