@@ -66,17 +66,20 @@ def _fit_forest(forest: "AnomalyForest", train: Dataset, fit: FitContext) -> Tre
 
     trees = _times(1 / forest.n_estimators, fit.pool.each(grow, range(forest.n_estimators)))
     sample = population.draw(_ROWS_FOR_STATISTICS, derive(fit.seed, -1))
-    median, spread = _median_and_spread(trees, sample, fit)
+    spread = _median_and_spread(trees, sample, fit)[1]
     if not is_plain and (tails := [*tail_trees(sample)]):
         trees += _times(_TAILS * spread / _median_and_spread(tails, sample, fit)[1], tails)
-        median, spread = _median_and_spread(trees, sample, fit)
+        spread = _median_and_spread(trees, sample, fit)[1]
     trees += _times(_RARITY * spread, rarity_trees(train, sample, has_fences=not is_plain))
-    if is_plain:  # The paper's 2^(−h / c(ψ)).
-        usual_length = float(average_path_length(psi) or 1)
-        baseline, link = 0.0, LossLink(Poisson(), -math.log(2) / usual_length)
+    if is_plain:  # The paper's 2^(−h / c(ψ)). Rows that are all alike get ½, and are no outliers.
+        baseline, usual_length = (1e-9, float(average_path_length(psi))) if psi > 1 else (1, 1.0)
+        link = LossLink(Poisson(), -math.log(2) / usual_length)
     else:  # A logistic curve, which is ½ at the fence.
+        median, spread = _median_and_spread(trees, sample, fit)
         baseline, link = _FENCE * spread - median, LossLink(LogLoss(), -0.25 / spread)
-    return TreeEnsemble.of([*map(TreeStage, trees)], train.encoder, np.full(1, baseline), link)
+    return TreeEnsemble.of(
+        [*map(TreeStage, trees)], train.encoder, np.full(1, float(baseline)), link
+    )
 
 
 def _times(factor: float, trees: Iterable[Trees]) -> list[Trees]:

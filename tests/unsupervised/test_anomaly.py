@@ -146,6 +146,28 @@ def test_a_login_at_night_is_odd_but_a_later_day_is_not():
     assert AnomalyForest(random_state=0).fit(X).predict(new).tolist() == [-1, 1]
 
 
+def test_hours_and_days_that_never_occur_are_odd_and_so_are_placeholders():
+    rng, X = np.random.default_rng(0), frame(3000)
+    days = pd.bdate_range("2020", "2022")[rng.integers(500, size=3000)]
+    X["when"] = days + pd.to_timedelta(rng.uniform(9, 17, 3000), "h")
+    usual = ["2021-03-03 12:00", "2025-03-05 12:00"]
+    odd = ["2021-03-03 03:00", "2021-03-07 12:00", "1970-01-01 12:00", "2099-12-31 12:00"]
+    model = AnomalyForest(random_state=0).fit(X)
+    for when in usual + odd:
+        share = (model.predict(X.assign(when=pd.Timestamp(when))) < 0).mean()
+        assert share > 0.99 if when in odd else share < 0.15
+
+
+@pytest.mark.parametrize("n_columns", [5, 20, 80])
+@pytest.mark.parametrize("kind", ["gaps", "categories"])
+def test_where_most_rows_have_something_rare_most_are_still_usual(n_columns, kind):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(2000, n_columns)))
+    X = X.mask(rng.random(X.shape) < 0.01)
+    X = X if kind == "gaps" else np.sign(X).map({1: "a", -1: "b"}.get).fillna("rare")
+    assert (AnomalyForest(random_state=0).fit_predict(X) < 0).mean() < 0.2
+
+
 @pytest.mark.parametrize("value", [-np.inf, -5, 1e6, np.inf])
 @pytest.mark.parametrize("width", [1, 0])
 def test_a_value_far_past_the_training_range_is_odd(value, width):

@@ -101,3 +101,5 @@ def test_copies_are_not_clusters():
 def test_rows_that_tell_nothing_are_all_alike(cls, table):
     labels = cls(random_state=0).fit_predict(table)
     assert_array_equal(labels, 0 if cls is ConsensusClustering else 1)
+    if cls is not ConsensusClustering:
+        assert_array_equal(cls(preset="plain", random_state=0).fit_predict(table), 1)
