@@ -17,6 +17,7 @@ from skensemble._runtime.native_threads import lowered
 
 _LEAST_LEAK = 1e-4  # About that of one stray pair of rows.
 _LEAST_EVIDENCE, _CHANCE = 0.45, 2.5  # What shapes other than a Gaussian's reach; standard errors.
+_ALONG_A_LINE = 4.0  # Leaks grow as 1, 4, 9, so such a step is just a long cluster cut in two.
 _STRONG, _TIE = 0.5, 1e-6
 
 
@@ -44,7 +45,9 @@ def evidence_of(leaks: Array, references: Array, most: int) -> Array:
     variances = gaps.var(axis=0, ddof=1)
     # A few references tell one variance badly, so each is at least the mean of those so far.
     errors = np.sqrt(np.maximum(variances, np.cumsum(variances) / np.arange(1, variances.size + 1)))
-    return np.append(0, found - _LEAST_EVIDENCE - _CHANCE * errors)
+    evidence = found - _LEAST_EVIDENCE - _CHANCE * errors
+    beyond_a_line = np.diff(own) - np.log(_ALONG_A_LINE)
+    return np.append(0, np.where(beyond_a_line < 0, np.minimum(evidence, beyond_a_line), evidence))
 
 
 def gap_after(k: int, leaks: Array) -> float:
