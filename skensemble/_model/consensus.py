@@ -28,8 +28,25 @@ def as_points(X: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class Space:
+    """The output of a `TableEncoder`, in which the default runs measure distances."""
+
+    encoding: Encoding
+    factors: Array | None  # For each column. With these, missing numbers stay missing.
+
+    def points(self, matrix: Matrix) -> Any:
+        if self.factors is None:
+            return as_points(self.encoding.apply(matrix))
+        table = matrix.unwrap().toarray() if matrix.is_sparse else matrix.unwrap()
+        points = self.encoding.apply(Matrix.of(table)) * self.factors
+        assert self.encoding.scaling
+        points[np.nonzero(np.isnan(table[:, self.encoding.scaling.numbers]))] = np.nan
+        return points
+
+
+@dataclass(frozen=True)
 class Prototypes:
-    """Gives a row the labels of the nearest point."""
+    """Gives a row the labels of the nearest point, by the columns in which it has no gap."""
 
     centre: Array  # It is taken off, so that large coordinates do not round the distances.
     points: Any
@@ -45,6 +62,9 @@ class Prototypes:
         squares = (self.points * self.points).sum(axis=1)
         if sparse.issparse(X):
             products = X @ self.points.T - (self.points @ self.centre + squares / 2)
+        elif (gaps := np.isnan(X)).any():
+            products = np.where(gaps, 0, X - self.centre) @ self.points.T
+            products += (gaps @ (self.points * self.points).T - squares) / 2
         else:
             products = (X - self.centre) @ self.points.T
             products -= squares / 2
@@ -58,12 +78,10 @@ class Clusterings:
     steps: Any  # The fitted steps before it, if it ends a pipeline.
     runs: list[Any]  # Each has `predict`.
 
-    def labels(self, X: Any) -> Array:
-        return self.labels_of_points(
-            as_points(X if self.steps is None else self.steps.transform(X))
-        )
+    def points(self, X: Any) -> Any:
+        return as_points(X if self.steps is None else self.steps.transform(X))
 
-    def labels_of_points(self, points: Any) -> Array:
+    def labels(self, points: Any) -> Array:
         """Return rows × runs. Noise is negative."""
         return np.column_stack([run.predict(points) for run in self.runs])
 
@@ -78,21 +96,22 @@ def memberships(labels: Array, starts: Array) -> sparse.csr_array:
 
 @dataclass(frozen=True)
 class Consensus:
-    encoding: Encoding | None  # None if the clusterers read X themselves.
+    space: Space | None  # None if the clusterers read X themselves.
     members: list[Clusterings]
     starts: Array  # See `memberships`.
     shares: Array  # The share of each base cluster that lies in each final one.
 
     @property
     def encoder(self) -> DataEncoder | None:
-        return self.encoding.encoder if self.encoding else None
+        return self.space.encoding.encoder if self.space else None
 
     def memberships(self, rows: Dataset) -> sparse.csr_array:
-        if self.encoding:
-            X = self.encoding.apply(Matrix.of(rows.matrix.unwrap()[rows.rows]))
+        if self.space:
+            tables = [self.space.points(Matrix.of(rows.matrix.unwrap()[rows.rows]))]
         else:
-            X = rows.features()
-        return memberships(np.hstack([own.labels(X) for own in self.members]), self.starts)
+            tables = [own.points(rows.features()) for own in self.members]
+        labels = [own.labels(points) for own, points in zip(self.members, tables)]
+        return memberships(np.hstack(labels), self.starts)
 
     def assign(self, rows: Dataset, pool: ThreadPool) -> tuple[Array, Array]:
         """Return each row's cluster, and the share of its co-association that lies there."""
@@ -102,6 +121,6 @@ class Consensus:
             return votes.argmax(axis=1), votes.max(axis=1) / (self.starts.size - 1)
 
         with one_blas_thread():  # Its last bits depend on its threads.
-            pool = pool if self.encoding else ThreadPool(1)  # Others' may not be safe in threads.
+            pool = pool if self.space else ThreadPool(1)  # Others' may not be safe in threads.
             labels, stability = zip(*pool.blocks(work, len(rows), _ROWS_AT_ONCE))
         return np.concatenate(labels), np.concatenate(stability)

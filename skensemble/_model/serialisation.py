@@ -16,7 +16,7 @@ from skensemble._data.encoder import ColumnEncoding, DataEncoder, TargetEncoding
 from skensemble._data.scaling import Scaling
 from skensemble._data.words import Words
 from skensemble._model.checkpoint import Checkpoint
-from skensemble._model.consensus import Clusterings, Consensus, Prototypes
+from skensemble._model.consensus import Clusterings, Consensus, Prototypes, Space
 from skensemble._model.draws import Draws
 from skensemble._model.encoding import Encoding
 from skensemble._model.estimators import (
@@ -104,7 +104,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "network ensemble": (NetworkEnsemble, "encoder inputs outputs networks"),
     "prototypes": (Prototypes, "centre points labels"),
     "clusterings": (Clusterings, "steps runs"),
-    "consensus": (Consensus, "encoding members starts shares"),
+    "space": (Space, "encoding factors"),
+    "consensus": (Consensus, "space members starts shares"),
     "residuals": (Residuals, "levels values"),
     "scaled residuals": (ScaledResiduals, "floor residuals"),
     "node targets": (NodeTargets, "grid codes starts"),

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.cluster import KMeans
+from sklearn.metrics import euclidean_distances
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from skensemble._data.bins import content_hashes
 from skensemble._data.dataset import Dataset
 from skensemble._data.matrix import Matrix
-from skensemble._data.scaling import Scaling
 from skensemble._estimator.members import advising, row_keywords, seeded_clone
 from skensemble._estimator.parallel import in_parallel, within_budget
 from skensemble._model.consensus import Clusterings, Prototypes, as_points
-from skensemble._model.encoding import Encoding
 from skensemble._runtime.jit import Array
 from skensemble._runtime.native_threads import lowered
 from skensemble._runtime.seeds import derive
@@ -25,7 +24,6 @@ from skensemble._runtime.threads import ThreadPool
 
 _DRAWN = 0.8  # The share of the rows that a run is fitted on.
 _STEPS = 5  # Of k-means. Runs that have not converged differ more.
-_MAX_DENSE_COLUMNS = 1000
 
 
 @dataclass(frozen=True)
@@ -38,19 +36,6 @@ class Base:
     n_runs: int
     least_k: int = 1
     fineness: float = 1.0  # k is drawn from one to two times this many roots of the rows.
-
-
-def encoded(sample: Dataset) -> tuple[Encoding, Any]:
-    """Return what `TableEncoder` would learn from these rows, and make of them."""
-    assert sample.encoder
-    matrix = sample.by_column().matrix
-    if matrix.is_sparse and matrix.n_columns <= _MAX_DENSE_COLUMNS:
-        matrix = Matrix.of(matrix.unwrap().toarray())
-    encoding = Encoding(sample.encoder, Scaling.learn(matrix, sample.encoder))
-    points = encoding.apply(matrix)
-    if not points.shape[1]:
-        raise ValueError("X has nothing to cluster by: its columns hold identifiers or free text.")
-    return encoding, as_points(points)
 
 
 def bases_of(estimators: Any, sample: Dataset, n_runs: int, seed: int) -> list[Base]:
@@ -90,16 +75,30 @@ def run_all(base: Base, weight: Array | None, seed: int, n_jobs: int | None) -> 
 def _k_means(
     points: Any, weight: Array | None, hashes: Array, k: int, rng: np.random.Generator
 ) -> Prototypes:
-    """Tiny clusters are given up, or a few outliers would always be found together and alone."""
     # Equal rows are merged, in an order that unlike their hashes does not depend on units.
     _, firsts, index = np.unique(hashes, return_index=True, return_inverse=True)
     order, k = np.argsort(firsts), min(k, firsts.size)
     distinct, weight = points[firsts[order]], np.bincount(index, weight)[order]
     starts = _far_apart(distinct, weight, rng.random(k))
     model = KMeans(k, init=starts, max_iter=_STEPS).fit(distinct, None, weight)
-    sizes = np.bincount(model.labels_, np.bincount(index)[order], k)
-    centres = model.cluster_centers_[sizes >= min(max(sizes.mean() / 4, 3), sizes.mean() / 2)]
+    distances = euclidean_distances(distinct, model.cluster_centers_, squared=True)
+    centres = model.cluster_centers_[_without_tiny(distances, np.bincount(index)[order])]
     return Prototypes.of(centres, np.arange(len(centres))[:, None])
+
+
+def _without_tiny(distances: Array, counts: Array) -> Array:
+    """Say which centres to keep, lest a few outliers always be found together and alone.
+
+    They are given up one by one, so that tiny neighbours can add up to a cluster.
+    """
+    labels, is_kept = distances.argmin(axis=1), np.ones(distances.shape[1], bool)
+    mean = counts.sum() / is_kept.size
+    while True:
+        sizes = np.where(is_kept, np.bincount(labels, counts, is_kept.size), np.inf)
+        if sizes[least := sizes.argmin()] >= min(max(mean / 4, 5), mean / 2):
+            return is_kept
+        is_kept[least], moved = False, labels == least
+        labels[moved] = np.where(is_kept, distances[moved], np.inf).argmin(axis=1)
 
 
 def _far_apart(points: Any, weight: Array, draws: Array) -> Array:

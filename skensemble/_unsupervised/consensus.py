@@ -21,7 +21,7 @@ from skensemble._model.consensus import Clusterings, Consensus, memberships
 from skensemble._runtime.jit import Array
 from skensemble._runtime.native_threads import one_blas_thread
 from skensemble._runtime.seeds import derive
-from skensemble._unsupervised.base_clusterings import Base, bases_of, encoded, run_all
+from skensemble._unsupervised.base_clusterings import Base, bases_of, run_all
 from skensemble._unsupervised.coassociation import (
     best_number,
     co_association,
@@ -31,6 +31,7 @@ from skensemble._unsupervised.coassociation import (
     leaks_of,
 )
 from skensemble._unsupervised.reference import without_clusters
+from skensemble._unsupervised.space import dithered, space_of
 
 _N_REFERENCES, _COARSE = 4, 0.4
 _MAX_CATEGORIES = 30  # As in `TableEncoder`.
@@ -47,7 +48,7 @@ class _Runs:
     @classmethod
     def of(cls, bases: list[Base], weight: Array | None, seed: int, n_jobs: int | None) -> Self:
         members = [run_all(base, weight, derive(seed, k), n_jobs) for k, base in enumerate(bases)]
-        labels = np.hstack([own.labels_of_points(b.points) for own, b in zip(members, bases)])
+        labels = np.hstack([own.labels(b.points) for own, b in zip(members, bases)])
         starts = np.append(0, np.cumsum(labels.max(axis=0).clip(0) + 1))
         return cls(members, starts, memberships(labels, starts))
 
@@ -63,51 +64,60 @@ def _fit_consensus(model: "ConsensusClustering", sample: Dataset, fit: FitContex
             "cluster, within max_samples."
         )
     if model.estimators is None:
-        encoding, points = encoded(sample)
+        space, points = space_of(sample)
         bases = [Base(None, points, None, model.n_estimators, least_k)]
     else:
-        encoding, bases = None, bases_of(model.estimators, sample, model.n_estimators, fit.seed)
-    runs = _Runs.of(bases, sample.weight, derive(fit.seed, 0), model.n_jobs)
-
-    of_k_means = None if model.estimators else runs
-    model.evidence_ = _weigh_numbers(bases, of_k_means, sample, model.n_jobs, fit)
+        space, bases = None, bases_of(model.estimators, sample, model.n_estimators, fit.seed)
+    runs, model.evidence_ = _weigh_numbers(bases, sample, model.n_jobs, fit)
     k = best_number(model.evidence_) if model.n_clusters == "auto" else least_k
-    if k > 1 and model.estimators is None:  # Fine runs follow shapes; coarse ones suit overlaps.
+
+    if model.estimators is not None:
+        runs = _Runs.of(bases, sample.weight, derive(fit.seed, 0), model.n_jobs)
+    elif k > 1:  # Fine runs follow shapes; coarse ones suit overlaps, and rows of few values.
         coarser = [replace(bases[0], least_k=k, fineness=_COARSE)]
         both = runs, _Runs.of(coarser, sample.weight, derive(fit.seed, -1), model.n_jobs)
         gaps = fit.pool.each(lambda own: gap_after(k, leaks_of(own.together(), weight)), both)
         runs = both[np.argmax(gaps)]
     labels = cut(runs.together(), weight, bases[0].points, k, fit.seed)
-    return Consensus(encoding, runs.members, runs.starts, _shares(runs.flags, labels, weight))
+    consensus = Consensus(space, runs.members, runs.starts, _shares(runs.flags, labels, weight))
+    return _largest_first(consensus, consensus.assign(sample, fit.pool)[0], weight)
 
 
 def _weigh_numbers(
-    bases: list[Base], runs: _Runs | None, sample: Dataset, n_jobs: int | None, fit: FitContext
-) -> Array:
-    """Compare `runs` of k-means on the rows with the same on rows that have no clusters.
+    bases: list[Base], sample: Dataset, n_jobs: int | None, fit: FitContext
+) -> tuple[_Runs, Array]:
+    """Return runs of k-means, and their evidence against the same on rows without clusters.
 
     Other clusterers cannot be judged so: some fall apart on a Gaussian, and some cut it alike in
     every run. So k-means stands in for them, on what they see.
     """
 
-    def k_means(key: int, is_reference: bool) -> _Runs:
-        tables = [without_clusters(b.points, key) if is_reference else b.points for b in bases]
-        own = [replace(b, points=table, clusterer=None) for b, table in zip(bases, tables)]
+    def k_means(number: int) -> _Runs:
+        key = derive(fit.seed, number)
+        tables = [without_clusters(b.points, key) if number else b.points for b in bases]
+        own = [
+            replace(b, points=dithered(table, derive(key, -1)), clusterer=None)
+            for b, table in zip(bases, tables)
+        ]
         return _Runs.of(own, sample.weight, key, n_jobs)
 
-    runs, weight = runs or k_means(derive(fit.seed, 0), False), sample.weight_or_ones()
-    references = [k_means(derive(fit.seed, 1 + k), True) for k in range(_N_REFERENCES)]
-    leaks = fit.pool.each(lambda own: leaks_of(own.together(), weight), [runs, *references])
-    most = min(np.diff(runs.starts).max(), len(sample) // 3)
-    return evidence_of(leaks[0], np.array(leaks[1:]), most)
+    runs, weight = [*map(k_means, range(1 + _N_REFERENCES))], sample.weight_or_ones()
+    leaks = fit.pool.each(lambda own: leaks_of(own.together(), weight), runs)
+    most = min(np.diff(runs[0].starts).max(), len(sample) // 3)
+    return runs[0], evidence_of(leaks[0], np.array(leaks[1:]), most)
 
 
 def _shares(flags: sparse.csr_array, labels: Array, weight: Array) -> Array:
-    """Return base clusters × clusters, without those that win no row, and the largest first."""
+    """Return base clusters × clusters."""
     shares = flags.T @ ((labels[:, None] == np.arange(labels.max() + 1)) * weight[:, None])
-    shares /= np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    won, firsts, index = np.unique((flags @ shares).argmax(axis=1), True, True)
-    return shares[:, won[np.lexsort((firsts, -np.bincount(index, weight)))]]
+    return shares / np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+
+
+def _largest_first(consensus: Consensus, labels: Array, weight: Array) -> Consensus:
+    """A cluster that wins no row is left out."""
+    won, firsts, index = np.unique(labels, return_index=True, return_inverse=True)
+    order = won[np.lexsort((firsts, -np.bincount(index, weight)))]
+    return replace(consensus, shares=consensus.shares[:, order])
 
 
 class ConsensusClustering(ClusterMixin, BaseEnsemble):

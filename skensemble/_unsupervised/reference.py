@@ -7,23 +7,20 @@ from scipy import sparse
 
 from skensemble._runtime.jit import Array
 
-_MAX_SOURCE_ROWS, _FEW_VALUES = 500, 20
+_MAX_SOURCE_ROWS = 500
 
 
 def without_clusters(points: Any, seed: int) -> Array:
     """Draw as many rows from one Gaussian with the same mean and covariance.
 
     Each is a random sum of the given rows. So the same seed gives matching rows for any other
-    features of them. Columns of few values keep those values, whose gaps are no sign of clusters.
+    features of them. Flags stay flags, and are shuffled.
     """
     rng, n_rows = np.random.default_rng(seed), points.shape[0]
     table = _as_narrow_array(points)
     source = table[:: -(-n_rows // _MAX_SOURCE_ROWS)] - (mean := table.mean(axis=0))
     drawn = mean + rng.normal(size=(n_rows, len(source))) @ source / np.sqrt(len(source))
-    ordered = np.sort(table, axis=0)
-    n_values = 1 + np.count_nonzero(np.diff(ordered, axis=0), axis=0)
-    for j in np.flatnonzero(n_values <= min(_FEW_VALUES, n_rows / 2)):
-        drawn[np.argsort(drawn[:, j]), j] = ordered[:, j]
+    n_values = 1 + np.count_nonzero(np.diff(np.sort(table, axis=0), axis=0), axis=0)
     for columns in _flags_of_categories(table, np.flatnonzero(n_values == 2)):
         drawn[:, columns] = rng.permutation(table[:, columns])
     return drawn

@@ -31,6 +31,7 @@ SHAPES = {
     "unequal": lambda seed: datasets.make_blobs(
         [500, 100, 25], centers=CENTRES, cluster_std=[1.5, 0.7, 0.4], random_state=seed
     ),
+    "tiny": lambda seed: datasets.make_blobs([500, 100, 10], centers=CENTRES, random_state=seed),
     "many": lambda seed: datasets.make_blobs(600, 8, centers=15, random_state=seed),
 }
 WITHOUT_CLUSTERS = {
@@ -41,6 +42,8 @@ WITHOUT_CLUSTERS = {
     "even": lambda rng: rng.random((400, 3)),
     "heavy tails": lambda rng: rng.standard_t(3, (400, 4)),
     "constant": lambda rng: np.ones((50, 2)),
+    "only categories": lambda rng: pd.DataFrame(rng.choice([*"xyz"], (400, 3))),
+    "counts": lambda rng: rng.poisson([0.3, 1, 4], (400, 3)),
     "with categories": lambda rng: pd.DataFrame(
         rng.normal(size=(400, 2)), columns=["a", "b"]
     ).assign(
@@ -109,6 +112,48 @@ def test_a_raw_table_and_new_rows():
     X["id"] = [f"row {k}" for k in range(900)]
     model = ConsensusClustering(random_state=0).fit(X[:500])
     assert adjusted_rand_score(y, model.predict(X)) > 0.98
+
+
+IDLE = {
+    "boolean": lambda rng: rng.random(450) < 0.5,
+    "rare boolean": lambda rng: rng.random(450) < 0.1,
+    "category": lambda rng: rng.choice([*"vwxyz"], 450),
+    "rating": lambda rng: rng.integers(3, size=450),
+    "date": lambda rng: pd.to_datetime(rng.integers(10**8, size=450), unit="s"),
+    "gaps": lambda rng: np.where(rng.random(450) < 0.3, np.nan, rng.normal(size=450)),
+}
+
+
+@pytest.mark.parametrize("kind", IDLE)
+@pytest.mark.parametrize("seed", range(2))
+def test_an_idle_column_neither_hides_nor_multiplies_clusters(kind, seed):
+    X, y = blobs(450, seed)
+    X = pd.DataFrame(X, columns=["a", "b"]).assign(idle=IDLE[kind](np.random.default_rng(seed)))
+    assert adjusted_rand_score(y, ConsensusClustering(random_state=seed).fit_predict(X)) > 0.97
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whole_numbers_are_clustered_as_if_they_were_rounded(seed):
+    X, y = blobs(450, seed)
+    model = ConsensusClustering(random_state=seed)
+    assert adjusted_rand_score(y, model.fit_predict(X.round())) > 0.97
+    assert model.fit((X - np.take(CENTRES, y, axis=0)).round()).n_clusters_ == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_row_with_a_gap_joins_a_cluster_by_its_other_columns(seed):
+    X, y = datasets.make_blobs(450, centers=[[0, 0], [9, 18], [18, 9]], random_state=seed)
+    X[:60, 0], X[60:120, 1] = np.nan, np.nan
+    assert adjusted_rand_score(y, ConsensusClustering(random_state=seed).fit_predict(X)) > 0.97
+
+
+@pytest.mark.parametrize(("n_columns", "noise"), [(2, 0), (10, 0.15)])
+def test_categories_that_go_together_are_clusters(n_columns, noise):
+    rng, y = np.random.default_rng(0), np.arange(450) % 3
+    shape = 450, n_columns
+    codes = np.where(rng.random(shape) < noise, rng.integers(3, size=shape), y[:, None])
+    X = pd.DataFrame(np.take([*"xyz"], codes))
+    assert adjusted_rand_score(y, ConsensusClustering(random_state=0).fit_predict(X)) > 0.97
 
 
 def test_many_rows_need_no_matrix_of_their_pairs():
