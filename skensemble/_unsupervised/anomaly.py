@@ -72,14 +72,12 @@ def _fit_forest(forest: "AnomalyForest", train: Dataset, fit: FitContext) -> Tre
         spread = _median_and_spread(trees, sample, fit)[1]
     trees += _times(_RARITY * spread, rarity_trees(train, sample, has_fences=not is_plain))
     if is_plain:  # The paper's 2^(−h / c(ψ)). Rows that are all alike get ½, and are no outliers.
-        baseline, usual_length = (1e-9, float(average_path_length(psi))) if psi > 1 else (1, 1.0)
+        baseline, usual_length = (1e-9, float(average_path_length(psi))) if psi > 1 else (1.0, 1.0)
         link = LossLink(Poisson(), -math.log(2) / usual_length)
     else:  # A logistic curve, which is ½ at the fence.
         median, spread = _median_and_spread(trees, sample, fit)
         baseline, link = _FENCE * spread - median, LossLink(LogLoss(), -0.25 / spread)
-    return TreeEnsemble.of(
-        [*map(TreeStage, trees)], train.encoder, np.full(1, float(baseline)), link
-    )
+    return TreeEnsemble.of([*map(TreeStage, trees)], train.encoder, np.full(1, baseline), link)
 
 
 def _times(factor: float, trees: Iterable[Trees]) -> list[Trees]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from skensemble._data.calendar import Calendar
 from skensemble._data.dataset import Dataset
+from skensemble._data.encoder import DataEncoder
 from skensemble._data.matrix import columns_of
 from skensemble._runtime.jit import Array
 from skensemble._tree.format import NO_CATEGORY_SETS, NODE, Trees
@@ -25,7 +26,13 @@ _MAX_COLUMNS = 1000  # In a wider table, a column without gaps gets no tree.
 def rarity_trees(train: Dataset, sample: Dataset, has_fences: bool) -> Iterator[Trees]:
     """The trees' values are minus the `surprise`. Numbers are judged by an unweighted `sample`."""
     assert train.encoder
-    fields, n_columns = train.encoder.columns, train.encoder.n_columns
+    yield from _of_categories(train, train.encoder)
+    yield from _of_hours_and_weekdays(sample, train.encoder)
+    yield from _of_numbers(sample, train.encoder, has_fences)
+
+
+def _of_categories(train: Dataset, encoder: DataEncoder) -> Iterator[Trees]:
+    fields = encoder.columns
     labelled = [j for j, field in fields.items() if field.has_labels]
     for j, codes in zip(labelled, columns_of(train.matrix, train.rows, labelled)):
         counts = np.bincount(codes.astype(np.intp), train.weight, len(fields[j].categories) + 1)
@@ -35,17 +42,20 @@ def rarity_trees(train: Dataset, sample: Dataset, has_fences: bool) -> Iterator[
         edges = np.arange(counts.size - 1) + 0.5
         yield from _any_steps(j, edges, -surprise(counts, sizes, one_row), counts)
 
-    parts = [
-        part for own in train.encoder.derived if isinstance(own, Calendar) for part in own.parts
-    ]
-    derived = columns_of(sample.matrix, sample.rows, range(n_columns, n_columns + len(parts)))
-    for j, (part, values) in enumerate(zip(parts, derived), n_columns):
+
+def _of_hours_and_weekdays(sample: Dataset, encoder: DataEncoder) -> Iterator[Trees]:
+    parts = [part for own in encoder.derived if isinstance(own, Calendar) for part in own.parts]
+    columns = range(encoder.n_columns, sample.matrix.n_columns)
+    for j, part, values in zip(columns, parts, columns_of(sample.matrix, sample.rows, columns)):
         edges = np.nextafter(np.arange(1.0, _PERIODS[part] + 1), 0)
         counts = np.bincount(np.searchsorted(edges, values), minlength=edges.size + 1)
         surprises = np.append(surprise(counts[:-1], counts[:-1], 1), 0)  # A gap is the date's own.
         yield from _any_steps(j, edges, -surprises, counts)
 
-    measured = [j for j in range(n_columns) if j not in labelled]
+
+def _of_numbers(sample: Dataset, encoder: DataEncoder, has_fences: bool) -> Iterator[Trees]:
+    fields, n_columns = encoder.columns, encoder.n_columns
+    measured = [j for j in range(n_columns) if j not in fields or not fields[j].has_labels]
     for j, values in zip(measured, columns_of(sample.matrix, sample.rows, measured)):
         if n_columns > _MAX_COLUMNS and not np.isnan(values).any():
             continue
@@ -98,9 +108,8 @@ def _any_steps(feature: int, edges: Array, values: Array, counts: Array) -> Iter
     """Yield `_steps` without the edges at which nothing changes, if any are left."""
     firsts = np.flatnonzero(np.append(True, np.diff(values) != 0))
     if firsts.size > 1:
-        yield _steps(
-            feature, edges[firsts[1:] - 1], values[firsts], np.add.reduceat(counts, firsts)
-        )
+        counts = np.add.reduceat(counts, firsts)
+        yield _steps(feature, edges[firsts[1:] - 1], values[firsts], counts)
 
 
 def _steps(feature: int, edges: Array, values: Array, counts: Array) -> Trees:
