@@ -64,7 +64,7 @@ def _fit_consensus(model: "ConsensusClustering", sample: Dataset, fit: FitContex
             "cluster, within max_samples."
         )
     if model.estimators is None:
-        space, points = space_of(sample)
+        space, points = space_of(sample, fit.seed)
         bases = [Base(None, points, None, model.n_estimators, least_k)]
     else:
         space, bases = None, bases_of(model.estimators, sample, model.n_estimators, fit.seed)

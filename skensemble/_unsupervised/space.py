@@ -18,7 +18,7 @@ _MAX_COLUMNS = 1000  # A wider table may stay sparse, so its points are left as 
 _LEAST_FACTOR = 0.01
 
 
-def space_of(sample: Dataset) -> tuple[Space, Any]:
+def space_of(sample: Dataset, seed: int) -> tuple[Space, Any]:
     """Also return the rows' points, in which a missing number is that of the nearest row."""
     assert sample.encoder
     matrix = sample.by_column().matrix
@@ -32,8 +32,14 @@ def space_of(sample: Dataset) -> tuple[Space, Any]:
     if is_wide:
         return Space(encoding, None), as_points(points)
     space = Space(encoding, _factors(points, encoding))
+    return space, as_points(_filled(space.points(matrix), seed))
+
+
+def _filled(points: Array, seed: int) -> Array:
+    """A faint random column breaks ties, or rows that tell nothing would all land on one spot."""
+    faint = 1e-3 * np.random.default_rng(seed).random(len(points))
     imputer = KNNImputer(n_neighbors=1, keep_empty_features=True).set_output(transform="default")
-    return space, as_points(imputer.fit_transform(space.points(matrix)))
+    return imputer.fit_transform(np.column_stack([points, faint]))[:, :-1]
 
 
 def _factors(points: Array, encoding: Encoding) -> Array:

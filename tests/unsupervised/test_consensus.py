@@ -43,6 +43,7 @@ WITHOUT_CLUSTERS = {
     "heavy tails": lambda rng: rng.standard_t(3, (400, 4)),
     "constant": lambda rng: np.ones((50, 2)),
     "only categories": lambda rng: pd.DataFrame(rng.choice([*"xyz"], (400, 3))),
+    "gaps": lambda rng: np.where(rng.random((400, 1)) < 0.3, np.nan, rng.normal(size=(400, 1))),
     "counts": lambda rng: rng.poisson([0.3, 1, 4], (400, 3)),
     "with categories": lambda rng: pd.DataFrame(
         rng.normal(size=(400, 2)), columns=["a", "b"]

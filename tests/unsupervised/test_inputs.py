@@ -8,9 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_blobs
+from sklearn.utils import _safe_indexing
 
 from skensemble import ConsensusClustering, NewtonBoost
 from tests.common import UNSUPERVISED, each, output, quick, raw_frame
+from tests.tables import SHAPES, draw_problem
 
 X = make_blobs(250, 3, cluster_std=3, random_state=0)[0]
 
@@ -103,3 +105,15 @@ def test_rows_that_tell_nothing_are_all_alike(cls, table):
     assert_array_equal(labels, 0 if cls is ConsensusClustering else 1)
     if cls is not ConsensusClustering:
         assert_array_equal(cls(preset="plain", random_state=0).fit_predict(table), 1)
+
+
+@each(UNSUPERVISED)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_on_any_table_the_order_of_the_rows_does_not_matter(cls, shape):
+    problem = draw_problem(shape, True, 0, 300)
+    order = np.random.default_rng(0).permutation(len(problem.y))
+    table, weight = problem.X, problem.weight
+    expected = result(cls, table, sample_weight=weight)
+    assert np.isfinite(expected).all()
+    shuffled = {"sample_weight": None if weight is None else weight[order]}
+    assert_array_equal(result(cls, _safe_indexing(table, order), table, **shuffled), expected)
