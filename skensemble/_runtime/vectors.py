@@ -152,6 +152,16 @@ def count_true(_: Any, condition: Any) -> Any:
     return types.int64(condition), build
 
 
+@intrinsic
+def as_bits(_: Any, condition: Any) -> Any:
+    """Return a word with a bit for each lane of a comparison, the first lowest."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(condition.size)), ir.IntType(64))
+
+    return types.uint64(condition), build
+
+
 def _define(symbol: Any, on_floats: str, on_integers: str) -> None:
     compares = not on_floats.isalpha()
 

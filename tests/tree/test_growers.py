@@ -10,13 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skensemble._runtime.jit import kernel
 from skensemble._runtime.threads import ThreadPool
 from skensemble._tree.growers import approx, histogram, layout
 from skensemble._tree.growers.approx import Sketcher, global_grower, local_grower
 from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.exact import ExactGrower
 from skensemble._tree.growers.histogram import HistogramGrower
-from skensemble._tree.histogram.cells import CELL
+from skensemble._tree.histogram import cuts
+from skensemble._tree.histogram.cells import CELL, WIDE_CELL
+from skensemble._tree.histogram.drawn_columns import DenseRows
 from tests.tree.plain import all_splits, assert_same_trees, prepare, random_table, rows_by_node
 
 GROWERS = {
@@ -26,6 +29,7 @@ GROWERS = {
     "fine local": lambda s, b, params, pool: local_grower(s, b, params, 1e-6, pool),
 }
 seeds = st.integers(0, 10**6)
+sum_up_to = kernel(cuts.sum_up_to)
 
 
 def grow(make, data, params, g, h, active=None, n_threads=1):
@@ -194,3 +198,20 @@ def test_coarse_proposals_are_fixed_per_tree_or_refined_per_node():
     )
     assert fixed.nodes.size == 7
     assert refined.nodes.size > 60
+
+
+@pytest.mark.parametrize("cell", [CELL, WIDE_CELL], ids=["plain", "wide"])
+@given(seeds, st.sampled_from([1, 11, 12, 199, 200, 700]), st.integers(1, cuts.BAND))
+def test_sums_up_to_cuts_are_those_of_the_rows_that_pass(cell, seed, n_rows, count):
+    rng = np.random.default_rng(seed)
+    bins = rng.integers(0, 256, (1001, 40), np.uint8)
+    integers = rng.integers(-(2**40), 2**40, (1000, cell.itemsize // 8))
+    rows, first = rng.permutation(1000)[:n_rows].astype(np.uint32), seed % 9
+    table = DenseRows(bins.ravel(), 40, np.arange(40), integers.view(cell).ravel())
+    lanes, node = cuts.Lanes.of(40, cell), integers[rows].sum(axis=0).view(cell)[0]
+    lanes.cuts[:40] = rng.integers(0, 256, 40)
+    sum_up_to(table, rows, node, first, count, lanes.cuts, lanes.patterns, lanes.up_to_cut)
+    span = slice(first, first + count)
+    expected = integers[rows].T @ (bins[rows, span] <= lanes.cuts[span])
+    assert_array_equal(lanes.up_to_cut[:, span], expected)
+    assert not lanes.patterns.view(np.int64).any()

@@ -9,7 +9,7 @@ import numpy as np
 
 from skensemble._data.bins import MAX_BINS, Bins
 from skensemble._runtime.jit import Array, Record, S, U, inline, on_demand
-from skensemble._runtime.vectors import filled, load
+from skensemble._runtime.vectors import filled
 from skensemble._tree.growers.frontier import (
     Frontier,
     Limits,
@@ -25,16 +25,8 @@ from skensemble._tree.histogram.cells import (
     sums_of,
     zeroed_cells,
 )
-from skensemble._tree.histogram.drawn_columns import (
-    BAND,
-    COLUMNS_AT_ONCE,
-    DenseRows,
-    Lanes,
-    add_columns,
-    find_ranges,
-    sum_up_to,
-    sums_at,
-)
+from skensemble._tree.histogram.cuts import BAND, Lanes, find_ranges, sum_up_to, sums_at
+from skensemble._tree.histogram.drawn_columns import COLUMNS_AT_ONCE, DenseRows, add_columns
 from skensemble._tree.splitting.gradient import (
     Penalties,
     Scratch,
@@ -194,10 +186,10 @@ def cut_rows(
             n_bins = starts[U(feature + 1)] - starts[U(feature)]
             lanes.cuts[lane] = draw_threshold(node, feature, n_bins, *occupied)
             any_missing, position = any_missing | occupied[2], position + 1
-        cuts = load(lanes.cuts, first, BAND)
-        sum_up_to(table, rows, node, first, cuts, lanes.up_to_cut)
+        count = table.places[U(columns[U(position - 1)])] + 1 - first
+        sum_up_to(table, rows, node, first, count, lanes.cuts, lanes.patterns, lanes.up_to_cut)
         if any_missing:
-            sum_up_to(table, rows, node, first, filled(cuts, 0), lanes.missing)
+            sum_up_to(table, rows, node, first, count, lanes.zeros, lanes.patterns, lanes.missing)
 
 
 @inline
