@@ -1,16 +1,17 @@
 """The categories that trees cannot split on, as numbers: each one's mean target.
 
-A training row's mean comes only from the rows before it in a random order (Prokhorenkova et al.,
-2018). With its own target in the mean, a column of rare names would look like a perfect
-predictor. A category is either split on or has a mean, never both: a tree that knew a row's
-category could tell from the changes in that mean what the other rows' targets were.
+A training row's mean comes only from the rows before it in a random order, which is the same
+for all columns (Prokhorenkova et al., 2018). With its own target in the mean, a column of rare
+names would look like a perfect predictor. A category is either split on or has a mean, never both:
+a tree that knew a row's category could tell from the changes in that mean what the other rows'
+targets were.
 """
 
 import functools
 import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from skensemble._data.holdout import find_units
 from skensemble._data.matrix import Matrix
 from skensemble._data.parsed_table import ParsedTable
 from skensemble._data.target_sizes import deviations, is_outlier
-from skensemble._runtime.jit import Array
+from skensemble._runtime.jit import Array, kernel
 
 _MIN_CATEGORIES_TO_PAIR, _MAX_PAIRED, _MAX_PAIRED_CLASSES = 100, 8, 6
 _MAX_CLASSES = 24  # Up to so many get a column each.
@@ -190,6 +191,19 @@ def with_values(
     return replace(encoding, values=values, counts=totals[:, 0].round().astype(np.int64))
 
 
+class Turns(NamedTuple):
+    """The rows in a random order. Those of one turn, such as a group, are blind to each other."""
+
+    rows: Array
+    starts: Array
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        units = find_units(dataset)  # The rows' order is by their hashes, so any seed will do.
+        turns = np.random.default_rng(0).permutation(units.max() + 1)[units]
+        return cls(np.argsort(turns, kind="stable"), np.append(0, np.bincount(turns).cumsum()))
+
+
 @dataclass(frozen=True)
 class Statistics:
     """An encoding, and its columns for the training rows."""
@@ -200,25 +214,44 @@ class Statistics:
 
     @classmethod
     def learn(
-        cls, encoding: TargetEncoding, indices: Array, terms: Array, folds: Array, with_counts: bool
+        cls, encoding: TargetEncoding, indices: Array, terms: Array, turns: Turns, with_counts: bool
     ) -> Self:
-        """Rows of one fold, such as a group, know nothing of each other."""
-        n_folds = folds.max() + 1
-        terms = (
-            terms * (indices < encoding.keys.size)[:, None]
-        )  # Missing has no rows to learn from.
-        totals = sums_by(indices, terms, encoding.keys.size + 1)
-        prior = prior_rows(totals)
-        cells, cell = np.unique(indices * n_folds + folds, return_inverse=True)
-        sums = sums_by(cell, terms, cells.size)
-        before = np.cumsum(sums, axis=0) - sums
-        before -= before[np.searchsorted(cells, cells // n_folds * n_folds)]
-        others = totals[cells // n_folds] - sums
+        totals, (before, own) = (
+            np.zeros((len(encoding.values), terms.shape[1])),
+            np.empty((2, *terms.shape)),
+        )
+        _add_in_turn(indices, terms, *turns, totals, before, own)
+        prior, others = prior_rows(totals), totals[indices] - own
         return cls(
             with_values(encoding, totals, prior, with_counts),
-            statistics_of(before, others[:, 0], prior, with_counts)[cell],
-            statistics_of(others, others[:, 0], prior, with_counts)[cell],
+            statistics_of(before, others[:, 0], prior, with_counts),
+            statistics_of(others, others[:, 0], prior, with_counts),
         )
+
+
+@kernel
+def _add_in_turn(
+    indices: Array,
+    terms: Array,
+    rows: Array,
+    starts: Array,
+    totals: Array,
+    before: Array,
+    own: Array,
+) -> None:
+    """Note for each row what its category had `before` its turn, and what its `own` turn added."""
+    for turn in range(starts.size - 1):
+        together = rows[starts[turn] : starts[turn + 1]]
+        for row in together:
+            for k in range(terms.shape[1]):
+                before[row, k] = totals[indices[row], k]
+        for row in together:
+            if indices[row] < len(totals) - 1:  # The last is for rows without a category.
+                for k in range(terms.shape[1]):
+                    totals[indices[row], k] += terms[row, k]
+        for row in together:
+            for k in range(terms.shape[1]):
+                own[row, k] = totals[indices[row], k] - before[row, k]
 
 
 def with_statistics(
@@ -233,14 +266,12 @@ def with_statistics(
     table, width = dataset.matrix.unwrap(), dataset.matrix.n_columns - len(target_encodings)
     indices = table[:, width:].toarray() if dataset.matrix.is_sparse else table[:, width:]
     terms = terms_of(targets - np.average(targets, 0, weight), weight / weight.mean())
-    rng = np.random.default_rng(0)  # The rows' order is by their hashes, so any will do.
-    units, kept = find_units(dataset), []
+    turns, kept = Turns.of(dataset), []
     earlier: list[Array] = []
     others: list[Array] = []
     for encoding, own in zip(target_encodings, indices.T.astype(np.intp)):
         if keep_all or has_signal(sums_by(own[dataset.rows], terms, len(encoding.values))):
-            folds = rng.permutation(units.max() + 1)[units]
-            found = Statistics.learn(encoding, own[dataset.rows], terms, folds, with_counts)
+            found = Statistics.learn(encoding, own[dataset.rows], terms, turns, with_counts)
             kept.append(found.encoding)
             for blocks, block in ((earlier, found.earlier), (others, found.others)):
                 blocks.append(found.encoding.values[own])
