@@ -3,15 +3,43 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from skensemble._data.coordinates import Coordinates
 from skensemble._data.dataset import Dataset
 from skensemble._data.encoder import DataEncoder
-from skensemble._runtime.jit import Array
-from skensemble._runtime.threads import even_slices
+from skensemble._runtime.elementary import exp
+from skensemble._runtime.jit import Array, kernel
+from skensemble._runtime.threads import ThreadPool, even_slices
+from skensemble._runtime.vectors import filled, load, store
 
-_ROWS_AT_ONCE = 20_000
+ROWS_PER_TASK = 512
+_ROWS_AT_ONCE, _LANES = 20_000, 16
+
+
+def gaussian_kernel(points: Array, centres: Array, gamma: float) -> Array:
+    """Return exp(−γ |point − centre|²), with a row for each point.
+
+    It does not go through BLAS, in which a row's last bit depends on the rows beside it.
+    """
+    by_axis = np.zeros((points.shape[1], len(centres) + -len(centres) % _LANES))
+    by_axis[:, : len(centres)] = centres.T
+    values = np.empty((len(points), by_axis.shape[1]))
+    _fill_kernel(np.ascontiguousarray(points, float), by_axis, float(gamma), values)
+    return values[:, : len(centres)]
+
+
+@kernel
+def _fill_kernel(points: Array, by_axis: Array, gamma: float, values: Array) -> None:
+    for first in range(0, values.shape[1], _LANES):
+        for row in range(len(points)):
+            total = filled(load(values[row], first, _LANES), 0)
+            for axis in range(len(by_axis)):
+                gaps = load(by_axis[axis], first, _LANES) - points[row, axis]
+                total = total + gaps * gaps
+            store(values[row], first, total)
+    for row in range(len(values)):
+        for k in range(values.shape[1]):
+            values[row, k] = exp(-gamma * values[row, k])
 
 
 @dataclass(frozen=True)
@@ -22,10 +50,12 @@ class RBFExpansion:
     centres: Array
     coefficients: Array
 
-    def __call__(self, points: Array) -> Array:
-        # Not through BLAS, in which a row's last bit depends on the rows beside it.
-        kernel = np.exp(-self.gamma * cdist(points, self.centres, "sqeuclidean"))
-        return np.einsum("nm,km->nk", kernel, self.coefficients)
+    def __call__(self, points: Array, pool: ThreadPool) -> Array:
+        def work(part: slice) -> Array:
+            similarities = gaussian_kernel(points[part], self.centres, self.gamma)
+            return np.einsum("nm,km->nk", similarities, self.coefficients)
+
+        return np.vstack(pool.blocks(work, len(points), ROWS_PER_TASK))
 
 
 @dataclass(frozen=True)
@@ -36,7 +66,7 @@ class KernelModel:
     expansion: RBFExpansion
     sharpness: float = 1.0  # For classes, the inverse temperature of the softmax.
 
-    def raw(self, rows: Dataset) -> Array:
+    def raw(self, rows: Dataset, pool: ThreadPool) -> Array:
         parts = even_slices(len(rows), -(-len(rows) // _ROWS_AT_ONCE))
         blocks = (self.coordinates.of(rows.matrix, rows.rows[part]) for part in parts)
-        return self.mean + np.vstack([*map(self.expansion, blocks)])
+        return self.mean + np.vstack([self.expansion(points, pool) for points in blocks])

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.spatial.distance import cdist
 from scipy.special import expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
@@ -16,14 +15,15 @@ from skensemble._bagging.results import publish_responses
 from skensemble._data.coordinates import Coordinates
 from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._data.target_sizes import target_sizes
-from skensemble._estimator.base import BaseEnsemble, with_several_targets
+from skensemble._estimator.base import BaseEnsemble, thread_pool, with_several_targets
 from skensemble._estimator.fitting import config_from, fitting
 from skensemble._estimator.inputs import read_rows, read_training
-from skensemble._model.kernel import KernelModel, RBFExpansion
+from skensemble._model.kernel import ROWS_PER_TASK, KernelModel, RBFExpansion, gaussian_kernel
 from skensemble._model.links import IDENTITY, labels_of, probabilities_of, squeezed
 from skensemble._model.serialisation import saved_as
 from skensemble._runtime.jit import Array
 from skensemble._runtime.native_threads import one_blas_thread
+from skensemble._runtime.threads import ThreadPool
 
 _MAX_ROWS = 20_000  # More would tell a few hundred coefficients little.
 _WIDTH = 2.0  # Of the kernel, in typical distances between two rows.
@@ -32,26 +32,38 @@ _JITTER = 1e-6  # Lets landmarks coincide.
 
 
 def fit_expansion(
-    points: Array, targets: Array, weight: Array, centres: Array
+    points: Array, targets: Array, weight: Array, centres: Array, pool: ThreadPool
 ) -> tuple[RBFExpansion, Array]:
     """Fit Nyström's approximation. Return it, and what it gives each row that it leaves out."""
     gamma = 1 / (2 * points.var(axis=0).sum() * _WIDTH**2 or 1.0)
-    among, kernel = (np.exp(-gamma * cdist(p, centres, "sqeuclidean")) for p in (centres, points))
-    root = np.linalg.cholesky(among + _JITTER * np.eye(len(centres)))
+    root = np.linalg.cholesky(
+        gaussian_kernel(centres, centres, gamma) + _JITTER * np.eye(len(centres))
+    )
     whiten, scale = np.linalg.inv(root).T, np.sqrt(weight)[:, None]
-    features, scaled = kernel @ whiten * scale, targets * scale
+    features, scaled = np.empty((len(points), len(centres))), targets * scale
+
+    def add_features(part: slice) -> Array:
+        features[part] = gaussian_kernel(points[part], centres, gamma) @ whiten * scale[part]
+        return features[part].T @ features[part]
+
     # On these axes ridge regression is a division, and its leave-one-out errors a formula.
-    variances, axes = np.linalg.eigh(features.T @ features)
-    features = features @ axes
-    moments, gains = features.T @ scaled, 1 / (variances + _PENALTIES[:, None])
-    leverages = gains @ np.square(features).T
+    variances, axes = np.linalg.eigh(sum(pool.blocks(add_features, len(points), ROWS_PER_TASK)))
+    gains = 1 / (variances + _PENALTIES[:, None])
+    slopes = gains[:, :, None] * (axes.T @ (features.T @ scaled))
+    leverages = np.empty((len(_PENALTIES), len(points), 1))
 
-    def errors(k: int) -> Array:
-        return (scaled - features @ (moments * gains[k, :, None])) / (1 - leverages[k, :, None])
+    def errors(penalty: Any, part: slice) -> Array:
+        return (scaled[part] - features[part] @ slopes[penalty]) / (1 - leverages[penalty, part])
 
-    best = min(range(len(_PENALTIES)), key=lambda k: np.square(errors(k)).sum())
-    coefficients = whiten @ (axes @ (moments * gains[best, :, None]))
-    return RBFExpansion(gamma, centres, coefficients.T.copy()), targets - errors(best) / scale
+    def turn_and_score(part: slice) -> Array:
+        features[part] = features[part] @ axes
+        leverages[:, part, 0] = gains @ np.square(features[part]).T
+        return np.square(errors(slice(None), part)).sum(axis=(1, 2))
+
+    best = np.argmin(sum(pool.blocks(turn_and_score, len(points), ROWS_PER_TASK)))
+    left = errors(best, slice(None))
+    coefficients = whiten @ (axes @ slopes[best])
+    return RBFExpansion(gamma, centres, coefficients.T.copy()), targets - left / scale
 
 
 def _fit(estimator: Any, args: FitArgs) -> None:
@@ -68,7 +80,9 @@ def _fit(estimator: Any, args: FitArgs) -> None:
         coordinates = Coordinates.learn(train, bins, (targets - mean) / sizes)
         points = coordinates.of(train.matrix, train.rows)
         landmarks = coordinates.of(train.matrix, train.at_most(estimator.n_landmarks).rows)
-        expansion, left_out = fit_expansion(points, (targets - mean) / sizes, weight, landmarks)
+        expansion, left_out = fit_expansion(
+            points, (targets - mean) / sizes, weight, landmarks, fit.pool
+        )
         expansion = replace(expansion, coefficients=expansion.coefficients * sizes[:, None])
         model = KernelModel(encoder, coordinates, mean, expansion)
         if args.has_classes:
@@ -76,10 +90,13 @@ def _fit(estimator: Any, args: FitArgs) -> None:
         estimator._model = model
         left_out = mean + left_out * sizes
         if train.matrix_as_new:  # New rows have better target statistics than training rows.
-            left_out += model.raw(train.as_new()) - model.raw(train)
+            left_out += model.raw(train.as_new(), fit.pool) - model.raw(train, fit.pool)
         left_out = _responses(estimator, left_out)
         publish_responses(
-            estimator, train.as_new(), left_out, lambda rows: _responses(estimator, model.raw(rows))
+            estimator,
+            train.as_new(),
+            left_out,
+            lambda rows: _responses(estimator, model.raw(rows, fit.pool)),
         )
 
 
@@ -104,7 +121,8 @@ def _best_sharpness(left_out: Array, y: Array, weight: Array) -> float:
 
 def _raw(estimator: Any, X: Any) -> Array:
     rows = read_rows(estimator, X)
-    return estimator._model.raw(rows)
+    with thread_pool(estimator) as pool:
+        return estimator._model.raw(rows, pool)
 
 
 @saved_as("smoother")

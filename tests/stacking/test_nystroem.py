@@ -8,6 +8,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skensemble import KFoldStackerRegressor, NewtonBoostRegressor
+from skensemble._runtime.threads import ThreadPool
 from skensemble._stacking import nystroem
 from skensemble._stacking.nystroem import NystroemRidge, NystroemRidgeRegressor, fit_expansion
 
@@ -20,11 +21,12 @@ def slanted(n_rows, n_columns=6, seed=0):
 
 def test_with_every_row_a_landmark_it_is_kernel_ridge(monkeypatch):
     monkeypatch.setattr(nystroem, "_PENALTIES", np.array([0.3]))
+    monkeypatch.setattr(nystroem, "ROWS_PER_TASK", 15)
     X, y = slanted(40)
     weight = np.random.default_rng(0).uniform(0.5, 2, 40)
-    bumps, left_out = fit_expansion(X, y[:, None], weight, X)
+    bumps, left_out = fit_expansion(X, y[:, None], weight, X, ThreadPool(1))
     peer = KernelRidge(alpha=0.3, kernel="rbf", gamma=bumps.gamma)
-    assert_allclose(bumps(X)[:, 0], peer.fit(X, y, weight).predict(X), 0, 1e-4)
+    assert_allclose(bumps(X, ThreadPool(1))[:, 0], peer.fit(X, y, weight).predict(X), 0, 1e-4)
     expected = cross_val_predict(peer, X, y, cv=LeaveOneOut(), params={"sample_weight": weight})
     assert_allclose(left_out[:, 0], expected, 0, 1e-4)
 
