@@ -19,6 +19,7 @@ from skensemble._runtime.vectors import aligned_zeros
 
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _TOLERANCE = 0.004  # A smaller gain, as a share of the loss, does not renew the patience.
+_MAX_RISES = 3  # A loss that rises so many times in a row is overfitting, whatever the patience.
 _RECENCY = 9  # The mean is of about the latest one in so many steps.
 
 
@@ -71,7 +72,7 @@ def train_network(
     units = Units.of(network.widths, schedule.batch_size)
     settings = schedule.batch_size, schedule.learning_rate, schedule.weight_decay, derive(seed, 0)
 
-    least, mark, factors = np.inf, np.inf, np.ones(n_outputs)
+    least, mark, last, n_rises, factors = np.inf, np.inf, np.inf, 0, np.ones(n_outputs)
     for check in range(schedule.max_checks):
         pool.check()
         steps = check * schedule.steps_per_check, (check + 1) * schedule.steps_per_check
@@ -83,7 +84,8 @@ def train_network(
             least, best = loss, latest
         if least < mark * (1 - _TOLERANCE) or not check:
             mark, marked = least, check
-        if check - marked >= schedule.patience + marked // 4:
+        last, n_rises, extra = loss, (n_rises + 1) * (loss > last), marked // 4
+        if check - marked >= schedule.patience + extra or n_rises >= _MAX_RISES + extra:
             break
     constant, _ = _loss(np.average(train.targets, 0, train.weight), validation)
     return best, 1 - least / constant if constant else 0.0
