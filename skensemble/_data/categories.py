@@ -16,6 +16,7 @@ MAX_CATEGORIES = 255
 MAX_COUNTED_CATEGORIES = 2**15
 _MANY_CATEGORIES = 50
 _COMMON = 20  # Rows.
+_LARGE_SHARE = 0.02
 
 
 def category_name(value: Any) -> str:
@@ -72,6 +73,9 @@ def splittable(
     if has_statistics and np.count_nonzero(kept) >= _MANY_CATEGORIES:
         kept &= counts >= _COMMON  # Some set of many small categories fits any target.
     kept[np.argsort(-counts, kind="stable")[most:]] = False
+    if has_statistics and _MANY_CATEGORIES <= np.count_nonzero(kept) < n_distinct / 2:
+        # With a long tail, most need a mean anyway, and trees do better if nearly all have one.
+        kept &= counts >= _LARGE_SHARE * n_rows
     if n_distinct > MAX_CATEGORIES and counts[kept].sum() < n_rows / 2:
         # Among so many, some are frequent by chance alone, and a tree would memorise them.
         kept &= counts >= max(_COMMON, n_rows / 2000)
