@@ -44,7 +44,7 @@ class OOBAccumulator:
             dataset.weight_or_ones() if dataset.sample_weight is None else dataset.sample_weight
         )
         self.rows = rows = replace(
-            dataset.as_new(), weight=None if (weight == 1).all() else weight, binned=None
+            dataset.as_half_new(), weight=None if (weight == 1).all() else weight, binned=None
         )
         self.weight, self.sizes = weight, target_sizes(dataset)
         self.y = np.ascontiguousarray(rows.y.reshape(len(rows), -1), float)

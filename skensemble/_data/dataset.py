@@ -126,6 +126,16 @@ class Dataset:
         """Return the rows in the form in which they can score a model that left them out."""
         return self if self.matrix_as_new is None else self.on(self.matrix_as_new)
 
+    def as_half_new(self) -> Self:
+        """The same for fully grown trees, with statistics halfway to those of training.
+
+        Such trees can partly tell a row's target from how the mean of all other rows differs from
+        the means that they learned. The mean of only the rows before it errs as far the other way.
+        """
+        if self.matrix_as_new is None:
+            return self
+        return self.on(Matrix.of(self.matrix.unwrap() / 2 + self.matrix_as_new.unwrap() / 2))
+
     def by_column(self) -> Self:
         """Return the rows on a table of their own, whose columns can be read straight through."""
         table = self.matrix.unwrap()[self.rows]
