@@ -93,8 +93,9 @@ def trial_splits(train: Dataset, loss: Loss, stopping: StoppingConfig, seed: int
         stopping.validation_splitter is not None
     ):  # In a series, the last are the most like new rows.
         return split_by(stopping.validation_splitter, train)[::-1][:n_splits]
-    seeds = [derive(seed, -4, k) for k in range(n_splits)]
-    splits = (split_off(train, fraction or _TRIAL_FRACTION, own) for own in seeds)
+    tables = [train, *[replace(train, turns=None)] * (n_splits - 1)]  # Lest all splits be the same.
+    fraction = fraction or _TRIAL_FRACTION
+    splits = (split_off(own, fraction, derive(seed, -4, k)) for k, own in enumerate(tables))
     return [(rest, validation) for rest, validation in splits if validation is not None]
 
 

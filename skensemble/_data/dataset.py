@@ -35,6 +35,8 @@ class Dataset:
     units: Array | None = None
     #: The table with target statistics as new rows get them, if it has any.
     matrix_as_new: Matrix | None = None
+    #: For each row of the table, its place in the order in which those statistics were summed.
+    turns: Array | None = None
     classes: Array | None = None  # The labels, for a classifier.
     target_names: tuple[Any, ...] | None = None  # If y was a data frame.
     encoder: DataEncoder | None = None  # What made the matrix. None if other estimators read X.
@@ -147,6 +149,7 @@ class Dataset:
             rows=np.arange(len(self)),
             units=None,
             matrix_as_new=None,
+            turns=None,
             binned=None,
         )
 

@@ -37,15 +37,14 @@ def strata_of(dataset: Dataset) -> Array:
     return np.where(dataset.y, share, 1 - share).argmin(axis=1)
 
 
-def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -> Array:
-    """Shuffle the units of each stratum along [0, 1), by their size. Return each row's place."""
+def spread_units(units: Array, strata: Array | None, order: Array) -> Array:
+    """Lay each stratum's units along [0, 1) in this order, by size. Return each row's place."""
     size = np.bincount(units)
     stratum = np.zeros(size.size, np.intp)
     if strata is not None:  # A group of several classes counts for the rarest of them.
         rarity = np.argsort(np.argsort(np.bincount(strata), kind="stable"))
         stratum[:] = rarity.max()
         np.minimum.at(stratum, units, rarity[strata])
-    order = rng.permutation(size.size)
     order = order[np.argsort(stratum[order], kind="stable")]
     totals = np.bincount(stratum, size)
     before = (np.cumsum(totals) - totals)[stratum[order]]
@@ -57,18 +56,29 @@ def spread_units(units: Array, strata: Array | None, rng: np.random.Generator) -
 def assign_folds(dataset: Dataset, n_folds: int, stratify: bool, rng: np.random.Generator) -> Array:
     """Return each row's fold. With very few units, some folds are empty."""
     units = _units_to_split(dataset)
-    folds = (spread_units(units, strata_of(dataset) if stratify else None, rng) * n_folds).astype(
-        np.intp
-    )
+    strata, order = strata_of(dataset) if stratify else None, rng.permutation(units.max() + 1)
+    folds = (spread_units(units, strata, order) * n_folds).astype(np.intp)
     too_few = units.max() < n_folds or np.ptp(folds) == 0  # To share out by size or by class.
     return units % n_folds if too_few else folds
+
+
+def _order_to_hold_out(dataset: Dataset, units: Array, rng: np.random.Generator) -> Array:
+    """Any will do, unless the rows have statistics of the targets before them.
+
+    Then the last come first, lest deep trees read held-out targets from the training rows' means.
+    """
+    if dataset.turns is None:
+        return rng.permutation(units.max() + 1)
+    turns = np.empty(units.max() + 1, np.intp)
+    turns[units] = dataset.turns[dataset.rows]
+    return np.argsort(-turns)
 
 
 def hold_out(dataset: Dataset, fraction: float, stratify: bool, rng: np.random.Generator) -> Array:
     """Flag about `fraction` of the rows: some of each class if it can spare them, but never all."""
     units = _units_to_split(dataset)
     strata = strata_of(dataset) if stratify else np.zeros(len(dataset), np.intp)
-    position = spread_units(units, strata, rng)
+    position = spread_units(units, strata, _order_to_hold_out(dataset, units, rng))
     if not stratify:  # The error on an outlying target would drown out that on all other rows.
         position[np.isin(units, units[has_outlier(dataset.y)])] = 1
     is_held_out = position < fraction

@@ -198,9 +198,8 @@ class Turns(NamedTuple):
     starts: Array
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        units = find_units(dataset)  # The rows' order is by their hashes, so any seed will do.
-        turns = np.random.default_rng(0).permutation(units.max() + 1)[units]
+    def of(cls, turns: Array) -> Self:
+        """Take each row's turn."""
         return cls(np.argsort(turns, kind="stable"), np.append(0, np.bincount(turns).cumsum()))
 
 
@@ -266,7 +265,9 @@ def with_statistics(
     table, width = dataset.matrix.unwrap(), dataset.matrix.n_columns - len(target_encodings)
     indices = table[:, width:].toarray() if dataset.matrix.is_sparse else table[:, width:]
     terms = terms_of(targets - np.average(targets, 0, weight), weight / weight.mean())
-    turns, kept = Turns.of(dataset), []
+    units = find_units(dataset)  # The rows' order is by their hashes, so any seed will do.
+    by_row = np.random.default_rng(0).permutation(units.max() + 1)[units]
+    turns, kept = Turns.of(by_row), []
     earlier: list[Array] = []
     others: list[Array] = []
     for encoding, own in zip(target_encodings, indices.T.astype(np.intp)):
@@ -279,7 +280,9 @@ def with_statistics(
     if not kept:
         return [], dataset.on(Matrix.of(table[:, :width]))
     matrix, as_new = (with_columns(table[:, :width], np.hstack(b)) for b in (earlier, others))
-    return kept, replace(dataset, matrix=matrix, matrix_as_new=as_new)
+    return kept, replace(
+        dataset, matrix=matrix, matrix_as_new=as_new, turns=dataset.by_table_row(by_row)
+    )
 
 
 def refreshed(old: TargetEncoding, new: TargetEncoding) -> TargetEncoding:

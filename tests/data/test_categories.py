@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from sklearn.preprocessing import TargetEncoder
 
 import skensemble as ske
 from skensemble import disk, io
+from skensemble._boosting import tuning
+from skensemble._data.categories import splittable
+from skensemble._data.holdout import split_off
 from tests.common import STUMPS, SUPERVISED, TREE_SUMS, each, output, quick, target_for
 from tests.distributed.common import cut
 
@@ -146,3 +150,39 @@ def test_nor_in_one_from_disk():
     model = disk.fit(ske.NewtonBoost(), cut(*people(ske.NewtonBoost)))
     assert_holds_no_names(pickle.dumps(model))
     assert model.feature_types_.tolist() == ["ignored", "categories", "numbers"]
+
+
+def visits(seed, n_rows=4000):
+    """Five columns of many categories tell who a row is about. Each person has about four rows."""
+    rng = np.random.default_rng(seed)
+    who = rng.integers(n_rows // 4, size=4 * n_rows)
+    X = pd.DataFrame(rng.integers(400, size=(n_rows // 4, 5))[who]).astype(str).radd("k")
+    y = rng.normal(size=n_rows // 4)[who] + rng.normal(size=who.size)
+    return X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_out_of_bag_errors_with_target_encodings_are_those_of_new_rows(splitter):
+    ratios = []
+    for X, y, X_new, y_new in map(visits, range(3)):
+        forest = ske.RandomForestOOBRegressor(splitter=splitter, random_state=0).fit(X, y)
+        ratios.append((1 - forest.oob_score_) / (1 - forest.score(X_new, y_new)))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.035)
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+def test_no_held_out_target_is_in_a_training_rows_encoding(has_groups, monkeypatch):
+    X, y, *_ = visits(0)
+    monkeypatch.setattr(tuning, "split_off", spy := mock.Mock(wraps=tuning.split_off))
+    groups = np.arange(len(y)) // 3 if has_groups else None
+    ske.NewtonBoostRegressor(n_estimators=2).fit(X, y, groups=groups)
+    rest, held_out = split_off(*spy.call_args.args)
+    assert len(held_out) == pytest.approx(800, abs=3)
+    assert rest.turns[rest.rows].max() < rest.turns[held_out.rows].min()
+
+
+@pytest.mark.parametrize(("n_rare", "n_split_on"), [(0, 61), (60, 61), (62, 1)])
+def test_with_a_long_tail_only_large_categories_are_split_on(n_rare, n_split_on):
+    counts = np.array([100, *[30] * 60, *[3] * n_rare])
+    assert splittable(counts, counts.sum(), has_statistics=True).sum() == n_split_on
+    assert splittable(counts, counts.sum(), has_statistics=False).all()
