@@ -25,7 +25,7 @@ from skensemble.losses._base import Loss
 from skensemble.losses._per_output import PerOutput, Quantiles
 
 _TRIAL_FRACTION = 0.2
-_TRIAL_STEP, _MOST_TRIAL_RATE, _LEAST_PATIENCE = 3, 0.45, 5
+_TRIAL_STEP, _MOST_RATE, _LEAST_PATIENCE = 3, 0.45, 5
 _SLACK = 1.2  # Short steps go on gaining for this much further than long ones.
 _PRIOR_ROWS = 10  # How many rows' worth of evidence it takes to move the weights away from equal.
 _LEAST_SHARE = 0.2  # A candidate with less of the weight is not worth fitting again.
@@ -50,9 +50,14 @@ class Findings(NamedTuple):
     tried_on: tuple[Dataset, Array]  # The held-out rows, and their raw scores under the blend.
 
 
+def step_factor(rate: float, wanted: float) -> float:
+    """Return how many times as long a step may be, up to the `wanted` factor."""
+    return min(wanted, _MOST_RATE / rate)
+
+
 def with_long_steps(config: NewtonConfig) -> NewtonConfig:
     """A trial only has to find a weight and a number of rounds, for which coarse steps will do."""
-    factor = min(_TRIAL_STEP, _MOST_TRIAL_RATE / config.learning_rate)
+    factor = step_factor(config.learning_rate, _TRIAL_STEP)
     return replace(
         config,
         learning_rate=config.learning_rate * factor,

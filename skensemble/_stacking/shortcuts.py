@@ -6,9 +6,11 @@ from typing import Any
 from sklearn.base import clone
 
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
+from skensemble._boosting.tuning import step_factor
 from skensemble._estimator.base import BaseEnsemble
 
 _ENOUGH_MEMBERS = 50  # With fewer, out-of-bag predictions are much worse than the ensemble's.
+_FOLD_STEP = 2
 
 
 def has_sound_oob(member: Any) -> bool:
@@ -29,7 +31,13 @@ def as_tuned(member: Any, fitted: Any, share: float) -> Any:
     """Return a member that takes over what a fit has chosen, for a share of that fit's rows."""
     if len(getattr(fitted, "settings_", ())) < 2:  # It has had no trials.
         return member
-    chosen = [
-        own | {"n_estimators": math.ceil(share * own["n_estimators"])} for own in fitted.settings_
-    ]
+    # As in its trials, longer steps will do: the folds only have to find its weight.
+    is_free = member.learning_rate == "auto" and fitted._checkpoint.scored_loss.has_hessian
+    chosen = []
+    for own in fitted.settings_:
+        factor = step_factor(own["learning_rate"], _FOLD_STEP) if is_free else 1
+        n_rounds = math.ceil(share * own["n_estimators"] / factor)
+        chosen.append(
+            own | {"learning_rate": own["learning_rate"] * factor, "n_estimators": n_rounds}
+        )
     return clone(member).set_params(preset=chosen)

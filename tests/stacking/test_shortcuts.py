@@ -11,6 +11,7 @@ from sklearn.neural_network import MLPRegressor
 import skensemble as ske
 from skensemble._boosting.trials import Candidates
 from skensemble._stacking.pools import LinearPool
+from skensemble._stacking.shortcuts import as_tuned
 from tests.common import many_categories, numbers, output, raw_frame, target_for
 
 
@@ -88,3 +89,16 @@ def test_a_pool_follows_its_best_member_unless_it_is_surely_better():
     X = y[:, None] + 0.1 * errors
     least_squares = np.linalg.lstsq(X, y)[0]
     assert LinearPool().fit(X, y).coef_[1] < 0.8 * least_squares[1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "factor"), [({}, 2), ({"learning_rate": 0.1}, 1), ({"loss": "absolute_error"}, 1)]
+)
+def test_folds_go_as_far_for_their_rows_in_longer_steps(settings, factor):
+    member = ske.NewtonBoostRegressor(random_state=0, **settings)
+    X, y = numbers(ske.NewtonBoostRegressor, 300)
+    fitted = clone(member).fit(X, y)
+    on_fold = as_tuned(member, fitted, 0.8).fit(X[:240], y[:240])
+    for own, tuned in zip(on_fold.settings_, fitted.settings_, strict=True):
+        assert own["learning_rate"] == factor * tuned["learning_rate"]
+        assert own["n_estimators"] == np.ceil(0.8 * tuned["n_estimators"] / factor)
