@@ -98,12 +98,16 @@ class LogPool(ClassifierMixin, BaseEstimator):
     def _scores(self, X: Array) -> Array:
         return _pooled(self._logs(X), self.coef_) + self.intercept_
 
-    def _logs(self, X: Array) -> Array:
-        widths = [
+    @property
+    def widths(self) -> list[int]:
+        """How many columns each member has."""
+        return [
             1 if m == "predict" or self.n_classes == 2 else self.n_classes for m in self.methods
         ]
+
+    def _logs(self, X: Array) -> Array:
         logs = []
-        for part, method in zip(np.split(X, np.cumsum(widths)[:-1], axis=1), self.methods):
+        for part, method in zip(np.split(X, np.cumsum(self.widths)[:-1], axis=1), self.methods):
             if self.n_classes == 2 and method != "predict":
                 part = np.hstack([1 - part if method == "predict_proba" else -part, part])
             chances = as_probabilities(part, method, self.n_classes)[:, self.seen]
@@ -147,6 +151,11 @@ class LinearPool(RegressorMixin, BaseEstimator):
             self.coef_, self.intercept_, losses[0], losses[1:], weight
         )
         return self
+
+    @property
+    def widths(self) -> list[int]:
+        """How many columns each member has."""
+        return [1] * self.coef_.size
 
     def predict(self, X: Array) -> Array:
         return _pooled(np.ascontiguousarray(X.T), self.coef_) + self.intercept_

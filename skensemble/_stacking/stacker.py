@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from skensemble._boosting.newton import NewtonBoost, NewtonBoostRegressor
 from skensemble._data.prepare import FitArgs
+from skensemble._data.table import count_rows
 from skensemble._estimator.base import with_several_targets
 from skensemble._estimator.fitting import fitting
 from skensemble._estimator.inputs import count_targets, input_names, read_rows
@@ -100,8 +101,16 @@ def _transform(stacker: Any, X: Any) -> Any:
 
 
 def _respond(stacker: Any, method: str, X: Any) -> Array:
-    features = _transform(stacker, X)
-    return stacker._model.final.response(method, features)
+    """Our own meta-learners need no response from a member that has no weight."""
+    read_rows(stacker, X)
+    stack = stacker._model
+    if not isinstance(pool := stack.final.estimator, LinearPool | LogPool):
+        return stack.final.response(method, stack.transform(X))
+    responses = [
+        member.response(X) if weight else np.zeros((count_rows(X), width))
+        for member, weight, width in zip(stack.members, pool.coef_, pool.widths)
+    ]
+    return stack.final.response(method, stack.features(responses, X))
 
 
 def _predict_with(stacker: Any, X: Any, keywords: dict[str, Any]) -> Any:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import KFold
 from sklearn.neural_network import MLPRegressor
@@ -102,3 +103,18 @@ def test_folds_go_as_far_for_their_rows_in_longer_steps(settings, factor):
     for own, tuned in zip(on_fold.settings_, fitted.settings_, strict=True):
         assert own["learning_rate"] == factor * tuned["learning_rate"]
         assert own["n_estimators"] == np.ceil(0.8 * tuned["n_estimators"] / factor)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_a_member_without_weight_is_not_asked(n_classes, monkeypatch):
+    X, y = numbers(ske.KFoldStackerRegressor, 300)
+    y = np.argsort(np.argsort(y)) * n_classes // 300 if n_classes else y
+    cls, linear = (
+        (ske.KFoldStacker, LogisticRegression) if n_classes else (ske.KFoldStackerRegressor, Ridge)
+    )
+    stack = cls([("idle", linear()), ("busy", linear())]).fit(X, y)
+    stack.final_estimator_.coef_[0] = 0
+    method = "predict_proba" if n_classes else "predict"
+    expected = getattr(stack.final_estimator_, method)(stack.transform(X))
+    monkeypatch.setattr(stack.estimators_[0], method, None)
+    assert_array_equal(getattr(stack, method)(X), expected)
