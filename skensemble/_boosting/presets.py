@@ -165,7 +165,7 @@ def candidates(shape: Shape, n_directions: int, has_statistics: bool) -> list[li
     held_back = {"reg_lambda": 4 * usual["reg_lambda"]}
     if shape.n_outputs == shape.softmax_size:  # Among several targets, a clean one would lose.
         deep, greedy = deep | held_back | {"learning_rate": 0.15}, greedy | {"learning_rate": 0.125}
-        shallow |= {"learning_rate": 0.2}
+        shallow |= {"learning_rate": 0.2, "n_iter_no_change": 15}
     three = [usual | random | deep, usual | greedy, usual | random | shallow]
     if has_statistics:  # Means of a few targets are noisy columns, which call for caution.
         three = [own | held_back | {"learning_rate": 0.1} for own in three]
