@@ -301,7 +301,7 @@ def _with_target_encodings(
     targets, weight = config.transform(dataset)(dataset)
     with_counts = earlier[0].values.shape[1] > targets.shape[1] if known else config.encoding.counts
     encodings, dataset = with_statistics(
-        dataset, encodings, targets, weight, with_counts, keep_all=bool(known)
+        dataset, encodings, targets, weight, with_counts, keep_all=bool(known), pool=pool
     )
     encodings = [*map(refreshed, earlier, encodings)] or encodings
     return replace(dataset, encoder=encoder.extended(*encodings))

@@ -29,6 +29,7 @@ from skensemble._data.matrix import Matrix
 from skensemble._data.parsed_table import ParsedTable
 from skensemble._data.target_sizes import deviations, is_outlier
 from skensemble._runtime.jit import Array, kernel
+from skensemble._runtime.threads import ThreadPool
 
 _MIN_CATEGORIES_TO_PAIR, _MAX_PAIRED, _MAX_PAIRED_CLASSES = 100, 8, 6
 _MAX_CLASSES = 24  # Up to so many get a column each.
@@ -260,6 +261,7 @@ def with_statistics(
     weight: Array,
     with_counts: bool,
     keep_all: bool,
+    pool: ThreadPool,
 ) -> tuple[list[TargetEncoding], Dataset]:
     """Take rows whose last columns are indices into the encodings, and put statistics there."""
     table, width = dataset.matrix.unwrap(), dataset.matrix.n_columns - len(target_encodings)
@@ -267,22 +269,25 @@ def with_statistics(
     terms = terms_of(targets - np.average(targets, 0, weight), weight / weight.mean())
     units = find_units(dataset)  # The rows' order is by their hashes, so any seed will do.
     by_row = np.random.default_rng(0).permutation(units.max() + 1)[units]
-    turns, kept = Turns.of(by_row), []
-    earlier: list[Array] = []
-    others: list[Array] = []
-    for encoding, own in zip(target_encodings, indices.T.astype(np.intp)):
-        if keep_all or has_signal(sums_by(own[dataset.rows], terms, len(encoding.values))):
-            found = Statistics.learn(encoding, own[dataset.rows], terms, turns, with_counts)
-            kept.append(found.encoding)
-            for blocks, block in ((earlier, found.earlier), (others, found.others)):
-                blocks.append(found.encoding.values[own])
-                blocks[-1][dataset.rows] = block
-    if not kept:
+    turns = Turns.of(by_row)
+
+    def learn(k: int) -> tuple[TargetEncoding, Array, Array] | None:
+        encoding, own = target_encodings[k], indices[:, k].astype(np.intp)
+        if not keep_all and not has_signal(sums_by(own[dataset.rows], terms, len(encoding.values))):
+            return None
+        found = Statistics.learn(encoding, own[dataset.rows], terms, turns, with_counts)
+        earlier, others = found.encoding.values[own], found.encoding.values[own]
+        earlier[dataset.rows], others[dataset.rows] = found.earlier, found.others
+        return found.encoding, earlier, others
+
+    if not (kept := [*filter(None, pool.each(learn, range(len(target_encodings))))]):
         return [], dataset.on(Matrix.of(table[:, :width]))
-    matrix, as_new = (with_columns(table[:, :width], np.hstack(b)) for b in (earlier, others))
-    return kept, replace(
+    encodings, *blocks = zip(*kept)
+    matrix, as_new = pool.each(lambda own: with_columns(table[:, :width], *own), blocks)
+    dataset = replace(
         dataset, matrix=matrix, matrix_as_new=as_new, turns=dataset.by_table_row(by_row)
     )
+    return [*encodings], dataset
 
 
 def refreshed(old: TargetEncoding, new: TargetEncoding) -> TargetEncoding:
