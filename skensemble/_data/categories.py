@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from skensemble._data.columns import Labels
-from skensemble._data.text import KINDS, read_cell
+from skensemble._data.text import KINDS, read_cell, read_value
 from skensemble._runtime.jit import Array
 
 MAX_CATEGORIES = 255
@@ -113,7 +113,7 @@ class Matcher:
         text = category_name(value)
         code = self.by_name.get(text, self.by_name.get(text.strip()))
         if code is None and self.by_value:
-            code = self.by_value.get(read_cell(text)[1])
+            code = self.by_value.get(read_value(text))
         return np.nan if code is None else code
 
     @cached_property
@@ -124,7 +124,7 @@ class Matcher:
     def by_value(self) -> dict[Any, int | None]:
         """Categories by the number or instant that they spell. None if several spell it."""
         codes: dict[Any, int | None] = {}
-        for code, (_, value) in enumerate(self.cells):
+        for code, value in enumerate(map(read_value, self.by_name)):
             if value is not None:
                 codes[value] = None if value in codes else code
         return codes

@@ -58,6 +58,7 @@ _FORMS = {
     "code": r"(?=\S*\d)(?=\S*[a-z])\S+",
 }
 _FORM = re.compile("|".join(f"(?P<{k}>{v})" for k, v in _FORMS.items()), re.IGNORECASE | re.ASCII)
+_VALUE_START = re.compile(r"\s*(?:[-+.\d]|true|false|inf)", re.IGNORECASE)
 _DURATION = re.compile(r"(?:(\S+) days?,? \+?)?(\d+):(\d+):?(\d*)", re.IGNORECASE)
 _SUBSECONDS = re.compile(r":\d\d:\d\d[.,](\d+)|t\d{6}[.,](\d+)", re.IGNORECASE)
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -98,6 +99,11 @@ def read_cell(text: str) -> tuple[str, Any]:
         return "word", None
     digits = found[found.lastindex or 0] if (found := _SUBSECONDS.search(text)) else ""
     return form, seconds * 10**9 + int(digits[:9].ljust(9, "0"))
+
+
+def read_value(text: str) -> Any:
+    """Return only the value. It is quick for most words and codes, which have none."""
+    return read_cell(text)[1] if _VALUE_START.match(text) else None
 
 
 def _seconds(text: str, form: str) -> int:

@@ -1,6 +1,7 @@
 """A table that went through a CSV file gives the clean model or a clear error, and nothing else."""
 
 import io
+import re
 from unittest import mock
 
 import numpy as np
@@ -177,3 +178,10 @@ def test_a_glance_at_a_long_column_decides_as_reading_all_of_it_does(label, n_la
     with mock.patch("skensemble._data.parsed_table._MANY_VALUES", 2000):
         in_full = read()
     assert read() == in_full
+
+
+@given(st.sampled_from(list(text.KINDS)), st.sampled_from(["", " ", "\xa0", "c"]), st.data())
+def test_the_quick_way_to_a_value_misses_none(form, before, data):
+    pattern = re.compile(text._FORMS[form], re.IGNORECASE | re.ASCII)
+    cell = before + data.draw(st.from_regex(pattern, fullmatch=True))
+    assert text.read_value(cell) == text.read_cell(cell)[1]
