@@ -14,6 +14,8 @@ from skensemble._runtime.jit import Array
 MAX_CATEGORIES = 255
 #: Of more categories than this, a table that is read in parts can find only those that are common.
 MAX_COUNTED_CATEGORIES = 2**15
+#: For models that need numbers, so many of a column's most common categories get a flag each.
+MAX_FLAGGED = 30
 _MANY_CATEGORIES = 50
 _COMMON = 20  # Rows.
 _LARGE_SHARE = 0.02
@@ -73,9 +75,9 @@ def splittable(
     if has_statistics and np.count_nonzero(kept) >= _MANY_CATEGORIES:
         kept &= counts >= _COMMON  # Some set of many small categories fits any target.
     kept[np.argsort(-counts, kind="stable")[most:]] = False
-    if has_statistics and _MANY_CATEGORIES <= np.count_nonzero(kept) < n_distinct / 2:
-        # With a long tail, most need a mean anyway, and trees do better if nearly all have one.
-        kept &= counts >= _LARGE_SHARE * n_rows
+    has_long_tail = _MANY_CATEGORIES <= np.count_nonzero(kept) < n_distinct / 2
+    if has_statistics and has_long_tail and counts[~kept].sum() >= (large := _LARGE_SHARE * n_rows):
+        kept &= counts >= large  # Most need a mean anyway, and trees do better if nearly all do.
     if n_distinct > MAX_CATEGORIES and counts[kept].sum() < n_rows / 2:
         # Among so many, some are frequent by chance alone, and a tree would memorise them.
         kept &= counts >= max(_COMMON, n_rows / 2000)

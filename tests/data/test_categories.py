@@ -181,8 +181,10 @@ def test_no_held_out_target_is_in_a_training_rows_encoding(has_groups, monkeypat
     assert rest.turns[rest.rows].max() < rest.turns[held_out.rows].min()
 
 
-@pytest.mark.parametrize(("n_rare", "n_split_on"), [(0, 61), (60, 61), (62, 1)])
-def test_with_a_long_tail_only_large_categories_are_split_on(n_rare, n_split_on):
-    counts = np.array([100, *[30] * 60, *[3] * n_rare])
+@pytest.mark.parametrize(
+    ("size", "n_rare", "n_split_on"), [(30, 0, 61), (30, 60, 61), (30, 62, 1), (200, 62, 61)]
+)
+def test_with_a_long_tail_only_large_categories_are_split_on(size, n_rare, n_split_on):
+    counts = np.array([300, *[size] * 60, *[3] * n_rare])
     assert splittable(counts, counts.sum(), has_statistics=True).sum() == n_split_on
     assert splittable(counts, counts.sum(), has_statistics=False).all()
