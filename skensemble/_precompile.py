@@ -17,6 +17,7 @@ from skensemble._distributed.worker import Budget, LocalCluster, Store, Worker
 from skensemble._runtime.compiler import compile_for
 from skensemble._runtime.jit import Array
 from skensemble._runtime.threads import ThreadPool
+from skensemble._stacking.nystroem import NystroemRidgeRegressor
 from skensemble._tree.format import NO_CATEGORY_SETS, NODE, Trees
 from skensemble._tree.growers.base import TreeParams
 from skensemble._tree.growers.histogram import HistogramGrower
@@ -165,6 +166,14 @@ def _unsupervised() -> None:
         ske.ConsensusClustering(**_FEW).fit(X)
 
 
+def _encodings_and_smoother() -> None:
+    codes = np.arange(600)[:, None] // 3
+    ske.NewtonBoostRegressor(categorical_features=[0], **_FEW).fit(
+        codes, codes[:, 0] + np.arange(600) % 3
+    )
+    NystroemRidgeRegressor().fit(*next(_tables()))
+
+
 def _paged() -> None:
     X, y = next(_tables())
     for settings in ({"categorical_features": [2], "subsample": 0.5}, _CONSTRAINED):
@@ -184,6 +193,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "adaboost": _adaboost,
     "forest-tools": _forest_tools,
     "unsupervised": _unsupervised,
+    "encodings": _encodings_and_smoother,
     "growth": _growth,
     "prediction": _prediction,
 }

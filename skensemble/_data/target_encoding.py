@@ -216,11 +216,9 @@ class Statistics:
     def learn(
         cls, encoding: TargetEncoding, indices: Array, terms: Array, turns: Turns, with_counts: bool
     ) -> Self:
-        totals, (before, own) = (
-            np.zeros((len(encoding.values), terms.shape[1])),
-            np.empty((2, *terms.shape)),
-        )
-        _add_in_turn(indices, terms, *turns, totals, before, own)
+        totals = np.zeros((len(encoding.values), terms.shape[1]))
+        before, own = np.empty((2, *terms.shape))
+        _add_in_turn(indices, np.ascontiguousarray(terms), *turns, totals, before, own)
         prior, others = prior_rows(totals), totals[indices] - own
         return cls(
             with_values(encoding, totals, prior, with_counts),
