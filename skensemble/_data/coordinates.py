@@ -12,12 +12,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from skensemble._data.bins import Bins
+from skensemble._data.categories import MAX_FLAGGED
 from skensemble._data.dataset import Dataset
 from skensemble._data.matrix import Matrix
 from skensemble._runtime.jit import Array
 
 _MAX_AXES = 256
-_MAX_CATEGORIES = 30  # Of one column. The most common get an axis each.
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _axes(counts: Array, is_categorical: bool) -> list[Array]:
     """Flag each common level; or give numbers their normal scores, and flag the missing ones."""
     if np.count_nonzero(counts) < 2:
         return []
-    flagged = np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES] if is_categorical else [0]
+    flagged = np.argsort(-counts, kind="stable")[:MAX_FLAGGED] if is_categorical else [0]
     axes = [(np.arange(counts.size) == b).astype(float) for b in flagged if counts[b]]
     below = np.append(0, np.cumsum(counts[1:]))
     usual = counts.argmax() if is_categorical else np.searchsorted(below, below[-1] / 2)

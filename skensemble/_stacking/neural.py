@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from skensemble._bagging.results import publish_responses
+from skensemble._data.categories import MAX_FLAGGED
 from skensemble._data.dataset import Dataset
 from skensemble._data.holdout import assign_folds
 from skensemble._data.prepare import FitArgs, InputConfig
@@ -32,7 +33,7 @@ from skensemble._runtime.threads import ThreadPool
 _HIDDEN, _RATE, _MAX_STEPS, _PATIENCE = [96, 96, 96], 0.005, 20_000, 5
 _DECAY, _DECAY_ROWS = 0.1, 3000  # Past so many rows, a regression's weight decay falls with them.
 _MAX_ROWS, _MAX_TARGET_CELLS, _MAX_VALIDATION_ROWS = 100_000, 2**23, 2000
-_INPUT: dict[str, Any] = {"max_categories": 30, "encoding": EncodingConfig(counts=True)}
+_INPUT: dict[str, Any] = {"max_categories": MAX_FLAGGED, "encoding": EncodingConfig(counts=True)}
 
 
 def _fit(estimator: Any, args: FitArgs) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
+from skensemble._data.categories import MAX_FLAGGED
 from skensemble._data.columns import Labels, read_array
 from skensemble._data.dataset import Dataset
 from skensemble._data.matrix import Matrix
@@ -104,7 +105,7 @@ class TableEncoder(TransformerMixin, BaseEnsemble):
         self,
         *,
         output: Literal["scaled", "trees"] = "scaled",
-        max_categories: int = 30,
+        max_categories: int = MAX_FLAGGED,
         categorical_features: Literal["from_dtype"] | ArrayLike | None = "from_dtype",
         n_jobs: int | None = None,
     ) -> None:

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from skensemble._data.categories import MAX_FLAGGED
 from skensemble._data.dataset import Dataset
 from skensemble._data.prepare import FitArgs, InputConfig
 from skensemble._estimator.base import BaseEnsemble, narrowed_to, thread_pool, without_target
@@ -34,7 +35,6 @@ from skensemble._unsupervised.reference import without_clusters
 from skensemble._unsupervised.space import dithered, space_of
 
 _N_REFERENCES, _COARSE = 4, 0.4
-_MAX_CATEGORIES = 30  # As in `TableEncoder`.
 
 
 @dataclass(frozen=True)
@@ -218,7 +218,7 @@ class ConsensusClustering(ClusterMixin, BaseEnsemble):
         self
         """
         with fitting(self, args := FitArgs(X, None, sample_weight)) as fit, one_blas_thread():
-            reading = {"estimator": self.estimators, "max_categories": _MAX_CATEGORIES}
+            reading = {"estimator": self.estimators, "max_categories": MAX_FLAGGED}
             train = read_unlabelled(self, args, config_from(InputConfig, self, **reading), fit)
             self._model = _fit_consensus(self, train.at_most(self.max_samples), fit)
             self.labels_, self.stability_ = self._model.assign(read_rows(self, X), fit.pool)
