@@ -17,7 +17,7 @@ from skensemble import NaturalBoostRegressor
 rng, n = np.random.default_rng(0), 1500
 X = pd.DataFrame({"date": pd.date_range("2022-01-01", periods=n)})
 drift = lfilter([1], [1, -0.95], rng.normal(size=n))
-y = 50 + 8 * (X["date"].dt.weekday >= 5) + drift
+y = 50 + 8 * (X["date"].dt.day_of_week >= 5) + drift
 past, future = slice(None, 1200), slice(1200, None)
 
 splitters = {"random rows": None, "the latest rows": TimeSeriesSplit()}

@@ -54,7 +54,7 @@ def test_only_parts_that_vary_and_come_round_again_are_used(days, unit, expected
 @each([cls for cls in SUPERVISED if cls not in STUMPS[1:]])
 def test_a_weekly_pattern_is_forecast_from_the_date_alone(cls):
     when = times(900, 300).sort_values(ignore_index=True)
-    signal = 3.0 * (when.dt.weekday >= 4) + 0.3 * np.random.default_rng(0).normal(size=900)
+    signal = 3.0 * (when.dt.day_of_week >= 4) + 0.3 * np.random.default_rng(0).normal(size=900)
     y = signal > 1.5 if is_classifier(cls()) else target_for(cls, signal)
     X = when.astype(str).mask(when.index % 50 == 0).to_frame("when")
     assert quick(cls).fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.8
@@ -63,7 +63,7 @@ def test_a_weekly_pattern_is_forecast_from_the_date_alone(cls):
 def test_the_last_days_do_not_stand_for_the_future():
     when = pd.Series(pd.date_range("2000-01-01", "2012-12-31"))
     noise = np.random.default_rng(0).normal(size=when.size) + 2 * (when.dt.month == 9)
-    y = 10.0 * (when.dt.year == 2011) * (when.dt.dayofyear > 350) + noise
+    y = 10.0 * (when.dt.year == 2011) * (when.dt.day_of_year > 350) + noise
     X, is_past = when.to_frame("when"), when.dt.year < 2012
     model = ske.NewtonBoostRegressor(preset="plain").fit(X[is_past], y[is_past])
     assert abs(model.predict(X[~is_past][:200]).mean()) < 1
@@ -75,7 +75,7 @@ def test_the_last_days_do_not_stand_for_the_future():
 def test_yearly_parts_are_for_seasons_and_not_for_trends(frequency, seed):
     when = pd.Series(pd.date_range("2015-01-01", f"{2018 + seed}-06-01", freq=frequency))
     rng, t = np.random.default_rng(seed), np.linspace(0, 1, when.size)
-    noise, season = 0.2 * rng.normal(size=t.size), 3 * np.sin(when.dt.dayofyear / 58)
+    noise, season = 0.2 * rng.normal(size=t.size), 3 * np.sin(when.dt.day_of_year / 58)
     for trend in (9 * t, 5 * (t > 0.98), rng.normal(size=t.size).cumsum() / np.sqrt(t.size)):
         assert "month" not in part_names(when, trend + noise)
         assert "month" in part_names(when, trend + noise + season)
@@ -84,7 +84,7 @@ def test_yearly_parts_are_for_seasons_and_not_for_trends(frequency, seed):
 @pytest.mark.parametrize("days", [200, 1000])
 def test_the_day_is_for_targets_that_follow_the_month(days):
     when = times(3000, days)
-    weekly = 3.0 * (when.dt.weekday >= 5) + np.random.default_rng(0).normal(size=3000)
+    weekly = 3.0 * (when.dt.day_of_week >= 5) + np.random.default_rng(0).normal(size=3000)
     assert part_names(when, weekly) == ["hour", "weekday"]
     for monthly in (np.sin(when.dt.day / 5), 3.0 * (when.dt.day == 25)):
         assert "day" in part_names(when, weekly + monthly)
@@ -103,7 +103,7 @@ def test_a_trend_or_a_late_step_is_forecast_at_its_last_level(cls, sentinel):
 def test_parts_are_shown_explained_and_exported_in_the_users_terms():
     when = times(600, 900, "min")
     X = pd.DataFrame({"when": when.mask(when.index < 9), "idle": np.cos(when.index)})
-    y = 9.0 * (when.dt.hour >= 12) + when.dt.weekday + when.dt.day / 9 + when.dt.month / 3
+    y = 9.0 * (when.dt.hour >= 12) + when.dt.day_of_week + when.dt.day / 9 + when.dt.month / 3
     model = ske.NewtonBoostRegressor(preset="plain").fit(X, y)
     assert ske.inspection.export_text(model).startswith("when: hour <= 1")
     found = ske.inspection.shap_values(model, X)
@@ -118,7 +118,7 @@ def test_parts_are_shown_explained_and_exported_in_the_users_terms():
 
 def test_a_fit_from_disk_has_the_same_parts(tmp_path):
     when = times(2000, 900)
-    X, y = when.to_frame("when"), 1.0 * when.dt.weekday + when.dt.month
+    X, y = when.to_frame("when"), 1.0 * when.dt.day_of_week + when.dt.month
     X.assign(y=y).to_parquet(tmp_path / "rows.parquet", row_group_size=300)
     model = ske.NewtonBoostRegressor(preset="plain", n_estimators=9)
     expected = model.fit(X, y).predict(X)

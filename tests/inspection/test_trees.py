@@ -17,8 +17,8 @@ def with_calendar(X):
     if "when" not in X:
         return X
     dates = X["when"].dt
-    parts = {part: getattr(dates, part) for part in ("weekday", "day", "month")}
-    parts["day of year"] = dates.dayofyear + (~dates.is_leap_year & (dates.month > 2))
+    parts = {"weekday": dates.day_of_week, "day": dates.day, "month": dates.month}
+    parts["day of year"] = dates.day_of_year + (~dates.is_leap_year & (dates.month > 2))
     return X.join(pd.DataFrame(parts).add_prefix("when: "))
 
 
